@@ -1,0 +1,1 @@
+"""The definitions of an audit, with no I/O."""

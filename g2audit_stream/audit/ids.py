@@ -1,0 +1,78 @@
+"""Ids as the audit holds them: tidied, and escaped so that none can contain a separator.
+
+A record is `SOURCE<RS>id`. A record that stands alone has itself as its entity, and no entity id
+can equal that, since only records contain <RS>.
+"""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from g2audit_stream import limits
+
+FIELD = "\x1f"  # between the fields of a stored value
+PART = "\x1e"  # between a record's data source and its id
+ITEM = "\x1d"  # around the items of a list
+_ESCAPE = "\x1b"
+_RAW = [_ESCAPE, FIELD, PART, ITEM, "\n", "\r", "\x00"]
+_ESCAPED = [_ESCAPE + letter for letter in "efpinr0"]
+
+# One side of an audit, with one row for each record.
+ENTITY_MAP = pl.Schema({"record": pl.String, "entity": pl.String, "match_key": pl.String})
+
+
+def _escape(text: pl.Expr) -> pl.Expr:
+    return text.str.replace_many(_RAW, _ESCAPED)
+
+
+def plain(text: pl.Expr) -> pl.Expr:
+    """The user's own text, from an escaped id or match key."""
+    return text.str.replace_many(_ESCAPED, _RAW)
+
+
+def _or_null(text: pl.Expr) -> pl.Expr:
+    return pl.when(text != "").then(text)
+
+
+def record(data_source: pl.Expr, record_id: pl.Expr) -> pl.Expr:
+    """Null where the record id is null or blank."""
+    source = _escape(data_source.fill_null("").str.strip_chars().str.to_uppercase())
+    return pl.concat_str(source, _or_null(_escape(record_id.str.strip_chars())), separator=PART)
+
+
+def entity(entity_id: pl.Expr) -> pl.Expr:
+    """Null where the id is null or blank: fill that with the record, which then stands alone."""
+    return _or_null(_escape(entity_id.str.strip_chars()))
+
+
+def match_key(text: pl.Expr) -> pl.Expr:
+    """Some tools keep the leading `+` and some drop it. It is the same key."""
+    return _or_null(_escape(text.str.strip_chars().str.strip_prefix("+")))
+
+
+def too_long(text: pl.Expr) -> pl.Expr:
+    return (text.str.len_bytes() > limits.ID_BYTES).fill_null(False)
+
+
+def data_source_of(record: pl.Expr) -> pl.Expr:
+    return plain(record.str.split_exact(PART, 1).struct[0])
+
+
+def record_id_of(record: pl.Expr) -> pl.Expr:
+    return plain(record.str.split_exact(PART, 1).struct[1])
+
+
+def entity_id_of(entity: pl.Expr) -> pl.Expr:
+    """Null for a record that stands alone."""
+    return pl.when(~entity.str.contains(PART, literal=True)).then(plain(entity))
+
+
+def entity_map(rows: Iterable[tuple[str, str, str | None]]) -> pl.DataFrame:
+    """An `ENTITY_MAP` from (data source, record id, entity id) rows."""
+    schema = dict.fromkeys(("source", "id", "entity"), pl.String)
+    key = record(pl.col("source"), pl.col("id"))
+    return pl.DataFrame(list(rows), schema, orient="row").select(
+        record=key,
+        entity=entity(pl.col("entity")).fill_null(key),
+        match_key=pl.lit(None, pl.String),
+    )

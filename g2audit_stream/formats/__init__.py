@@ -1,0 +1,1 @@
+"""What engines emit and what their tools read: events, entity maps and reports."""

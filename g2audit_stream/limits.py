@@ -1,0 +1,9 @@
+"""The stated limits on input. docs/failures.md lists them for users."""
+
+MESSAGE_BYTES = 16 * 2**20
+REQUEST_BYTES = 32 * 2**20
+NESTING = 64
+# Of a data source, a record id, an entity id or a match key, in UTF-8.
+ID_BYTES = 1024
+AUDIT_NAME_CHARACTERS = 64
+SAMPLE_RECORDS = 200_000

@@ -1,0 +1,1 @@
+"""An audit's state in Redis. docs/storage.md describes the layout."""
