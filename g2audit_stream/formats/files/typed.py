@@ -1,0 +1,66 @@
+"""Data frames and Parquet, whose ids may be numbers."""
+
+import math
+from typing import Any, Protocol
+
+import polars as pl
+
+from g2audit_stream.errors import BadInput
+from g2audit_stream.formats.files.columns import Columns, Role, layout_of
+from g2audit_stream.formats.files.rows import Rows
+
+
+class PandasFrame(Protocol):
+    """As much of pandas as is used, so that it need not be installed."""
+
+    @property
+    def columns(self) -> Any: ...
+    @property
+    def iloc(self) -> Any: ...
+
+
+Frame = pl.DataFrame | pl.LazyFrame | PandasFrame
+
+# From here on, neighbouring whole numbers share one float.
+_EXACT_BELOW = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
+ROUNDED = "has lost digits as a floating-point number; store ids as text"
+
+
+def read_frame(frame: Frame, name: str, columns: Columns) -> Rows:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        header = frame.collect_schema().names()
+        layout = layout_of(header, columns, name)
+        cells = frame.lazy().select(pl.nth(i).alias(role) for role, i in layout.items()).collect()
+    else:
+        layout = layout_of([str(label) for label in frame.columns], columns, name)
+        cells = pl.DataFrame(
+            [_from_pandas(frame.iloc[:, i], role, name) for role, i in layout.items()]
+        )
+    typed = Rows(name, "row", cells.with_row_index("place", offset=1))
+    return Rows(name, "row", typed.cells.with_columns(_as_text(typed, role) for role in layout))
+
+
+def _from_pandas(column: Any, role: Role, name: str) -> pl.Series:
+    """Polars' own conversion needs PyArrow, and refuses a column of mixed types."""
+    if column.dtype.kind == "f":
+        return pl.Series(role, column.to_numpy(f"f{column.dtype.itemsize}", na_value=math.nan))
+    values = column.astype(object).where(column.notna(), None).tolist()
+    for i, value in enumerate(values):
+        if isinstance(value, float) and value.is_integer():
+            if abs(value) >= _EXACT_BELOW[pl.Float64]:
+                raise BadInput(f"{name}, row {i + 1}: {role} {value} {ROUNDED}")
+            values[i] = int(value)
+    return pl.Series(role, [None if value is None else str(value) for value in values], pl.String)
+
+
+def _as_text(rows: Rows, role: Role) -> pl.Expr:
+    column, kind = pl.col(role), rows.cells.schema[role]
+    if kind.is_nested() or kind in (pl.Object, pl.Binary):
+        raise BadInput(f"{rows.name}: the {role} column holds {kind}; store ids as text")
+    if not kind.is_float():
+        return column.cast(pl.String)
+    # One missing value is enough for pandas to turn a column of whole numbers into floats.
+    column = column.fill_nan(None)
+    rows.refuse(role, column.abs() >= _EXACT_BELOW[kind.base_type()], ROUNDED)
+    whole = column.cast(pl.Int64).cast(pl.String)
+    return pl.when(column == column.floor()).then(whole).otherwise(column.cast(pl.String))

@@ -1,0 +1,58 @@
+"""Excel workbooks."""
+
+import fastexcel
+import polars as pl
+
+from g2audit_stream.errors import BadInput
+from g2audit_stream.formats import spreadsheet
+from g2audit_stream.formats.files.columns import HEADER_SEARCH_ROWS, Columns, is_header, layout_of
+from g2audit_stream.formats.files.rows import Rows, first_line, without_repeats
+
+_DIGITS_KEPT = 15
+
+
+def read_workbook(data: bytes, name: str, columns: Columns) -> Rows | None:
+    try:
+        return _read(fastexcel.read_excel(data), name, columns)
+    except fastexcel.FastExcelError as error:
+        raise BadInput(f"{name}: not a readable workbook ({first_line(error)})") from error
+
+
+def _load(book: fastexcel.ExcelReader, sheet: str, kind: fastexcel.DType) -> fastexcel.ExcelSheet:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
+
+
+def _read(book: fastexcel.ExcelReader, name: str, columns: Columns) -> Rows | None:
+    sheets = {sheet: _load(book, sheet, "string").to_polars() for sheet in book.sheet_names}
+    tops = [
+        (sheet, row, cells)
+        for sheet, frame in sheets.items()
+        for row, cells in enumerate(frame.head(HEADER_SEARCH_ROWS).fill_null("").rows(), 1)
+        if any(cells)
+    ]
+    if not tops:
+        return None
+    headers = [top for top in tops if is_header(top[2], columns)]
+    sheet, row, header = headers[0] if headers else max(tops, key=lambda t: sum(map(bool, t[2])))
+    for other, _, _ in headers:
+        if other != sheet:
+            raise BadInput(
+                f"{name}: sheets {sheet!r} and {other!r} both hold an entity map; "
+                "save the one to read as a file of its own"
+            )
+    layout = layout_of(header, columns, f"{name}, row {row}")
+    cells = sheets[sheet].select(pl.nth(i).alias(role) for role, i in layout.items())
+    rows = Rows(name, "row", cells.with_row_index("place", offset=1))
+    for role in layout.keys() & {"entity", "record"}:
+        long = cells[role].str.contains(rf"^-?\d{{{_DIGITS_KEPT + 1},}}$")
+        if long.any():
+            # Read as booleans, numbers have a value and text has none.
+            numeric = _load(book, sheet, "boolean").to_polars().to_series(layout[role])
+            rows.refuse(
+                role,
+                long & numeric.is_not_null(),
+                f"is a number of over {_DIGITS_KEPT} digits, which Excel rounds; store it as text",
+            )
+    cells = without_repeats(rows.cells.slice(row), header, layout)
+    unguarded = (spreadsheet.unguard(pl.col(role)).alias(role) for role in layout)
+    return Rows(name, "row", cells.with_columns(unguarded))

@@ -1,0 +1,62 @@
+"""CSV that is safe to open in a spreadsheet, and that reads back unchanged.
+
+A guarded cell is an apostrophe, the text, and one space. The apostrophe stops a formula. The space
+tells the guard from an id that really begins with an apostrophe, since no id ends in a space.
+"""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from g2audit_stream.errors import BadInput
+
+# What a spreadsheet saves in place of a number of 12 digits or more.
+ROUNDED = r"-?\d(?:\.\d+)?E\+[1-9]\d"
+_RISKY = rf"(?:\s*[=+\-@＝＋－＠]|{ROUNDED}\b)"  # noqa: RUF001 (Excel also runs full-width signs)
+_NEGATIVE_NUMBER = r"^-[0-9]+(?:\.[0-9]+)?$"
+# A spreadsheet that also splits at semicolons and tabs starts a cell here, unless it is quoted.
+_HIDDEN_FORMULA = r"[;\t]\s*[=+\-@]"
+
+
+def _guard(text: pl.Expr) -> pl.Expr:
+    risky = text.str.contains(f"^{_RISKY}") & ~text.str.contains(_NEGATIVE_NUMBER)
+    return pl.when(risky).then(pl.lit("'") + text + pl.lit(" ")).otherwise(text)
+
+
+def unguard(text: pl.Expr) -> pl.Expr:
+    guarded = text.str.contains(f"^'{_RISKY}") & text.str.contains(r"\S $")
+    return pl.when(guarded).then(text.str.slice(1).str.strip_suffix(" ")).otherwise(text)
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of `path` only once it is whole."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        if target.exists() and not target.is_file():
+            raise BadInput(f"cannot write {path}: it is not a file; give a file's name")
+        draft.touch()
+        try:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield draft
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
+    """Replace `path` with the frame, guarding every cell that a spreadsheet would run."""
+    names = [name for name, kind in frame.schema.items() if kind == pl.String]
+    suspect = frame.select(pl.col(names).str.contains(f"^{_RISKY}|{_HIDDEN_FORMULA}").any())
+    names = [column.name for column in suspect if column.item()]
+    hidden = any(frame[name].str.contains(_HIDDEN_FORMULA).any() for name in names)
+    frame = frame.with_columns(_guard(pl.col(name)).alias(name) for name in names)
+    with replacing(path) as draft:
+        frame.write_csv(draft, quote_style="non_numeric" if hidden else "necessary")
