@@ -1,0 +1,66 @@
+"""Each pytest worker has its own Redis and Kafka, started on first use.
+
+Tests share them, so a test that stops or reconfigures a server starts its own from tests.servers.
+"""
+
+import uuid
+
+import pytest
+
+from g2audit_stream.store import embedded
+from tests.servers.kafka import Kafka
+from tests.servers.process import Process
+from tests.servers.redis import RedisServer
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    with Kafka(tmp_path_factory.mktemp("kafka"), secure=True) as broker:
+        yield broker
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    """An empty database, apart from what module-scoped fixtures keep in database 0."""
+    with redis_server.client() as client:
+        client.pipeline(transaction=False).select(1).flushdb().execute()
+    return f"{redis_server.url}/1"
+
+
+@pytest.fixture
+def audit_name():
+    return f"audit-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def topic(kafka):
+    return kafka.create_topic()
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts `Process`es in the test's folder. They end with it, and a failure shows their logs."""
+    started = []
+
+    def start(*args, **options):
+        started.append(Process(*args, **{"cwd": tmp_path, **options}))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.close()
+        print(f"--- {' '.join(process.command[3:])}\n{process.log}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _stop_embedded_servers(tmp_path_factory):
+    """An embedded server outlives users that were killed, until the next one leaves."""
+    yield
+    for lock in tmp_path_factory.getbasetemp().rglob("redis/users.lock"):
+        embedded.Embedded(lock.parents[1]).close()
