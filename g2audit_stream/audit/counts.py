@@ -1,0 +1,60 @@
+"""What is counted for each entity, and what those counts add to the totals."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from g2audit_stream.audit.totals import BCUBED_BITS, Kind, SideTotals
+
+Ints = npt.NDArray[np.int64]
+Mask = npt.NDArray[np.bool_]
+
+
+class Counts(NamedTuple):
+    """Columns, with one row for each entity of one side."""
+
+    size: Ints
+    shared: Ints
+    degree: Ints  # its non-empty cells, and so its neighbours on the other side
+    wide: Ints  # its neighbours whose degree is above one
+    squares: Ints  # the sum of its squared cells
+    late: Ints  # its one-sided records that were first seen after the sample was labelled
+
+    @classmethod
+    def of(cls, entities: pl.DataFrame) -> Self:
+        return cls(*(entities[name].to_numpy().astype(np.int64) for name in cls._fields))
+
+    @property
+    def damage(self) -> Ints:
+        """Its pairs that the other side lacks: new positives if newer, new negatives if prior."""
+        return (self.shared * self.shared - self.squares) // 2
+
+    @property
+    def kinds(self) -> dict[Kind, Mask]:
+        parted = self.degree > 1
+        return {
+            "clean": parted & (self.wide == 0),
+            "mixed": parted & (self.wide > 0) & (self.wide < self.degree),
+            "tangled": parted & (self.wide == self.degree),
+        }
+
+    def totals(self) -> SideTotals:
+        one_sided = self.size - self.shared
+        # Divided in two steps, since squares * 2^32 overflows from 46,341 records on.
+        divisor = np.maximum(self.shared, 1)
+        whole, rest = np.divmod(self.squares, divisor)
+        columns = {
+            "records": self.size,
+            "shared": self.shared,
+            "entities": self.shared > 0,
+            "pairs": self.shared * (self.shared - 1) // 2,
+            "common_pairs": (self.squares - self.shared) // 2,
+            "bcubed": (whole << BCUBED_BITS) + (rest << BCUBED_BITS) // divisor,
+            "outside": self.shared * one_sided,
+            "matched": one_sided[self.size > 1],
+            "common": (self.degree == 1) & (self.wide == 0),
+        }
+        sums = {name: int(column.sum()) for name, column in columns.items()}
+        return SideTotals(**sums, **{kind: int(rows.sum()) for kind, rows in self.kinds.items()})
