@@ -98,7 +98,7 @@ def _parse(parts: SplitResult) -> RedisUrl:
         scheme=parts.scheme,
         endpoints=tuple(endpoints),
         service=service and unquote(service),
-        db=int(db or options.get("db", 0)),
+        db=int(db or options.get("db", "0")),
         login=Login(
             unquote(parts.username or "") or options.get("username"),
             unquote(parts.password or "") or options.get("password"),

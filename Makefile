@@ -1,0 +1,73 @@
+# Each target sets up what it needs, in .venv/ and .tools/. ARGS goes to the program it runs.
+PYTHON ?= python3
+WORKERS ?= 3
+ARGS ?=
+
+BIN := .venv/bin
+UV := .tools/uv/bin/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode
+FETCH := $(BIN)/python -m tests.servers.tools
+PEERS := pathway==0.33.0 'opentelemetry-sdk==1.39.*' duckdb
+
+.PHONY: help test lint tools servers demo kafka bench soak constraints
+
+help:
+	@echo "make demo         watch a simulated engine go wrong, through a throw-away Kafka"
+	@echo "make test         lint, types and tests, on real Redis, Kafka and Chromium"
+	@echo "make lint         lint and types only"
+	@echo "make tools        fetch what the tests need, to run .venv/bin/pytest by hand"
+	@echo "make kafka        run a throw-away broker on 127.0.0.1:9092"
+	@echo "make bench        run the benchmarks"
+	@echo "make soak         run the long test with random faults"
+	@echo "make constraints  pin the dependencies again (ARGS=--upgrade for the newest)"
+
+test: tools lint
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+tools: .venv/.dev servers
+	@$(FETCH) deploy system
+
+servers: .venv/.base
+	@$(FETCH) redis kafka
+
+demo: servers
+	@$(BIN)/python -m tests.servers.kafka -- $(BIN)/g2audit demo --kafka {} $(ARGS)
+
+kafka: .venv/.base
+	@$(FETCH) kafka
+	@$(BIN)/python -m tests.servers.kafka --port 9092 $(ARGS)
+
+bench: .venv/.dev servers .tools/peers/.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/.dev servers
+	$(BIN)/python -m tests.soak $(ARGS)
+
+constraints: | $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate \
+		--custom-compile-command "make constraints" -o constraints.txt pyproject.toml $(ARGS)
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet --disable-pip-version-check 'uv>=0.14,<0.15'
+
+.venv/pyvenv.cfg .tools/peers/pyvenv.cfg:
+	$(PYTHON) -m venv $(@D)
+
+.venv/.base: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
+	$(INSTALL) -p .venv -c constraints.txt -e '.[embedded]'
+	@touch $@
+
+.venv/.dev: .venv/.base
+	$(INSTALL) -p .venv -c constraints.txt -e '.[dev,embedded,senzing]'
+	@touch $@
+
+# Apart from ours, so that their pins do not become ours.
+.tools/peers/.installed: | .tools/peers/pyvenv.cfg $(UV)
+	$(UV) pip install --quiet -p .tools/peers $(PEERS)
+	@touch $@
