@@ -1,0 +1,63 @@
+"""An HTTP body or a file of events, cut into messages that know their lines."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from itertools import chain, islice, pairwise
+
+import orjson
+
+from g2audit_stream.formats.events.parse import NOT_JSON, array_commas
+
+_BATCH = 20_000  # bounds the memory of parsed values, and the work past a bad line
+_TEXT = re.compile(rb"\S")
+_LINE = re.compile(rb"\S[^\n]*")
+_COMMA = re.compile(b"\x01")
+
+
+class Body:
+    def __init__(self, body: bytes) -> None:
+        self._body = body.removeprefix(BOM_UTF8).rstrip()
+
+    def batches(self) -> Iterator[list[bytes]]:
+        spans = self._spans()
+        while batch := [self._body[start:end] for start, end in islice(spans, _BATCH)]:
+            yield batch
+
+    def line(self, message: int) -> int:
+        return self._locate(message)[0]
+
+    def line_of_fault(self, message: int, reason: str) -> int:
+        """A syntax error has a line of its own within a pretty-printed message."""
+        line, text = self._locate(message)
+        if reason.startswith(NOT_JSON):
+            try:
+                orjson.loads(text)
+            except orjson.JSONDecodeError as error:
+                return line + error.lineno - 1
+        return line
+
+    def _locate(self, message: int) -> tuple[int, bytes]:
+        start, end = next(islice(self._spans(), message, None))
+        text = self._body[start:end].lstrip()
+        return self._body.count(b"\n", 0, end - len(text)) + 1, text
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        body = self._body
+        lines = list(islice(_LINE.finditer(body), 2))
+        if not lines or (len(lines) == 2 and _are_separate(lines[0][0], lines[1][0])):
+            return map(re.Match.span, _LINE.finditer(body))
+        start, end = lines[0].start(), len(body) - 1
+        if (
+            body[start] != ord("[")
+            or body[end] != ord("]")
+            or not _TEXT.search(body, start + 1, end)
+        ):
+            return iter([(start, len(body))])
+        commas = map(re.Match.start, _COMMA.finditer(array_commas(body).data))
+        return ((left + 1, right) for left, right in pairwise(chain([start], commas, [end])))
+
+
+def _are_separate(first: bytes, second: bytes) -> bool:
+    """Within one JSON value, an object or an array can only follow one of these three."""
+    return second.startswith((b"{", b"[")) and not first.rstrip().endswith((b"[", b",", b":"))

@@ -1,0 +1,77 @@
+"""Bytes to JSON values, within the limits on size and nesting."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from g2audit_stream import limits
+
+# Message index to its reason. The first reason found for a message stays.
+Rejected = dict[int, str]
+
+NOT_JSON = "not JSON"
+_NOT_OPENING = bytes(set(range(256)) - set(b"[{"))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_STEPS = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
+
+
+class PastLimit(str):
+    """A reason that is one of the stated limits."""
+
+
+def parse(
+    values: Sequence[bytes | None], rejected: Rejected, limit: int = limits.MESSAGE_BYTES
+) -> list[Any]:
+    """One value for each message. A tombstone or a rejected message reads as an empty array."""
+    texts: list[Any] = list(values)
+    sizes = np.fromiter(map(length_hint, texts, repeat(-1)), np.int64, len(texts))
+    for index in np.flatnonzero(sizes < 0).tolist():
+        texts[index] = b"[]"
+    # Anything shorter is not JSON, or is within both limits.
+    for index in np.flatnonzero(sizes > 2 * limits.NESTING).tolist():
+        text = texts[index]
+        if len(text) > limit:
+            rejected[index] = PastLimit(f"the message is larger than {limit >> 20} MiB: split it")
+            texts[index] = b"[]"
+        elif len(text.translate(None, _NOT_OPENING)) > limits.NESTING and _too_deep(text):
+            rejected[index] = PastLimit(f"JSON is nested more than {limits.NESTING} deep")
+            texts[index] = b"[]"
+
+    parsed: list[Any] = []
+    remaining = map(orjson.loads, texts)
+    while len(parsed) < len(texts):
+        try:
+            parsed.extend(remaining)  # keeps what came before a failure, and resumes after it
+        except orjson.JSONDecodeError as error:
+            rejected[len(parsed)] = f"{NOT_JSON}: {error.msg}"
+            parsed.append([])
+    return parsed
+
+
+def array_commas(text: bytes) -> NDArray[np.bool_]:
+    """Which bytes separate the items of the outermost array."""
+    commas: NDArray[np.bool_] = _depths(_without_escapes(text)) == 1
+    return commas & (np.frombuffer(text, np.uint8) == ord(","))
+
+
+def _too_deep(text: bytes) -> bool:
+    structure = _without_escapes(text).translate(None, _NOT_STRUCTURE)
+    return bool(_depths(structure).max() > limits.NESTING)
+
+
+def _without_escapes(text: bytes) -> bytes:
+    return text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+
+
+def _depths(text: bytes) -> NDArray[np.int8]:
+    """Of each byte, and 0 inside strings. A byte is enough: it passes the limit before it wraps."""
+    outside = ~np.logical_xor.accumulate(np.frombuffer(text, np.uint8) == ord('"'))
+    depths = np.frombuffer(text.translate(_STEPS), np.int8) * outside
+    np.cumsum(depths, dtype=np.int8, out=depths)
+    depths *= outside
+    return depths
