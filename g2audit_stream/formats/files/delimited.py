@@ -34,27 +34,27 @@ class _Header:
     line: int
 
 
-def read_delimited(data: bytes, name: str, columns: Columns) -> Rows | None:
+def read_delimited(data: bytes, name: str, columns: Columns) -> list[Rows]:
     csv.field_size_limit(2**31 - 1)  # a Senzing export may hold a whole record in one cell
     header = _find_header(data, columns)
     if header is None:
-        return None
+        return []
     layout = layout_of(header.cells, columns, f"{name}, line {header.line}")
     cells = _read_regular(data, header, layout)
     if cells is None:
         cells = pl.concat(_read_by_line(data, header, layout, name))
     cells = without_repeats(cells, header.cells, layout)
     rows = Rows(name, "line", cells)
-    if b"+" in data:
+    if b"+" in data or b"#" in data:
         for role in layout.keys() & {"entity", "record"}:
             rows.refuse(
                 role,
-                pl.col(role).str.contains(rf"^\s*{spreadsheet.ROUNDED}\s*$"),
-                "is a long number that a spreadsheet rounded; export it again as text",
+                pl.col(role).str.contains(rf"^\s*{spreadsheet.MANGLED}\s*$"),
+                "is what a spreadsheet left in place of an id; export the ids again as text",
             )
     if b"'" in data:
         cells = cells.with_columns(spreadsheet.unguard(pl.col(role)).alias(role) for role in layout)
-    return Rows(name, "line", cells)
+    return [Rows(name, "line", cells)]
 
 
 def _lines(data: bytes) -> Iterator[str]:

@@ -36,10 +36,10 @@ def read_entity_map(source: Source, columns: Columns | None = None) -> EntityMap
     if not isinstance(source, str | PathLike):
         return assemble([read_frame(source, name, columns)], name, columns)
     try:
-        parts = [_read_file(path, columns) for path in _files(Path(source))]
+        parts = [part for path in _files(Path(source)) for part in _read_file(path, columns)]
     except OSError as error:
         raise BadInput(f"cannot read {error.filename or name}: {error.strerror}") from error
-    return assemble([part for part in parts if part], name, columns)
+    return assemble(parts, name, columns)
 
 
 def _files(path: Path) -> list[Path]:
@@ -53,14 +53,14 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _read_file(path: Path, columns: Columns) -> Rows | None:
-    """None for an empty file, which is an ordinary part of a folder."""
+def _read_file(path: Path, columns: Columns) -> list[Rows]:
+    """Nothing for an empty file, which is an ordinary part of a folder."""
     name, data = str(path), path.read_bytes()
     try:
         if data.startswith(_GZIP):
             data = gzip.decompress(data)
         if data.startswith(_PARQUET):
-            return read_frame(pl.scan_parquet(data), name, columns)
+            return [read_frame(pl.scan_parquet(data), name, columns)]
     except (gzip.BadGzipFile, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         raise BadInput(f"{name}: it is damaged or cut short ({first_line(error)})") from error
     if data.startswith(_WORKBOOKS):
@@ -68,12 +68,17 @@ def _read_file(path: Path, columns: Columns) -> Rows | None:
 
         return read_workbook(data, name, columns)
     _require_utf8(data, name)
+    if _JSON.match(data):
+        from g2audit_stream.formats.files.json_rows import read_json
+
+        return read_json(data, name, columns)
     return read_delimited(data, name, columns)
 
 
 def _require_utf8(data: bytes, name: str) -> None:
     try:
-        data.decode()
+        if not data.isascii():
+            data.decode()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{name}, line {line}: the text is not UTF-8; save it as UTF-8") from error

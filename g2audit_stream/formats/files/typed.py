@@ -1,13 +1,15 @@
 """Data frames and Parquet, whose ids may be numbers."""
 
 import math
+from collections.abc import Callable
+from types import NoneType
 from typing import Any, Protocol
 
 import polars as pl
 
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns, Role, layout_of
-from g2audit_stream.formats.files.rows import Rows
+from g2audit_stream.formats.files.rows import Rows, shown
 
 
 class PandasFrame(Protocol):
@@ -22,8 +24,12 @@ class PandasFrame(Protocol):
 Frame = pl.DataFrame | pl.LazyFrame | PandasFrame
 
 # From here on, neighbouring whole numbers share one float.
-_EXACT_BELOW = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
-ROUNDED = "has lost digits as a floating-point number; store ids as text"
+_EXACT_BELOW: dict[type[pl.DataType], int] = {
+    pl.Float16: 2**11,
+    pl.Float32: 2**24,
+    pl.Float64: 2**53,
+}
+_ROUNDED = "has lost digits as a floating-point number; store ids as text"
 
 
 def read_frame(frame: Frame, name: str, columns: Columns) -> Rows:
@@ -45,11 +51,19 @@ def _from_pandas(column: Any, role: Role, name: str) -> pl.Series:
     if column.dtype.kind == "f":
         return pl.Series(role, column.to_numpy(f"f{column.dtype.itemsize}", na_value=math.nan))
     values = column.astype(object).where(column.notna(), None).tolist()
-    for i, value in enumerate(values):
-        if isinstance(value, float) and value.is_integer():
-            if abs(value) >= _EXACT_BELOW[pl.Float64]:
-                raise BadInput(f"{name}, row {i + 1}: {role} {value} {ROUNDED}")
-            values[i] = int(value)
+    return texts(values, role, lambda i: f"{name}, row {i + 1}")
+
+
+def texts(values: list[Any], role: Role, where: Callable[[int], str]) -> pl.Series:
+    """A column from Python values of any mix of types."""
+    if not set(map(type, values)) <= {str, int, NoneType}:
+        for i, value in enumerate(values):
+            if isinstance(value, bool | bytes | list | dict):
+                raise BadInput(f"{where(i)}: {role} {shown(value)} is neither text nor a number")
+            if isinstance(value, float) and value.is_integer():
+                if abs(value) >= _EXACT_BELOW[pl.Float64]:
+                    raise BadInput(f"{where(i)}: {role} {value} {_ROUNDED}")
+                values[i] = int(value)
     return pl.Series(role, [None if value is None else str(value) for value in values], pl.String)
 
 
@@ -61,6 +75,6 @@ def _as_text(rows: Rows, role: Role) -> pl.Expr:
         return column.cast(pl.String)
     # One missing value is enough for pandas to turn a column of whole numbers into floats.
     column = column.fill_nan(None)
-    rows.refuse(role, column.abs() >= _EXACT_BELOW[kind.base_type()], ROUNDED)
+    rows.refuse(role, column.abs() >= _EXACT_BELOW[kind.base_type()], _ROUNDED)
     whole = column.cast(pl.Int64).cast(pl.String)
     return pl.when(column == column.floor()).then(whole).otherwise(column.cast(pl.String))

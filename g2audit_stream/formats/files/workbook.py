@@ -11,7 +11,7 @@ from g2audit_stream.formats.files.rows import Rows, first_line, without_repeats
 _DIGITS_KEPT = 15
 
 
-def read_workbook(data: bytes, name: str, columns: Columns) -> Rows | None:
+def read_workbook(data: bytes, name: str, columns: Columns) -> list[Rows]:
     try:
         return _read(fastexcel.read_excel(data), name, columns)
     except fastexcel.FastExcelError as error:
@@ -22,7 +22,7 @@ def _load(book: fastexcel.ExcelReader, sheet: str, kind: fastexcel.DType) -> fas
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
 
 
-def _read(book: fastexcel.ExcelReader, name: str, columns: Columns) -> Rows | None:
+def _read(book: fastexcel.ExcelReader, name: str, columns: Columns) -> list[Rows]:
     sheets = {sheet: _load(book, sheet, "string").to_polars() for sheet in book.sheet_names}
     tops = [
         (sheet, row, cells)
@@ -31,7 +31,7 @@ def _read(book: fastexcel.ExcelReader, name: str, columns: Columns) -> Rows | No
         if any(cells)
     ]
     if not tops:
-        return None
+        return []
     headers = [top for top in tops if is_header(top[2], columns)]
     sheet, row, header = headers[0] if headers else max(tops, key=lambda t: sum(map(bool, t[2])))
     for other, _, _ in headers:
@@ -55,4 +55,4 @@ def _read(book: fastexcel.ExcelReader, name: str, columns: Columns) -> Rows | No
             )
     cells = without_repeats(rows.cells.slice(row), header, layout)
     unguarded = (spreadsheet.unguard(pl.col(role)).alias(role) for role in layout)
-    return Rows(name, "row", cells.with_columns(unguarded))
+    return [Rows(name, "row", cells.with_columns(unguarded))]

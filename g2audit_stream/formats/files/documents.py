@@ -1,0 +1,45 @@
+"""JSON with one whole entity to an object, as in a Senzing export."""
+
+import polars as pl
+
+from g2audit_stream.audit import ids
+from g2audit_stream.errors import BadInput, TooLarge
+from g2audit_stream.formats.events import native, senzing
+from g2audit_stream.formats.events.frame import event_frame
+from g2audit_stream.formats.events.objects import Object, Objects
+from g2audit_stream.formats.events.parse import PastLimit, Rejected
+
+
+def read_documents(chunk: dict[int, Object], where: str) -> pl.DataFrame:
+    """Members and relationships, as the rows that a Senzing CSV export would have for them."""
+    rejected: Rejected = {}
+    documents = Objects.of(list(chunk.values()), rejected)
+    places = pl.Series("place", list(chunk), pl.UInt32)
+    is_senzing = documents.mentions("RESOLVED_ENTITY")
+    entities = (senzing if is_senzing else native).read(documents)
+    events = event_frame(entities, [0] * len(chunk))
+    documents.reject(events.filter(~pl.col("whole"))["message"].to_list(), "records is missing")
+
+    reason = "RELATED_ENTITIES must be an array of objects"
+    lists = documents.values("RELATED_ENTITIES", {list}, reason)
+    related, document = documents.members([each or [] for each in lists], reason)
+    relationships = pl.DataFrame(
+        {
+            "place": places.gather(document),
+            "entity": entities.objects.text("ENTITY_ID").gather(document),
+            "related_entity": related.text("ENTITY_ID"),
+            "match_key": related.text("MATCH_KEY"),
+        }
+    )
+    if rejected:
+        index, reason = min(rejected.items())
+        error = TooLarge if isinstance(reason, PastLimit) else BadInput
+        raise error(f"{where} {places[index]}: {reason}")
+    members = events.drop_nulls("record").select(
+        place=pl.lit(places).gather(pl.col("message")),
+        entity=ids.plain(pl.col("entity")),
+        data_source=ids.data_source_of(pl.col("record")),
+        record=ids.record_id_of(pl.col("record")),
+        match_key=ids.plain(pl.col("match_key")),
+    )
+    return pl.concat([members, relationships.drop_nulls("related_entity")], how="diagonal")

@@ -1,0 +1,165 @@
+"""Reports in the format of Senzing's sz_audit, which sz_explorer can load."""
+
+import json
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+import polars as pl
+
+from g2audit_stream.audit import ids
+from g2audit_stream.audit.listing import listing, with_match_keys
+from g2audit_stream.audit.scores import Figures, Score
+from g2audit_stream.formats import spreadsheet
+
+SAMPLES = 500
+
+_result = pl.col("result")
+# In the order in which they are joined.
+_CATEGORIES = {
+    "MISSING": _result == "missing",
+    "SPLIT": _result == "new negative",
+    "MERGE": pl.col("mixed"),
+}
+
+
+def report_paths(root: str | Path) -> tuple[Path, Path]:
+    return Path(f"{root}.csv"), Path(f"{root}.json")
+
+
+def write_report(
+    root: str | Path,
+    prior: pl.DataFrame,
+    newer: pl.DataFrame,
+    figures: Figures,
+    related: pl.DataFrame | None = None,
+) -> None:
+    """Write ROOT.csv and ROOT.json for two entity maps. `related` is the newer side's."""
+    write_joined_report(root, with_match_keys(prior, newer), figures, related)
+
+
+def write_joined_report(
+    root: str | Path, records: pl.DataFrame, figures: Figures, related: pl.DataFrame | None
+) -> None:
+    """`write_report`, for a caller that has the records side by side already."""
+    rows = _with_newer_score(listing(records), related)
+    findings = _findings(rows)
+    table = _table(rows, findings)
+    entities, pairs = figures.entities, figures.pairs
+    summary = {
+        "SOURCE": "sz_audit",
+        "ENTITY": {
+            "PRIOR_COUNT": entities.prior,
+            "NEWER_COUNT": entities.newer,
+            "COMMON_COUNT": entities.common,
+            **_rounded(figures.scores.entity),
+        },
+        "PAIRS": {
+            "PRIOR_COUNT": pairs.prior,
+            "NEWER_COUNT": pairs.newer,
+            "COMMON_COUNT": pairs.common,
+            "SAME_POSITIVE": pairs.common,
+            "NEW_POSITIVE": pairs.new_positive,
+            "NEW_NEGATIVE": pairs.new_negative,
+            **_rounded(figures.scores.pairwise),
+        },
+        "AUDIT": _samples(table, findings),
+    }
+    csv_path, json_path = report_paths(root)
+    with spreadsheet.replacing(json_path) as draft:
+        # ASCII, since sz_explorer opens it in the locale's encoding.
+        draft.write_text(json.dumps(summary), "ascii")
+        spreadsheet.write_csv(table, csv_path)
+
+
+def _rounded(score: Score) -> dict[str, float]:
+    values = {"PRECISION": score.precision, "RECALL": score.recall, "F1-SCORE": score.f1}
+    return {name: round(value or 0.0, 5) for name, value in values.items()}
+
+
+def _one_or_multiple(text: pl.Expr) -> pl.Expr:
+    """Of a group's values, the only one, or `multiple`. Null if it has none."""
+    return pl.when(text.min() != text.max()).then(pl.lit("multiple")).otherwise(text.min())
+
+
+def _with_newer_score(rows: pl.DataFrame, related: pl.DataFrame | None) -> pl.DataFrame:
+    relation: pl.Expr = pl.lit("not related")
+    if related is not None:
+        # Senzing lists a relationship from either end, or from both.
+        key = pl.lit("related on: ") + pl.col("match_key").fill_null("unspecified")
+        ends = ("entity", "related_entity")
+        both_ways = pl.concat(
+            related.select(anchor=one, newer=other, relation=key)
+            for one, other in (ends, ends[::-1])
+        ).unique(["anchor", "newer"], keep="first")
+        rows = rows.join(both_ways, on=["anchor", "newer"], how="left", maintain_order="left")
+        relation = pl.col("relation").fill_null(relation)
+    own = pl.col("newer_match_key")
+    # An entity's first record has no match key, so it takes that of the others.
+    borrowed = pl.lit("multiple")
+    if rows["newer_match_key"].count():
+        borrowed = _one_or_multiple(own).over("finding", "newer").fill_null(borrowed)
+    return rows.with_columns(
+        newer_score=pl.when(_result == "new negative")
+        .then(relation)
+        .when(_result == "new positive")
+        .then(own.fill_null(borrowed))
+        .when(_result == "missing")
+        .then(own)
+    )
+
+
+def _findings(rows: pl.DataFrame) -> pl.DataFrame:
+    has = [pl.when(pl.col(name)).then(pl.lit(name)) for name in _CATEGORIES]
+    return (
+        rows.group_by("finding", maintain_order=True)
+        .agg(
+            *(shows.any().alias(name) for name, shows in _CATEGORIES.items()),
+            key=_one_or_multiple(pl.col("newer_score")),
+        )
+        .select(
+            "finding",
+            category=pl.concat_str(has, separator="+", ignore_nulls=True),
+            sub_category=ids.plain(pl.col("key")).fill_null("none"),
+        )
+    )
+
+
+def _entity_id(entity: pl.Expr) -> pl.Expr:
+    return pl.when(entity.is_null()).then(pl.lit("unknown")).otherwise(ids.entity_id_of(entity))
+
+
+def _table(rows: pl.DataFrame, findings: pl.DataFrame) -> pl.DataFrame:
+    left_behind = (_result == "new negative") | (_result == "missing")
+    return (
+        rows.with_columns(category=findings["category"].gather(rows["finding"] - 1))
+        .lazy()
+        .select(
+            AUDIT_ID="finding",
+            AUDIT_CATEGORY="category",
+            AUDIT_RESULT="result",
+            DATA_SOURCE=ids.data_source_of(pl.col("record")).replace("", None),
+            RECORD_ID=ids.record_id_of(pl.col("record")),
+            PRIOR_ID=_entity_id(pl.col("prior")),
+            PRIOR_SCORE=ids.plain(pl.when(left_behind).then("prior_match_key")),
+            NEWER_ID=_entity_id(pl.col("newer")),
+            NEWER_SCORE=ids.plain(pl.col("newer_score")),
+        )
+        .collect(engine="streaming")
+    )
+
+
+def _samples(table: pl.DataFrame, findings: pl.DataFrame) -> dict[str, object]:
+    audit: dict[str, object] = {}
+    for (category,), members in findings.group_by("category", maintain_order=True):
+        subs = {}
+        for (name,), sub in members.group_by("sub_category", maintain_order=True):
+            chosen = sub["finding"].sample(min(SAMPLES, sub.height), seed=0).sort()
+            starts = table["AUDIT_ID"].search_sorted(chosen, "left")
+            ends = table["AUDIT_ID"].search_sorted(chosen, "right")
+            places = pl.int_ranges(starts, ends, eager=True).explode()
+            rows = table[places].with_columns(pl.col(pl.String).fill_null("")).to_dicts()
+            sample = [list(group) for _, group in groupby(rows, itemgetter("AUDIT_ID"))]
+            subs[name] = {"COUNT": sub.height, "SAMPLE": sample}
+        audit[category] = {"COUNT": members.height, "SUB_CATEGORY": subs}
+    return audit
