@@ -11,6 +11,7 @@ import redis
 from redis import exceptions
 from redis.backoff import NoBackoff
 from redis.crc import key_slot
+from redis.driver_info import DriverInfo
 from redis.retry import Retry
 
 from g2audit_stream.errors import AuditError, Conflict, Unavailable
@@ -192,9 +193,15 @@ class Server:
         if isinstance(cause, ssl.SSLError) and not isinstance(
             cause, ssl.SSLEOFError | ssl.SSLZeroReturnError | ssl.SSLSyscallError
         ):
+            reason = str(getattr(cause, "verify_message", cause.reason or cause)).rstrip(".")
             return AuditError(
-                f"TLS with {name} failed: {getattr(cause, 'verify_message', cause.reason)}. "
+                f"TLS with {name} failed: {reason}. "
                 "Check the URL's host, ssl_ca_certs, ssl_certfile and ssl_keyfile."
+            )
+        if isinstance(cause, ConnectionResetError | ssl.SSLEOFError):
+            return Unavailable(
+                f"{name} dropped the connection. "
+                "If this goes on, see whether it needs TLS (rediss://) or a client certificate."
             )
         lost = exceptions.ConnectionError | exceptions.TimeoutError
         # Under WATCH, redis-py reports a lost connection as a WatchError.
@@ -231,7 +238,9 @@ def _open(url: RedisUrl, endpoint: Endpoint, login: Login, db: int, timeout: flo
         socket_connect_timeout=url.connect_timeout,
         # A retry after a lost reply would apply a transaction twice.
         retry=Retry(NoBackoff(), 0),
-        driver_info=None,
+        # Sending this also reads TLS 1.3's session tickets. On a connection that has said
+        # nothing yet, the pool takes them for a stray reply and fails.
+        driver_info=DriverInfo(name="g2audit", lib_version=None),
     )
     return redis.Redis.from_pool(pool)
 

@@ -1,3 +1,4 @@
+import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -193,7 +194,7 @@ def test_only_a_policy_that_can_evict_state_is_refused(own):
 
 def test_an_old_version_is_refused(own):
     with relay(
-        own.port, lambda reply: reply.replace(b"redis_version:8", b"redis_version:6")
+        own.port, lambda reply: re.sub(rb"redis_version:\d", b"redis_version:6", reply)
     ) as url:
         kind, message = refusal(url)
     assert kind is AuditError
@@ -230,6 +231,17 @@ def test_access_mistakes_are_not_worth_retrying(secure, mistake, words):
     assert kind is AuditError
     assert words in message
     assert "s3cret" not in message
+
+
+def test_tls_without_a_password_connects_every_time(tmp_path):
+    with SecureRedis(tmp_path) as own:
+        own.call("ACL", "SETUSER", "default", "nopass")
+        own.client_options["password"] = None
+        with closing(connect("rediss://" + own.url.partition("@")[2])) as server:
+            for count in range(1, 21):
+                assert call(server, "INCR", "key") == count
+                server.close()
+        assert own.call("INFO")["total_connections_received"] <= 20 + 3  # and three of our own
 
 
 def test_a_client_certificate(tmp_path):
