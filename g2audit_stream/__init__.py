@@ -1,0 +1,28 @@
+"""A streaming audit for entity resolution. docs/python.md describes the names exported here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from g2audit_stream.api import Audit, Client, connect
+    from g2audit_stream.comparison import compare
+    from g2audit_stream.errors import AuditError
+    from g2audit_stream.formats.files.columns import Columns
+
+__all__ = ["Audit", "AuditError", "Client", "Columns", "compare", "connect"]
+
+# Imported on first use, so that a command loads only what it needs.
+_HOMES = {
+    "Audit": "api",
+    "AuditError": "errors",
+    "Client": "api",
+    "Columns": "formats.files.columns",
+    "compare": "comparison",
+    "connect": "api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

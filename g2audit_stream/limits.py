@@ -2,6 +2,8 @@
 
 MESSAGE_BYTES = 16 * 2**20
 REQUEST_BYTES = 32 * 2**20
+# Of all the requests that one process holds while they wait for a commit.
+PENDING_BYTES = 2 * REQUEST_BYTES
 NESTING = 64
 # Of a data source, a record id, an entity id or a match key, in UTF-8.
 ID_BYTES = 1024

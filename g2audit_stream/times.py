@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from g2audit_stream.errors import BadInput
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = r"(\d{1,9}(?:\.\d+)?)([smhd])"
+_DURATION = re.compile(f"(?:{_PART})+")
 
 
 def now() -> int:
@@ -19,9 +21,11 @@ def iso(moment: int) -> str:
 
 
 def parse_time(value: str | datetime) -> int:
-    """A zone is required: a guess that is hours out would silently skip events."""
+    """ISO 8601, `now`, or how long ago. A zone is required: a wrong guess would skip events."""
     if value == "now":
         return now()
+    if isinstance(value, str) and _DURATION.fullmatch(value):
+        return max(0, now() - round(parse_duration(value) * 1000))
     try:
         moment = datetime.fromisoformat(value) if isinstance(value, str) else value
     except ValueError:
@@ -33,7 +37,6 @@ def parse_time(value: str | datetime) -> int:
 
 def parse_duration(text: str) -> float:
     """Seconds, from text such as `90s`, `5m`, `1h30m` or `30d`."""
-    part = r"(\d+(?:\.\d+)?)([smhd])"
-    if not re.fullmatch(f"(?:{part})+", text):
+    if not _DURATION.fullmatch(text):
         raise BadInput(f"{text!r} is not a duration: write it as 30s, 5m, 2h or 7d")
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))

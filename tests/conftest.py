@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+from g2audit_stream import connect
 from g2audit_stream.store import embedded
 from tests.servers.kafka import Kafka
 from tests.servers.process import Process
@@ -64,3 +65,17 @@ def _stop_embedded_servers(tmp_path_factory):
     yield
     for lock in tmp_path_factory.getbasetemp().rglob("redis/users.lock"):
         embedded.Embedded(lock.parents[1]).close()
+
+
+@pytest.fixture
+def client(redis_url):
+    with connect(redis_url) as connected:
+        yield connected
+
+
+@pytest.fixture
+def audit(client, audit_name):
+    """An audit that exists and is empty."""
+    made = client.audit(audit_name)
+    made.store.create()
+    return made

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 from math import comb
+from typing import Literal
 
 from g2audit_stream.audit.totals import BCUBED_BITS, Totals
+
+RankBy = Literal["f1", "precision", "recall"]
+RANK_BY: tuple[RankBy, ...] = ("f1", "precision", "recall")
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,11 @@ class Figures:
     pairs: Pairs
     scores: Scores
     unjudged: Unjudged
+
+    def rank(self, by: RankBy = "f1") -> float:
+        """Sorts the best headline score first, and a null one last."""
+        score: float | None = getattr(self.scores.headline, by)
+        return 1.0 if score is None else -score
 
 
 def figures(totals: Totals, estimated: Estimate | None = None) -> Figures:

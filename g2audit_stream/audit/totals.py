@@ -1,4 +1,4 @@
-"""The sums from which every figure follows. They add up over entities, so a batch adds its change."""
+"""The sums from which every figure follows. They add up over entities."""
 
 from dataclasses import dataclass, field
 from typing import Literal, Self

@@ -1,0 +1,3 @@
+from g2audit_stream.cli import main
+
+main()

@@ -1,0 +1,182 @@
+"""The Python API. Methods import what they need when called, so reading a snapshot starts fast."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import orjson
+
+from g2audit_stream import times
+from g2audit_stream.audit.scores import RankBy
+from g2audit_stream.audit.sides import Side
+from g2audit_stream.errors import BadInput, Conflict
+from g2audit_stream.settings import Settings, load_settings
+from g2audit_stream.store import connection, embedded, history
+from g2audit_stream.store.snapshot import Snapshot, read_snapshot
+from g2audit_stream.store.store import Store, audit_names
+
+if TYPE_CHECKING:
+    from g2audit_stream.formats.files.columns import Columns
+    from g2audit_stream.formats.files.reader import Source
+    from g2audit_stream.verifying import Disagreements, Verdict
+
+Moment = str | datetime
+
+
+def _silent(step: str) -> None:
+    pass
+
+
+def _moment(value: Moment | None) -> int | None:
+    return None if value is None else times.parse_time(value)
+
+
+class Audit:
+    """One named audit. `progress` is told each step of long work."""
+
+    def __init__(self, store: Store, progress: Callable[[str], None] = _silent) -> None:
+        self.store = store
+        self.progress = progress
+
+    def snapshot(self, *, swapped: bool = False) -> Snapshot:
+        """The present figures. `swapped` judges the prior side against the newer."""
+        return read_snapshot(self.store, swapped=swapped)
+
+    def snapshot_at(self, moment: Moment) -> Snapshot:
+        return history.at(self.store, times.parse_time(moment))
+
+    def history(
+        self, since: Moment | None = None, until: Moment | None = None, limit: int = 500
+    ) -> list[Snapshot]:
+        """Oldest first, thinned evenly to `limit`."""
+        return history.between(self.store, _moment(since), _moment(until), limit)
+
+    def load(
+        self,
+        side: Side,
+        source: Source,
+        *,
+        as_of: Moment | None = None,
+        columns: Columns | None = None,
+    ) -> Snapshot:
+        """Replace a side with a file or a data frame. Makes the audit if there is none."""
+        from g2audit_stream import replacing
+        from g2audit_stream.formats.files.reader import name_of, read_entity_map
+
+        moment = _moment(as_of)
+        self.progress(f"Reading {name_of(source)}")
+        records = read_entity_map(source, columns).records
+        replacing.load(self.store, side, records, as_of=moment, progress=self.progress)
+        return self._recorded()
+
+    def freeze(self) -> Snapshot:
+        """Make the newer side, as it stands, the baseline."""
+        from g2audit_stream import replacing
+
+        replacing.freeze(self.store, self.progress)
+        return self._recorded()
+
+    def send(self, events: Iterable[Mapping[str, object]], side: Side = "newer") -> Snapshot:
+        """Commit events, all or none."""
+        from g2audit_stream.formats.events.decode import decode_request
+        from g2audit_stream.ingest import ingest
+
+        try:
+            body = b"\n".join(map(orjson.dumps, events))
+        except TypeError as error:
+            raise BadInput(f"an event cannot be written as JSON: {error}") from None
+        [outcome] = ingest(self.store, side, [decode_request(body, times.now())])
+        if isinstance(outcome, BadInput):
+            raise outcome
+        return self._recorded()
+
+    def verify(self) -> Verdict:
+        """Recount from the stored records, and compare all that is kept up step by step."""
+        from g2audit_stream import verifying
+
+        return verifying.verify(self.store, self.progress)
+
+    def verify_against(
+        self,
+        export: Source,
+        *,
+        side: Side = "newer",
+        as_of: Moment | None = None,
+        columns: Columns | None = None,
+    ) -> Disagreements:
+        """Records that the engine's export has elsewhere, less those changed since `as_of`."""
+        from g2audit_stream import verifying
+        from g2audit_stream.formats.files.reader import read_entity_map
+
+        records = read_entity_map(export, columns).records
+        return verifying.against(self.store, side, records, _moment(as_of), self.progress)
+
+    def repair(self) -> Snapshot:
+        """Rebuild all that follows from the stored records."""
+        from g2audit_stream import replacing
+
+        replacing.repair(self.store, self.progress)
+        return self._recorded()
+
+    def delete(self) -> None:
+        """Remove the audit with its history. Refused while a worker streams it."""
+        with self.store.link() as link:
+            if link.call("EXISTS", self.store.keys.ends):
+                raise Conflict(
+                    f"a worker was streaming audit {self.store.audit} within the last "
+                    "15 seconds: stop it first"
+                )
+        self.store.delete()
+
+    def _recorded(self) -> Snapshot:
+        snapshot = self.snapshot()
+        history.record(self.store, snapshot)
+        return snapshot
+
+
+class Client:
+    """The audits in one Redis. Closing the last client of an embedded server stops it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.embedded: embedded.Embedded | None = None
+        if settings.redis:
+            self.server = connection.connect(settings.redis.get_secret_value())
+        else:
+            self.embedded = embedded.start(settings.data_dir)
+            self.server = connection.connect(self.embedded.url)
+
+    def audit(self, name: str | None = None, progress: Callable[[str], None] = _silent) -> Audit:
+        return Audit(Store(self.server, self.settings.audit if name is None else name), progress)
+
+    def audits(self) -> list[str]:
+        return audit_names(self.server)
+
+    def snapshots(self, by: RankBy = "f1") -> list[Snapshot]:
+        """Every audit's present figures, the best first."""
+        snapshots = (self.audit(name).snapshot() for name in self.audits())
+        return sorted(snapshots, key=lambda snapshot: snapshot.rank(by))
+
+    def close(self) -> None:
+        self.server.close()
+        if self.embedded:
+            self.embedded.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(
+    redis: str | None = None,
+    *,
+    data_dir: Path | str | None = None,
+    config: Path | str | None = None,
+) -> Client:
+    """What is not given comes from `G2AUDIT_*` variables and the file, as it does for commands."""
+    return Client(load_settings(config, redis=redis, data_dir=data_dir))

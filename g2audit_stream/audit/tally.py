@@ -1,0 +1,153 @@
+"""Count an audit step by step: from a batch's moved records to its cells, entities and totals.
+
+The work for a record is constant. It changes two cells, and an entity's neighbours need a visit
+only when its degree crosses between one and two, when at most one of them is not in the batch.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from g2audit_stream.audit.counts import Ints
+from g2audit_stream.audit.rosters import Items, Texts
+from g2audit_stream.audit.sides import OTHER, SIDES, Side
+from g2audit_stream.audit.state import State
+from g2audit_stream.audit.totals import Totals
+from g2audit_stream.audit.touched import ABSENT, Touched
+
+Sides = dict[Side, Touched]
+Rows = dict[Side, Ints]  # for each record or cell, the row of its entity on each side
+
+
+class Cells(NamedTuple):
+    rows: Rows
+    before: Ints
+    after: Ints
+
+
+@dataclass(frozen=True)
+class Tally:
+    entities: Sides
+    cells: Cells
+    origins: Rows  # of each record, in the order given
+    destinations: Rows
+
+    def added_to(self, totals: Totals) -> Totals:
+        prior, newer = (self.entities[side] for side in SIDES)
+        return Totals(
+            totals.prior.changed(prior.before.totals(), prior.after.totals()),
+            totals.newer.changed(newer.before.totals(), newer.after.totals()),
+        )
+
+
+def tally(before: pl.DataFrame, after: pl.DataFrame, late: pl.Expr, state: State) -> Tally:
+    """`before` and `after` are the same records in the same order, each of them once."""
+    entities = {side: Touched(side, state) for side in SIDES}
+    origins: Rows = {}
+    destinations: Rows = {}
+    records = after["record"].to_numpy()
+    for side, touched in entities.items():
+        rows = touched.rows(before[side].to_list() + after[side].to_list())
+        origins[side], destinations[side] = rows[: len(records)], rows[len(records) :]
+        _move_members(touched, records, origins[side], destinations[side])
+    for frame, ends, step in ((before, origins, -1), (after, destinations, 1)):
+        is_late = frame.select(late).to_series().to_numpy()
+        np.add.at(entities["newer"].after.late, ends["newer"][is_late], step)
+
+    cells = _changed_cells(entities, origins, destinations, state)
+    for side in SIDES:
+        _count_cells(entities, side, cells)
+    cells = _with_crossed_cells(entities, cells)
+    for side in SIDES:
+        _count_wide_neighbours(entities, side, cells)
+    return Tally(entities, cells, origins, destinations)
+
+
+def _move_members(touched: Touched, records: Texts, origins: Ints, destinations: Ints) -> None:
+    moved = origins != destinations
+    left, joined = moved & (origins != ABSENT), moved & (destinations != ABSENT)
+    np.add.at(touched.after.size, origins[left], -1)
+    np.add.at(touched.after.size, destinations[joined], 1)
+    touched.edit(
+        "members", Items(origins[left], records[left]), Items(destinations[joined], records[joined])
+    )
+
+
+def _changed_cells(entities: Sides, origins: Rows, destinations: Rows, state: State) -> Cells:
+    left, joined = _cell_keys(_shared(origins)), _cell_keys(_shared(destinations))
+    keys, places = np.unique(np.concatenate([left, joined]), return_inverse=True)
+    gains = np.bincount(places[len(left) :], minlength=len(keys))
+    change = gains - np.bincount(places[: len(left)], minlength=len(keys))
+    rows = _cell_rows(keys[change != 0])
+    before = _stored_cells(entities, rows, state)
+    return Cells(rows, before, before + change[change != 0])
+
+
+def _stored_cells(entities: Sides, rows: Rows, state: State) -> Ints:
+    """An entity with a single neighbour has all its shared records in that cell."""
+    ids = {side: entities[side].ids[rows[side]] for side in SIDES}
+    cells = np.zeros(len(rows["prior"]), np.int64)
+    wide = np.ones(len(cells), bool)
+    for side, touched in entities.items():
+        degree = touched.before.degree[rows[side]]
+        sole = (degree == 1) & (
+            touched.stored_rosters["neighbours"][rows[side]] == ids[OTHER[side]]
+        )
+        cells[sole] = touched.before.shared[rows[side][sole]]
+        wide &= degree > 1
+    cells[wide] = state.cells(ids["prior"][wide].tolist(), ids["newer"][wide].tolist())
+    return cells
+
+
+def _count_cells(entities: Sides, side: Side, cells: Cells) -> None:
+    touched, rows = entities[side], cells.rows[side]
+    emptied, filled = cells.after == 0, cells.before == 0
+    np.add.at(touched.after.shared, rows, cells.after - cells.before)
+    np.add.at(touched.after.squares, rows, cells.after**2 - cells.before**2)
+    np.add.at(touched.after.degree, rows, filled.astype(np.int64) - emptied)
+    others = entities[OTHER[side]].ids[cells.rows[OTHER[side]]]
+    touched.edit(
+        "neighbours", Items(rows[emptied], others[emptied]), Items(rows[filled], others[filled])
+    )
+
+
+def _with_crossed_cells(entities: Sides, cells: Cells) -> Cells:
+    """Add the unchanged cells of entities that became wide, or ceased to be."""
+    keys, counts = [_cell_keys(cells.rows)], [cells.before]
+    for side, touched in entities.items():
+        was, now = touched.before, touched.after
+        widened = np.flatnonzero((was.degree == 1) & (now.degree > 1))
+        narrowed = np.flatnonzero((was.degree > 1) & (now.degree == 1))
+        sole = [
+            *touched.stored_rosters["neighbours"][widened],
+            *touched.rosters["neighbours"][narrowed],
+        ]
+        counts += [was.shared[widened], now.shared[narrowed]]
+        rows = {side: np.r_[widened, narrowed], OTHER[side]: entities[OTHER[side]].rows(sole)}
+        keys.append(_cell_keys(rows))
+    # The first of each key wins, so a changed cell keeps its own counts.
+    distinct, first = np.unique(np.concatenate(keys), return_index=True)
+    before, after = np.concatenate(counts), np.concatenate([cells.after, *counts[1:]])
+    return Cells(_cell_rows(distinct), before[first], after[first])
+
+
+def _count_wide_neighbours(entities: Sides, side: Side, cells: Cells) -> None:
+    other, rows = entities[OTHER[side]], cells.rows[OTHER[side]]
+    was = (cells.before > 0) & (other.before.degree[rows] > 1)
+    now = (cells.after > 0) & (other.after.degree[rows] > 1)
+    np.add.at(entities[side].after.wide, cells.rows[side], now.astype(np.int64) - was)
+
+
+def _shared(rows: Rows) -> Rows:
+    both = (rows["prior"] != ABSENT) & (rows["newer"] != ABSENT)
+    return {side: rows[side][both] for side in SIDES}
+
+
+def _cell_keys(rows: Rows) -> Ints:
+    return rows["prior"] << 32 | rows["newer"]
+
+
+def _cell_rows(keys: Ints) -> Rows:
+    return {"prior": keys >> 32, "newer": keys & 0xFFFFFFFF}

@@ -1,0 +1,82 @@
+"""Read, tally, commit: the one way in for every change to a record."""
+
+from collections.abc import Callable, Iterable
+from itertools import chain
+from typing import TypeVar
+
+import polars as pl
+
+from g2audit_stream.audit.assign import Moves, assign
+from g2audit_stream.audit.claims import claim
+from g2audit_stream.audit.sides import Form, Side
+from g2audit_stream.audit.state import is_late
+from g2audit_stream.audit.tally import tally
+from g2audit_stream.store import edits
+from g2audit_stream.store.commit import TURN_SECONDS, Edit, Transaction, committing
+from g2audit_stream.store.link import Command
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables
+
+T = TypeVar("T")
+
+# A large batch holds the turn for longer, or smaller ones would overtake it for ever.
+_TURN_SECONDS_PER_ROW = 1e-4
+_FORM_NAMES: dict[Form, str] = {"record": "per-record", "entity": "whole-entity"}
+
+
+class Draft:
+    """One commit in the making. It takes one batch, since its reads do not see its own edits."""
+
+    def __init__(self, begun: Transaction) -> None:
+        self.head = begun.head
+        self.tables = Tables(begun.link, begun.store.keys, begun.head)
+        self.edits: list[Iterable[Edit]] = []
+        self.commands: list[Command] = []
+
+    def take(self, side: Side, events: pl.DataFrame) -> dict[int, str]:
+        """Apply EVENTS rows. Gives the reason for each message that the side cannot take."""
+        if events.is_empty():
+            return {}
+        state = self.head.sides[side]
+        form = state.form = state.form or ("entity" if events["whole"][0] else "record")
+        fits = events["whole"] == (form == "entity")
+        refused = events["message"].filter(~fits)
+        events = events.filter(fits)
+        if not events.is_empty():
+            self.move(self._fold(side, form, events))
+            self.head.events += events["event"].n_unique()
+            self.head.last_event_at = self.tables.link.now()
+        reason = f"the {side} side takes only {_FORM_NAMES[form]} events until it is loaded again"
+        return dict.fromkeys(refused, reason)
+
+    def move(self, moves: Moves) -> None:
+        head, tables = self.head, self.tables
+        counted = tally(*moves, is_late(head.labelled_at), tables)
+        head.totals = counted.added_to(head.totals)
+        head.sequence += 1
+        self.edits += [edits.of_records(moves), edits.of_tally(counted, head.sequence)]
+        self.commands += edits.recent(
+            tables.key("recent"), counted, head.sequence, tables.link.now()
+        )
+
+    def _fold(self, side: Side, form: Form, events: pl.DataFrame) -> Moves:
+        if form == "record":
+            return assign(side, events, self.tables)
+        claimed = claim(side, events, self.tables)
+        self.edits.append(edits.of_claims(side, claimed))
+        return claimed.moves
+
+
+def commit(store: Store, work: Callable[[Draft], T], rows: int = 0) -> T:
+    """Commit all that `work` does to its draft, or nothing if it raises. It may be run again.
+
+    After `Unavailable` the commit may or may not have applied. `rows` is the size of the batch.
+    """
+
+    def attempt(begun: Transaction) -> T:
+        draft = Draft(begun)
+        result = work(draft)
+        begun.commit(chain.from_iterable(draft.edits), draft.commands)
+        return result
+
+    return committing(store, attempt, TURN_SECONDS + rows * _TURN_SECONDS_PER_ROW)

@@ -1,0 +1,71 @@
+"""The `g2audit` command. A command's module is imported only when it runs."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from g2audit_stream.cli.output import text
+from g2audit_stream.errors import AuditError
+
+MISMATCH = 1
+MISTAKE = 2
+
+# Each command's module in this package, and its line in the help.
+COMMANDS = {
+    "demo": ("demo", "Watch a simulated engine go wrong."),
+    "serve": ("serve", "Stream an audit, and answer queries for all."),
+    "load": ("replace", "Replace a side with a file."),
+    "freeze": ("replace", "Make the live state the baseline."),
+    "publish": ("publish", "Send a file to a Kafka topic as events."),
+    "snapshot": ("snapshot", "Show the present figures."),
+    "history": ("snapshot", "Show past figures."),
+    "verify": ("verify", "Recount from the stored records."),
+    "audits": ("audits", "List the audits."),
+    "delete": ("audits", "Delete an audit."),
+    "compare": ("compare", "Audit two files, with no server."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(
+            import_module(f"{__name__}.{COMMANDS[cmd_name][0]}"), cmd_name
+        )
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="g2audit-stream")
+def g2audit() -> None:
+    """Audit an entity resolution engine against a baseline, as it runs."""
+
+
+def main() -> None:
+    # No array here is multiplied, and starting OpenBLAS's threads delays every command.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        sys.exit(g2audit.main(prog_name="g2audit", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.ClickException as error:
+        _fail(error.format_message())
+    except AuditError as error:
+        _fail(str(error))
+    except click.Abort:
+        sys.exit(130)
+
+
+def _fail(message: str) -> None:
+    click.echo(f"g2audit: {text(message)}", err=True)
+    sys.exit(MISTAKE)

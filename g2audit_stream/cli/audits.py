@@ -1,0 +1,37 @@
+"""`g2audit audits` and `g2audit delete`."""
+
+import click
+
+from g2audit_stream.api import Client
+from g2audit_stream.audit.scores import RANK_BY, RankBy
+from g2audit_stream.cli import render
+from g2audit_stream.cli.options import with_settings
+from g2audit_stream.cli.output import json_option, print_json, show, table
+from g2audit_stream.settings import Settings
+
+
+@click.command()
+@click.option("--by", type=click.Choice(RANK_BY), default="f1", show_default=True)
+@json_option
+@with_settings
+def audits(settings: Settings, by: RankBy, as_json: bool) -> None:
+    """List the audits, the best first."""
+    with Client(settings) as client:
+        ranked = client.snapshots(by)
+    if as_json:
+        print_json(ranked)
+    else:
+        rows = [(s.audit, s.status, *render.summary(s)) for s in ranked]
+        show(table(("Audit", "Status", *render.SUMMARY), rows))
+
+
+@click.command()
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@with_settings
+def delete(settings: Settings, yes: bool) -> None:
+    """Delete an audit, with its baseline, history, reviews and incidents."""
+    if not yes:
+        click.confirm(f"Delete audit {settings.audit}?", abort=True, err=True)
+    with Client(settings) as client:
+        client.audit().delete()
+    click.echo(f"Deleted audit {settings.audit}.")

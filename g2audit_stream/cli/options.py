@@ -1,0 +1,41 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import click
+
+from g2audit_stream.api import Audit, Client
+from g2audit_stream.cli.output import progress
+from g2audit_stream.settings import Settings, load_settings
+
+Command = Callable[..., Any]
+
+_STATE = (
+    click.option("--audit", metavar="NAME", help="The audit.  [default: default]"),
+    click.option("--redis", metavar="URL", help="Redis.  [default: the embedded server]"),
+    click.option("--data-dir", metavar="FOLDER", help="The embedded server's folder."),
+    click.option("--config", metavar="FILE", help="A TOML file of settings."),
+)
+
+
+def with_settings(command: Command) -> Command:
+    """Adds the options for state. Every option named after a setting goes into `settings`."""
+
+    @wraps(command)
+    def run(config: str | None, **options: Any) -> Any:
+        flags = {name: options.pop(name) for name in Settings.model_fields if name in options}
+        return command(settings=load_settings(config, **flags), **options)
+
+    for option in reversed(_STATE):
+        run = option(run)
+    return run
+
+
+@contextmanager
+def working_on(settings: Settings) -> Iterator[Audit]:
+    """The chosen audit, with its long work shown as progress."""
+    with progress() as step, Client(settings) as client:
+        yield client.audit(progress=step)

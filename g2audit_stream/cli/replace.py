@@ -1,0 +1,61 @@
+"""`g2audit load` and `g2audit freeze`."""
+
+import click
+
+from g2audit_stream.audit.sides import Side
+from g2audit_stream.cli import render
+from g2audit_stream.cli.columns import with_columns
+from g2audit_stream.cli.options import with_settings, working_on
+from g2audit_stream.cli.output import json_option, print_json, show
+from g2audit_stream.formats.files.columns import Columns
+from g2audit_stream.settings import Settings
+from g2audit_stream.store.snapshot import Snapshot
+
+
+@click.command()
+@click.option("--prior", metavar="FILE", help="The baseline: a truth set, or an earlier run.")
+@click.option("--newer", metavar="FILE", help="An export of the live engine.")
+@click.option("--as-of", metavar="TIME", help="When the export began. Kafka is read from then.")
+@with_columns()
+@json_option
+@with_settings
+def load(
+    settings: Settings,
+    prior: str | None,
+    newer: str | None,
+    as_of: str | None,
+    columns: Columns,
+    as_json: bool,
+) -> None:
+    """Replace a side with a file. The old side stays until the new one is whole."""
+    file = prior or newer
+    if not file or (prior and newer):
+        raise click.UsageError("give one of --prior FILE and --newer FILE")
+    side: Side = "prior" if prior else "newer"
+    with working_on(settings) as audit:
+        snapshot = audit.load(side, file, as_of=as_of, columns=columns)
+    only = snapshot.records.only_prior if prior else snapshot.records.only_newer
+    done = f"Loaded {snapshot.records.shared + only:,} records as the {side} side."
+    _report(done, snapshot, as_json)
+
+
+@click.command()
+@json_option
+@with_settings
+def freeze(settings: Settings, as_json: bool) -> None:
+    """Make the newer side, as it stands, the baseline. This replaces the prior side."""
+    with working_on(settings) as audit:
+        snapshot = audit.freeze()
+    _report(f"Froze {snapshot.records.shared:,} records as the prior side.", snapshot, as_json)
+
+
+def _report(done: str, snapshot: Snapshot, as_json: bool) -> None:
+    records = snapshot.records
+    if as_json:
+        print_json(snapshot)
+    elif records.shared:
+        show(done, *render.snapshot(snapshot))
+    elif records.only_prior and records.only_newer:
+        show(done, "The sides share no record. Check that their ids and data sources agree.")
+    else:
+        show(done)

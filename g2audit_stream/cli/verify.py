@@ -1,0 +1,79 @@
+"""`g2audit verify`."""
+
+import click
+
+from g2audit_stream.audit.sides import SIDES, Side
+from g2audit_stream.cli import MISMATCH
+from g2audit_stream.cli.columns import with_columns
+from g2audit_stream.cli.options import with_settings, working_on
+from g2audit_stream.cli.output import json_option, print_json, show, table
+from g2audit_stream.formats.files.columns import Columns
+from g2audit_stream.settings import Settings
+from g2audit_stream.verifying import Disagreements, Verdict
+
+_SHOWN = 100
+
+
+@click.command()
+@click.option("--repair", is_flag=True, help="First rebuild all that follows from the records.")
+@click.option("--against", metavar="EXPORT", help="Compare a side with the engine's own export.")
+@click.option("--as-of", metavar="TIME", help="When that export began. Later changes are left out.")
+@click.option("--side", type=click.Choice(SIDES), default="newer", show_default=True)
+@with_columns()
+@json_option
+@with_settings
+def verify(
+    settings: Settings,
+    repair: bool,
+    against: str | None,
+    as_of: str | None,
+    side: Side,
+    columns: Columns,
+    as_json: bool,
+) -> int:
+    """Recount from the stored records. Exits with 1 on a mismatch."""
+    if as_of and not against:
+        raise click.UsageError("--as-of is the time of an export: give it with --against")
+    result: Verdict | Disagreements
+    with working_on(settings) as audit:
+        if repair:
+            audit.repair()
+        if against:
+            result = audit.verify_against(against, side=side, as_of=as_of, columns=columns)
+        else:
+            result = audit.verify()
+    if as_json:
+        print_json(result)
+    elif isinstance(result, Verdict):
+        _show_verdict(result)
+    else:
+        _show_disagreements(result)
+    wrong = result.mismatches if isinstance(result, Verdict) else result.records
+    return MISMATCH if wrong else 0
+
+
+def _show_verdict(verdict: Verdict) -> None:
+    if verdict.mismatches:
+        show(*verdict.mismatches, "`g2audit verify --repair` rebuilds these from the records.")
+    else:
+        show(f"Exact: {verdict.records:,} records recounted at commit {verdict.sequence:,}.")
+
+
+def _show_disagreements(found: Disagreements) -> None:
+    def entity(entity_id: str | None) -> str:
+        return "(absent)" if entity_id is None else entity_id or "(alone)"
+
+    if found.records:
+        rows = [
+            (record.data_source, record.record_id, entity(record.stored), entity(record.exported))
+            for record in found.records[:_SHOWN]
+        ]
+        show(table(("Data source", "Record", "Stored entity", "Exported entity"), rows))
+    if len(found.records) > _SHOWN:
+        show(f"These are the first {_SHOWN}. --json lists all.")
+    show(
+        f"{len(found.records):,} of {found.compared:,} records disagree. "
+        f"{found.left_out:,} more were left out, as they may have changed since the export."
+    )
+    if found.records and found.lag:
+        show(f"The worker was {found.lag:,} messages behind, which may explain some.")

@@ -1,0 +1,27 @@
+"""Drop what an audit no longer needs. A serving worker does this now and then."""
+
+from g2audit_stream.store.commit import Edit, Transaction, committing
+from g2audit_stream.store.generations import sweep
+from g2audit_stream.store.picture import live_taps
+from g2audit_stream.store.store import Store
+
+DEPARTED_DAYS = 7
+_RECORDS_PER_COMMIT = 10_000
+
+
+def tidy(store: Store) -> None:
+    sweep(store)
+    while committing(store, _forget) == _RECORDS_PER_COMMIT:
+        pass
+
+
+def _forget(begun: Transaction) -> int:
+    """Forget records that left both sides long ago, and the taps of dead readers."""
+    key = begun.store.keys.table(begun.head, "departed")
+    horizon = begun.link.now() // 1000 - DEPARTED_DAYS * 86400
+    found = begun.link.call("ZRANGEBYSCORE", key, "-inf", horizon, "LIMIT", 0, _RECORDS_PER_COMMIT)
+    records, taps = [record.decode() for record in found], live_taps(begun)
+    if records or taps != begun.head.taps:
+        begun.head.taps = taps
+        begun.commit(Edit(table, [], [], records) for table in ("records", "departed"))
+    return len(records)

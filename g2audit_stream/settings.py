@@ -1,0 +1,135 @@
+"""Settings: from flags, then `G2AUDIT_*` variables, then a TOML file."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
+
+from g2audit_stream.audit.sides import Side
+from g2audit_stream.errors import BadInput
+from g2audit_stream.formats.events.source import Fields, Format, Source
+
+VARIABLE_PREFIX = "G2AUDIT_"
+
+
+class Section(BaseModel):
+    # A misspelt key would otherwise leave a default in force without a word.
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class TopicSettings(Section):
+    name: str
+    side: Side = "newer"
+    format: Format = "native"
+    fields: Fields = Fields()
+    engine: str | None = None  # Senzing's gRPC server, for the format senzing-info
+
+    @property
+    def source(self) -> Source:
+        return Source(self.format, self.fields)
+
+
+class AuditSettings(Section):
+    topics: list[TopicSettings] = []
+    rules: dict[str, dict[str, Any]] = {}  # by name; `alerts` checks them
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "g2audit"
+
+
+class Settings(Section):
+    """docs/configuration.md describes each."""
+
+    audit: str = "default"
+    redis: SecretStr | None = None
+    data_dir: Path = Field(default_factory=_default_data_dir)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8420, ge=1, le=65535)
+    token: SecretStr | None = None
+    read_token: SecretStr | None = None
+    public_url: str | None = None
+
+    kafka: str | None = None
+    topic: str | None = None
+    prior_topic: str | None = None
+    kafka_tls: bool = False
+    kafka_ca_file: Path | None = None
+    kafka_cert_file: Path | None = None
+    kafka_key_file: Path | None = None
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+
+    webhook: SecretStr | None = None
+    slack_webhook: SecretStr | None = None
+    alertmanager: SecretStr | None = None
+
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    audits: dict[str, AuditSettings] = {}
+
+    @property
+    def own(self) -> AuditSettings:
+        """The file's section for the chosen audit."""
+        return self.audits.get(self.audit) or AuditSettings()
+
+    @property
+    def topics(self) -> list[TopicSettings]:
+        """A topic named by flag or variable replaces the file's topics for that side."""
+        topics = self.own.topics
+        chosen: dict[Side, str | None] = {"newer": self.topic, "prior": self.prior_topic}
+        for side, name in chosen.items():
+            if name is not None:
+                described = [t for t in topics if (t.name, t.side) == (name, side)]
+                others = [t for t in topics if t.side != side]
+                topics = others + (described or [TopicSettings(name=name, side=side)])
+        return topics
+
+    @property
+    def url(self) -> str:
+        """Where people reach the dashboard."""
+        host = {"0.0.0.0": "localhost", "::": "localhost"}.get(self.host, self.host)
+        own = f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+        return (self.public_url or own).rstrip("/")
+
+
+def load_settings(config: Path | str | None = None, **flags: object) -> Settings:
+    """A flag that is None, or a variable that is empty, is not set."""
+    config = config or os.environ.get(f"{VARIABLE_PREFIX}CONFIG")
+    variables = {
+        name: os.environ.get(VARIABLE_PREFIX + name.upper()) or None
+        for name in Settings.model_fields.keys() - {"audits"}
+    }
+    merged: dict[str, object] = {}
+    for layer in (_read(Path(config)) if config else {}, variables, flags):
+        given = {name: value for name, value in layer.items() if value is not None}
+        if "data_dir" in given and "redis" not in given:
+            merged.pop("redis", None)  # asking for a data folder is asking for the embedded server
+        merged |= given
+    try:
+        return Settings.model_validate(merged)
+    except ValidationError as error:
+        raise BadInput(f"setting {first_problem(error)}") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    """One line, and never the value, which may be a secret."""
+    problem = error.errors()[0]
+    unknown = problem["type"] in ("extra_forbidden", "unexpected_keyword_argument")
+    place = ".".join(map(str, problem["loc"]))
+    return f"{place}: {'there is no such key' if unknown else problem['msg']}"
+
+
+def _read(path: Path) -> Mapping[str, object]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}") from None

@@ -1,0 +1,65 @@
+"""What the tables hold for a given set of records, worked out from scratch."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from g2audit_stream.audit import rosters
+from g2audit_stream.audit.counts import Counts, Ints
+from g2audit_stream.audit.ids import FIELD
+from g2audit_stream.audit.recount import Recount
+from g2audit_stream.audit.sides import OTHER, SIDES, Side
+from g2audit_stream.audit.state import ENTITIES, RosterName
+from g2audit_stream.store.tables import encode
+
+# Newer entities of this size or more are ranked by size.
+LARGE = 25
+
+# When a record that is on neither side, and has no version to remember, was last named.
+DEPARTED_AT = pl.when(
+    pl.all_horizontal(pl.col(*SIDES, *(f"{side}_version" for side in SIDES)).is_null())
+).then(pl.max_horizontal(f"{side}_changed" for side in SIDES))
+
+
+def ranks(side: Side, counts: Counts) -> dict[str, Ints]:
+    """Each entity's score in each ranking table, or 0 where it has no place there."""
+    damage = counts.damage
+    scores = {f"{side}:{kind}": np.where(rows, damage, 0) for kind, rows in counts.kinds.items()}
+    if side == "newer":
+        scores["newer:large"] = np.where(counts.size >= LARGE, counts.size, 0)
+    return scores
+
+
+def roster_items(
+    side: Side, records: pl.DataFrame, counted: Recount
+) -> dict[RosterName, pl.DataFrame]:
+    return {
+        "neighbours": counted.cells.select(entity=side, item=OTHER[side]),
+        "members": records.select(entity=side, item="record").drop_nulls(),
+    }
+
+
+def indexes(records: pl.DataFrame, counted: Recount) -> Iterator[tuple[str, pl.DataFrame]]:
+    """The (field, value) rows of the tables whose values are numbers."""
+    yield "departed", records.select(field="record", value=DEPARTED_AT).drop_nulls()
+    between_wide = counted.cells.filter(pl.col(f"{side}_degree") > 1 for side in SIDES)
+    yield "cells", between_wide.select(field=pl.concat_str(SIDES, separator=FIELD), value="cell")
+    for side, entities in counted.entities.items():
+        for table, scores in ranks(side, Counts.of(entities)).items():
+            yield (
+                table,
+                pl.DataFrame({"field": entities["entity"], "value": scores}).filter(scores > 0),
+            )
+
+
+def all_tables(records: pl.DataFrame, counted: Recount) -> Iterator[tuple[str, pl.DataFrame]]:
+    """The (field, value) rows of every table that follows from the records."""
+    yield "records", encode(records)
+    yield from indexes(records, counted)
+    for side, entities in counted.entities.items():
+        for name, items in roster_items(side, records, counted).items():
+            inline, spilled = rosters.gather(items)
+            entities = entities.join(inline.rename({"roster": name}), on="entity", how="left")
+            yield f"{side}:{name}", spilled.to_frame("field").with_columns(value=0)
+        yield f"{side}:entities", encode(entities.with_columns(changed=0).select(ENTITIES.names()))

@@ -1,0 +1,106 @@
+"""Build a new generation of tables beside the old, and switch to it in one commit."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import polars as pl
+
+from g2audit_stream.errors import AuditError, Conflict
+from g2audit_stream.store.commit import LOADER, Overtaken, Transaction, wait_for_turn
+from g2audit_stream.store.edits import putting
+from g2audit_stream.store.head import Head, unique
+from g2audit_stream.store.keys import TABLES
+from g2audit_stream.store.lease import Lease
+from g2audit_stream.store.link import Command, Link
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables
+
+_LEASE_SECONDS = 10.0
+_ROWS_PER_WRITE = 100_000
+# What Redis 7.0 spends on an entry beside its text. Later servers spend less.
+_BYTES_PER_ENTRY = 80
+
+
+class Staging:
+    """`old` reads the audit as it stands. `head` is what the switch will store."""
+
+    def __init__(self, store: Store, link: Link, generation: str) -> None:
+        self._store, self._link = store, link
+        # This empty commit fails any that a writer with a lapsed turn still has in flight.
+        fence = Transaction(store, link)
+        known = (generation, *_generations(fence.head))
+        fence.commit(commands=[("SADD", store.keys.generations, *known)])
+        self.old = Tables(link, store.keys, fence.head)
+        self.head = fence.head.model_copy(update={"generation": generation, "taps": []}, deep=True)
+
+    def write(
+        self, tables: Iterable[tuple[str, pl.DataFrame]], progress: Callable[[str], None]
+    ) -> None:
+        tables = list(tables)
+        self._check_headroom([rows for _, rows in tables])
+        total, done = sum(len(rows) for _, rows in tables), 0
+        for table, rows in tables:
+            key = self._store.keys.table(self.head, table)
+            for part in rows.iter_slices(_ROWS_PER_WRITE):
+                progress(f"Writing to Redis: {done / total:.0%}")
+                self._link.pipeline(putting(table, part).commands(key))
+                done += len(part)
+
+    def switch(self) -> None:
+        generations = self._store.keys.generations
+        self._link.call("WATCH", generations)
+        begun = Transaction(self._store, self._link)
+        swept = not self._link.call("SISMEMBER", generations, self.head.generation)
+        if swept or begun.head.token != self.old.head.token:
+            raise Overtaken
+        begun.head = self.head
+        begun.head.sequence += 1
+        begun.commit()
+
+    def _check_headroom(self, tables: list[pl.DataFrame]) -> None:
+        free = self._store.server.headroom(self._store.keys.head)
+        needed = sum(rows.estimated_size() + _BYTES_PER_ENTRY * len(rows) for rows in tables)
+        if free is not None and needed > free:
+            raise AuditError(
+                f"this needs about {needed / 1e6:,.0f} MB in Redis beside the present state, and "
+                f"{free / 1e6:,.0f} MB are free: raise maxmemory. Nothing was changed"
+            )
+
+
+@contextmanager
+def staging(store: Store) -> Iterator[Staging]:
+    """Commits pause meanwhile. Unless `switch` is called, the audit stays as it was."""
+    generation = unique()
+    turn = Lease(store, store.keys.turn, _LEASE_SECONDS, LOADER + generation)
+    try:
+        with store.link() as link:
+            wait_for_turn(turn, link)
+            with turn.kept():
+                sweep(store)
+                yield Staging(store, link, generation)
+                link.call("UNWATCH")
+    except Overtaken:
+        raise Conflict(
+            f"audit {store.audit} changed while this process stalled, so nothing was replaced"
+        ) from None
+    finally:
+        with suppress(AuditError):  # a worker sweeps too
+            sweep(store, generation)
+
+
+def sweep(store: Store, *also: str) -> None:
+    """Drop replaced tables and those of dead loaders. Works when memory is full."""
+    keys = store.keys
+    with store.link() as link:
+        known = {name.decode() for name in link.call("SMEMBERS", keys.generations)} | {*also}
+        head = Transaction(store, link).head
+        building = (link.call("GET", keys.turn) or b"").decode().removeprefix(LOADER)
+        tables = {keys.table_of(name, table) for name in known - {building} for table in TABLES}
+        unused = tables - {keys.table(head, table) for table in TABLES}
+        ended = known - {building} - _generations(head)
+        commands: list[Command] = [("UNLINK", key) for key in unused]
+        link.atomically(commands + [("SREM", keys.generations, name) for name in ended])
+
+
+def _generations(head: Head) -> set[str]:
+    return {head.generation, *(side.generation for side in head.sides.values())}

@@ -1,0 +1,56 @@
+"""The names of an audit's keys. All share one hash tag, so a cluster keeps them on one shard."""
+
+import re
+
+from g2audit_stream import limits
+from g2audit_stream.audit.sides import SIDES
+from g2audit_stream.audit.totals import KINDS
+from g2audit_stream.errors import BadInput
+from g2audit_stream.store.head import Head
+
+AUDITS = "g2audit:audits"
+
+# Tables hold the membership state. A load builds a new generation of them beside the old.
+HASHES = (
+    "records",
+    "cells",
+    "prior:drawn",
+    *(f"{side}:{name}" for side in SIDES for name in ("entities", "claimants")),
+)
+SORTED_SETS = (
+    "departed",
+    "newer:large",
+    *(f"{side}:{name}" for side in SIDES for name in ("members", "neighbours", "lost", *KINDS)),
+)
+TABLES = (*HASHES, *SORTED_SETS, "recent")
+# These do not follow from the records, and stay until their own side is replaced.
+_OF_ONE_SIDE = {f"{side}:{name}": side for side in SIDES for name in ("claimants", "lost", "drawn")}
+
+
+def check_name(audit: str) -> str:
+    """A name also goes into URLs, metric labels and a consumer group, so it is kept plain."""
+    if len(audit) > limits.AUDIT_NAME_CHARACTERS or not re.fullmatch(r"\w[\w.-]*", audit, re.ASCII):
+        raise BadInput(
+            f"{audit[:80]!r} cannot name an audit: use up to {limits.AUDIT_NAME_CHARACTERS} "
+            "letters, digits and underscores, with dots and hyphens after the first"
+        )
+    return audit
+
+
+class Keys:
+    def __init__(self, audit: str) -> None:
+        self.prefix = f"g2audit:{{{check_name(audit)}}}:"
+        self.head = self.of("head")
+        self.turn = self.of("turn")
+        self.generations = self.of("generations")
+        self.ends = self.of("ends")
+
+    def of(self, name: str) -> str:
+        return self.prefix + name
+
+    def table(self, head: Head, table: str) -> str:
+        side = _OF_ONE_SIDE.get(table)
+        return self.table_of(head.sides[side].generation if side else head.generation, table)
+
+    def table_of(self, generation: str, table: str) -> str:
+        return f"{self.prefix}{generation}:{table}"

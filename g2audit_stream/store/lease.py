@@ -1,0 +1,66 @@
+"""Leases share out work among processes. Correctness never rests on one: see `commit`."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from g2audit_stream.errors import AuditError
+from g2audit_stream.store.head import unique
+from g2audit_stream.store.link import Link
+from g2audit_stream.store.store import Store
+
+# Whoever first finds the lease taken goes next, so a worker with a backlog starves nobody.
+_TAKE = """
+local holder, waiting = redis.call('GET', KEYS[1]), redis.call('GET', KEYS[2])
+local my_turn = not waiting or waiting == ARGV[1]
+if holder == ARGV[1] or (not holder and my_turn) then
+  redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+  if waiting == ARGV[1] then redis.call('DEL', KEYS[2]) end
+  return ARGV[1]
+end
+if my_turn then redis.call('SET', KEYS[2], ARGV[1], 'PX', 100) end
+return holder or waiting
+"""
+_RENEW = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end"
+_RELEASE = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
+
+
+@dataclass(frozen=True)
+class Lease:
+    store: Store
+    key: str
+    seconds: float
+    name: str = field(default_factory=unique)
+
+    def holder_after_taking(self, link: Link) -> str:
+        """Take or renew the lease if it can be had. Gives the name of whoever has it now."""
+        keys = (self.key, f"{self.key}:next")
+        holder: bytes = link.call("EVAL", _TAKE, 2, *keys, self.name, int(self.seconds * 1000))
+        return holder.decode()
+
+    def take(self) -> bool:
+        with self.store.link() as link:
+            return self.holder_after_taking(link) == self.name
+
+    def release(self) -> None:
+        """If Redis cannot be reached, the lease runs out by itself."""
+        with suppress(AuditError), self.store.link() as link:
+            link.call("EVAL", _RELEASE, 1, self.key, self.name)
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """Renew the lease from a thread for as long as this process lives, then release it."""
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(self.seconds / 5):
+                with suppress(AuditError), self.store.link() as link:
+                    link.call("EVAL", _RENEW, 1, self.key, self.name, int(self.seconds * 1000))
+
+        threading.Thread(target=renew, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+            self.release()

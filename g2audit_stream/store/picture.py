@@ -1,0 +1,74 @@
+"""Read whole tables as they stand at one commit, without pausing the stream.
+
+A scan takes many commands, and commits land between them. So the reader first puts a *tap* in the
+head, which makes every commit append its edits to a list. Those edits, laid over the scan, give the
+tables exactly as they were when the tap was taken out again.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import orjson
+import polars as pl
+
+from g2audit_stream.errors import Conflict
+from g2audit_stream.store.commit import Edit, Transaction, committing
+from g2audit_stream.store.head import Head, unique
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables
+
+_TAP_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Picture:
+    head: Head
+    tables: dict[str, pl.DataFrame]  # (field, value) rows, as text
+
+
+def picture(store: Store, names: Iterable[str], progress: Callable[[str], None]) -> Picture:
+    tap = f"tap:{unique()}"
+    key = store.keys.of(tap)
+
+    def put_in(begun: Transaction) -> Head:
+        begun.head.taps = [*live_taps(begun), tap]
+        begun.commit(commands=[("RPUSH", key, "[]"), ("EXPIRE", key, _TAP_SECONDS)])
+        return begun.head
+
+    def take_out(begun: Transaction) -> Head:
+        if tap not in begun.head.taps or begun.head.generation != start.generation:
+            raise interrupted
+        begun.head.taps.remove(tap)
+        begun.commit()
+        return begun.head
+
+    interrupted = Conflict(f"audit {store.audit} was reloaded or restored meanwhile: try again")
+    start = committing(store, put_in)
+    parts: dict[str, list[pl.DataFrame]] = {name: [] for name in names}
+    with store.link() as link:
+        for name, found in parts.items():
+            progress(f"Reading {name}")
+            for part in Tables(link, store.keys, start).scan(name):
+                found.append(part)
+                link.call("EXPIRE", key, _TAP_SECONDS)
+        end = committing(store, take_out)
+        journal, _ = link.pipeline([("LRANGE", key, 0, -1), ("UNLINK", key)])
+    if not journal:
+        raise interrupted
+
+    for edit in (Edit(*fields) for commit in journal for fields in orjson.loads(commit)):
+        if edit.table in parts and (edit.fields or edit.removed):
+            values = [*map(str, edit.values), *(None for _ in edit.removed)]
+            rows = {"field": edit.fields + edit.removed, "value": values}
+            parts[edit.table].append(pl.DataFrame(rows, dict.fromkeys(rows, pl.String)))
+    return Picture(end, {name: latest(found) for name, found in parts.items()})
+
+
+def latest(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(parts).unique("field", keep="last").drop_nulls("value")
+
+
+def live_taps(begun: Transaction) -> list[str]:
+    """The head's taps, less those whose reader has died."""
+    keys = begun.store.keys
+    return [tap for tap in begun.head.taps if begun.link.call("EXISTS", keys.of(tap))]

@@ -1,0 +1,119 @@
+"""A snapshot: the figures at one commit, and how far they can be trusted."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import orjson
+
+from g2audit_stream import times
+from g2audit_stream.audit.scores import Figures, figures
+from g2audit_stream.audit.sides import Drawing, Side
+from g2audit_stream.store.commit import LOADER
+from g2audit_stream.store.head import Head
+from g2audit_stream.store.store import Store
+
+Status = Literal["live", "catching_up", "loading", "incomplete"]
+Ends = dict[str, dict[str, int]]  # topic, partition, end offset
+
+_ENDS_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class LostRange:
+    side: Side
+    topic: str
+    partition: int | None
+    start: int | None
+    end: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Stream:
+    events: int
+    rejected: int
+    lag: int | None  # in offsets; null unless a worker is reading Kafka
+    last_event_age: float | None  # in seconds
+    positions: dict[str, dict[str, int]]
+    lost: list[LostRange]
+
+
+@dataclass(frozen=True)
+class _Moment:
+    audit: str
+    sequence: int
+    time: str
+    status: Status
+
+
+@dataclass(frozen=True)
+class Snapshot(Figures, _Moment):
+    generation: str  # changes with each load, freeze and repair
+    sample: Drawing | None
+    stream: Stream
+
+
+def read_snapshot(store: Store, *, swapped: bool = False) -> Snapshot:
+    """`swapped` judges the prior side against the newer."""
+    keys = store.keys
+    with store.link() as link:
+        stored, turn, seen = link.call("MGET", keys.head, keys.turn, keys.ends)
+        now = link.now()
+    head = store.parse_head(stored)
+    ends: Ends | None = orjson.loads(seen) if seen else None
+    return Snapshot(
+        audit=store.audit,
+        sequence=head.sequence,
+        time=times.iso(now),
+        status=_status(head, ends, (turn or b"").decode()),
+        **vars(figures(head.totals.swapped() if swapped else head.totals)),
+        generation=head.generation,
+        sample=head.sample.drawing if head.sample else None,
+        stream=_stream(head, ends, now),
+    )
+
+
+def note_ends(store: Store, ends: Ends) -> None:
+    """A worker says, every second or so, where the topics that it reads end."""
+    with store.link() as link:
+        link.call("SET", store.keys.ends, orjson.dumps(ends), "EX", _ENDS_SECONDS)
+
+
+def _status(head: Head, ends: Ends | None, turn: str) -> Status:
+    if turn.startswith(LOADER) and turn != LOADER + head.generation:
+        return "loading"
+    if any(side.lost for side in head.sides.values()):
+        return "incomplete"
+    for name, topic in head.topics.items():
+        positions = topic.positions.values()
+        unmeasured = not positions or any(position.target is None for position in positions)
+        behind = any(position.offset < (position.target or 0) for position in positions)
+        # With no worker, only a known backlog counts: the topic may no longer be in use.
+        if behind if ends is None else name in ends and (behind or unmeasured):
+            return "catching_up"
+    return "live"
+
+
+def _stream(head: Head, ends: Ends | None, now: int) -> Stream:
+    positions = {
+        name: {str(partition): at.offset for partition, at in topic.positions.items()}
+        for name, topic in head.topics.items()
+    }
+    behind = (
+        max(0, end - positions.get(name, {}).get(partition, end))
+        for name, partitions in (ends or {}).items()
+        for partition, end in partitions.items()
+    )
+    last = head.last_event_at
+    return Stream(
+        events=head.events,
+        rejected=head.rejected,
+        lag=None if ends is None else sum(behind),
+        last_event_age=None if last is None else max(0, now - last) / 1000,
+        positions=positions,
+        lost=[
+            LostRange(side, **lost.model_dump())
+            for side, state in head.sides.items()
+            for lost in state.lost
+        ],
+    )

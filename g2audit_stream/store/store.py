@@ -1,0 +1,69 @@
+"""The audits in one Redis: making, finding and deleting them."""
+
+from contextlib import AbstractContextManager
+
+from g2audit_stream.errors import NotFound
+from g2audit_stream.store.connection import Server
+from g2audit_stream.store.head import Head
+from g2audit_stream.store.keys import AUDITS, Keys
+from g2audit_stream.store.link import Link, link
+
+
+class Store:
+    """Where one audit is kept. It holds no state itself, and is safe to share between threads."""
+
+    def __init__(self, server: Server, audit: str) -> None:
+        self.server = server
+        self.audit = audit
+        self.keys = Keys(audit)
+
+    def link(self) -> AbstractContextManager[Link]:
+        return link(self.server, self.keys.head)
+
+    def create(self) -> None:
+        """Make the audit, empty, unless it exists."""
+        self.server.check()
+        with link(self.server, AUDITS) as registry:
+            registry.call("SADD", AUDITS, self.audit)
+        with self.link() as own:
+            own.call("SET", self.keys.head, Head().model_dump_json(), "NX")
+            self.read_head(own)
+
+    def exists(self) -> bool:
+        with self.link() as own:
+            return bool(own.call("EXISTS", self.keys.head))
+
+    def head(self) -> Head:
+        with self.link() as own:
+            return self.read_head(own)
+
+    def read_head(self, link: Link) -> Head:
+        return self.parse_head(link.call("GET", self.keys.head))
+
+    def parse_head(self, stored: bytes | None) -> Head:
+        if stored is None:
+            raise NotFound(
+                f"there is no audit named {self.audit} in Redis at {self.server.address}: "
+                "`g2audit load` or `g2audit serve` makes one"
+            )
+        return Head.parse(stored, self.audit)
+
+    def delete(self) -> None:
+        """Allocates nothing, so it works when memory is full."""
+        with self.link() as own:
+            keys = [self.keys.head]
+            cursor = None
+            while cursor != b"0":
+                pattern = f"{self.keys.prefix}*"
+                cursor, found = own.call("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)
+                keys += found
+            if not own.call("UNLINK", *keys):
+                self.parse_head(None)
+        with link(self.server, AUDITS) as registry:
+            registry.call("SREM", AUDITS, self.audit)
+
+
+def audit_names(server: Server) -> list[str]:
+    with link(server, AUDITS) as registry:
+        names = sorted(name.decode() for name in registry.call("SMEMBERS", AUDITS))
+    return [name for name in names if Store(server, name).exists()]

@@ -1,0 +1,104 @@
+"""Tables as frames. A stored value is its row's fields, as text, with FIELD between them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from g2audit_stream.audit.counts import Ints
+from g2audit_stream.audit.ids import FIELD
+from g2audit_stream.audit.sides import Side
+from g2audit_stream.audit.state import CLAIMANTS, ENTITIES, RECORDS, RosterName
+from g2audit_stream.store.head import Head
+from g2audit_stream.store.keys import HASHES, Keys
+from g2audit_stream.store.link import Link
+
+# Small enough that other clients wait about a millisecond behind one command.
+_FIELDS_PER_READ = 2000
+_AFTER_FIELD = chr(ord(FIELD) + 1)
+
+
+def encode(rows: pl.DataFrame) -> pl.DataFrame:
+    """(field, value) rows. The first column is the field."""
+    key, *rest = rows.columns
+    value = pl.concat_str(pl.col(rest).cast(pl.String).fill_null(""), separator=FIELD)
+    return rows.select(field=key, value=value)
+
+
+def decode(stored: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """The rows of (field, value) rows. An empty or absent field is null."""
+    key, *rest = schema.names()
+    parts = stored["value"].str.split_exact(FIELD, len(rest) - 1).struct.rename_fields(rest)
+    columns = [
+        pl.when(pl.col(name) != "").then(name)
+        if schema[name] == pl.String
+        else pl.col(name).cast(schema[name], strict=False)
+        for name in rest
+    ]
+    return parts.struct.unnest().select(stored["field"].alias(key), *columns)
+
+
+def decode_entities(stored: pl.DataFrame) -> pl.DataFrame:
+    rows = decode(stored, ENTITIES)
+    return rows.with_columns(pl.col(pl.Int64).fill_null(0), pl.col(pl.String).fill_null(""))
+
+
+def pairs(fields: Sequence[str] | Sequence[bytes], values: Sequence[bytes | None]) -> pl.DataFrame:
+    return pl.DataFrame({"field": _text(fields), "value": _text(values)})
+
+
+def _text(values: Sequence[str] | Sequence[bytes | None]) -> pl.Series:
+    is_text = bool(values) and isinstance(values[0], str)
+    return pl.Series(values, dtype=pl.String if is_text else pl.Binary).cast(pl.String)
+
+
+def roster_range(entity: str) -> tuple[str, str]:
+    """The lexical bounds of one entity's entries in a spilled roster."""
+    return f"[{entity}{FIELD}", f"({entity}{_AFTER_FIELD}"
+
+
+class Tables:
+    """Reads one generation of an audit's tables. This is the `State` that the counting asks."""
+
+    def __init__(self, link: Link, keys: Keys, head: Head) -> None:
+        self.link, self.head = link, head
+        self._keys = keys
+
+    def key(self, table: str) -> str:
+        return self._keys.table(self.head, table)
+
+    def records(self, ids: Sequence[str]) -> pl.DataFrame:
+        return decode(pairs(ids, self._values("records", ids)), RECORDS)
+
+    def entities(self, side: Side, ids: Sequence[str]) -> pl.DataFrame:
+        return decode_entities(pairs(ids, self._values(f"{side}:entities", ids)))
+
+    def claimants(self, side: Side, ids: Sequence[str]) -> pl.DataFrame:
+        return decode(pairs(ids, self._values(f"{side}:claimants", ids)), CLAIMANTS)
+
+    def cells(self, priors: Sequence[str], newers: Sequence[str]) -> Ints:
+        fields = list(map(FIELD.join, zip(priors, newers, strict=True)))
+        return np.array([int(cell or 0) for cell in self._values("cells", fields)], np.int64)
+
+    def spilled(self, side: Side, roster: RosterName, ids: Sequence[str]) -> list[list[str]]:
+        key = self.key(f"{side}:{roster}")
+        found = self.link.pipeline(("ZRANGEBYLEX", key, *roster_range(entity)) for entity in ids)
+        return [[entry.decode().partition(FIELD)[2] for entry in entries] for entries in found]
+
+    def scan(self, table: str) -> Iterator[pl.DataFrame]:
+        """A table's (field, value) rows, in parts. One may repeat if the table is being written."""
+        command, cursor = "HSCAN" if table in HASHES else "ZSCAN", None
+        while cursor != b"0":
+            cursor, found = self.link.call(
+                command, self.key(table), cursor or 0, "COUNT", _FIELDS_PER_READ
+            )
+            yield pairs(found[::2], found[1::2])
+
+    def _values(self, table: str, fields: Sequence[str]) -> list[bytes | None]:
+        key = self.key(table)
+        replies = self.link.pipeline(
+            ("HMGET", key, *fields[start : start + _FIELDS_PER_READ])
+            for start in range(0, len(fields), _FIELDS_PER_READ)
+        )
+        return list(chain.from_iterable(replies))

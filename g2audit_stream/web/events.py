@@ -1,0 +1,105 @@
+"""The route that takes events. Requests that arrive during a commit share the next."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request
+
+from g2audit_stream import limits, times
+from g2audit_stream.audit.sides import Side
+from g2audit_stream.errors import BadInput, TooLarge, Unavailable
+from g2audit_stream.formats.events import decode
+from g2audit_stream.ingest import ingest
+from g2audit_stream.store.store import Store
+from g2audit_stream.web.depends import TheAudit
+
+router = APIRouter()
+
+_BODY = {
+    "required": True,
+    "description": "An event, an array of events, or JSON Lines.",
+    "content": {
+        "application/json": {"schema": {"type": ["object", "array"]}},
+        "application/x-ndjson": {"schema": {"type": "string"}},
+    },
+}
+_Waiting = list[tuple[decode.Request, asyncio.Future[int]]]
+
+
+@dataclass(frozen=True)
+class Committed:
+    events: int
+    sequence: int
+
+
+class Intake:
+    """The requests of one process that wait for a commit, within a bound on their bytes."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[tuple[str, Side], _Waiting] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._bytes = 0
+
+    async def take(self, store: Store, side: Side, chunks: AsyncIterator[bytes]) -> Committed:
+        with self._room() as body:
+            async for chunk in chunks:
+                body += chunk
+                self._bytes += len(chunk)
+                _check_size(len(body))
+                if self._bytes > limits.PENDING_BYTES:
+                    raise Unavailable("too many events wait for a commit: try again")
+            request = await asyncio.to_thread(decode.decode_request, bytes(body), times.now())
+            sequence = await self._enqueue(store, side, request)
+        return Committed(request.events["event"].n_unique(), sequence)
+
+    @contextmanager
+    def _room(self) -> Iterator[bytearray]:
+        body = bytearray()
+        try:
+            yield body
+        finally:
+            self._bytes -= len(body)
+
+    def _enqueue(self, store: Store, side: Side, request: decode.Request) -> asyncio.Future[int]:
+        if (store.audit, side) not in self._waiting:
+            self._waiting[store.audit, side] = []
+            task = asyncio.create_task(self._drain(store, side))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        answer: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._waiting[store.audit, side].append((request, answer))
+        return answer
+
+    async def _drain(self, store: Store, side: Side) -> None:
+        key = (store.audit, side)
+        while waiting := self._waiting[key]:
+            self._waiting[key] = []
+            requests, answers = zip(*waiting, strict=True)
+            outcomes: list[int | BadInput] | list[Exception]
+            try:
+                outcomes = await asyncio.to_thread(ingest, store, side, requests)
+            except Exception as error:
+                outcomes = [error] * len(answers)
+            for answer, outcome in zip(answers, outcomes, strict=True):
+                if answer.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    answer.set_exception(outcome)
+                else:
+                    answer.set_result(outcome)
+        del self._waiting[key]
+
+
+def _check_size(size: int) -> None:
+    if size > limits.REQUEST_BYTES:
+        raise TooLarge(f"the request is larger than {limits.REQUEST_BYTES >> 20} MiB: split it")
+
+
+@router.post("/audits/{name}/events", openapi_extra={"requestBody": _BODY})
+async def events(audit: TheAudit, request: Request, side: Side = "newer") -> Committed:
+    """Commit events, all or none, and answer once they are stored. After a 503, send them again."""
+    _check_size(int(request.headers.get("content-length", 0)))
+    intake: Intake = request.app.state.intake
+    return await intake.take(audit.store, side, request.stream())

@@ -1,0 +1,37 @@
+"""Routes for the present and past figures."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from g2audit_stream.audit.scores import RankBy
+from g2audit_stream.errors import BadInput
+from g2audit_stream.store.snapshot import Snapshot
+from g2audit_stream.web.depends import TheAudit, TheClient
+
+router = APIRouter()
+
+
+@router.get("/audits")
+def audits(client: TheClient, by: RankBy = "f1") -> list[Snapshot]:
+    """Every audit's snapshot, the best first."""
+    return client.snapshots(by)
+
+
+@router.get("/audits/{name}/snapshot")
+def snapshot(audit: TheAudit, at: str | None = None, swap: bool = False) -> Snapshot:
+    """The present figures, or those kept from `at`. `swap` judges the prior against the newer."""
+    if at and swap:
+        raise BadInput("swap is for the present snapshot: leave out at")
+    return audit.snapshot_at(at) if at else audit.snapshot(swapped=swap)
+
+
+@router.get("/audits/{name}/history")
+def history(
+    audit: TheAudit,
+    since: str | None = None,
+    until: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=5000)] = 500,
+) -> list[Snapshot]:
+    """Past snapshots, oldest first, thinned evenly to `limit`. A time may be an age, as in `2h`."""
+    return audit.history(since, until, limit)
