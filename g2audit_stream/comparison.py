@@ -1,6 +1,8 @@
-"""Audit two entity maps, with no server."""
+"""Audit entity maps against each other, with no server."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
@@ -12,53 +14,99 @@ from g2audit_stream.audit.recount import recount, side_by_side
 from g2audit_stream.audit.scores import Figures, figures
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns
-from g2audit_stream.formats.files.reader import EntityMap, Source, read_entity_map
+from g2audit_stream.formats.files.reader import EntityMap, Source, name_of, read_entity_map
 from g2audit_stream.formats.files.rows import shown
 from g2audit_stream.formats.sz_audit import report_paths, write_joined_report
 
 
+@dataclass(frozen=True)
+class Run:
+    """One of the newer sides that were ranked."""
+
+    index: int  # among those given
+    name: str
+    figures: Figures
+    report: str | None
+
+
 def compare(
-    prior: Source | EntityMap,
-    newer: Source | EntityMap,
+    prior: Source,
+    newer: Source,
     *,
     prior_columns: Columns | None = None,
     newer_columns: Columns | None = None,
     report: str | Path | None = None,
 ) -> Figures:
-    """Each side is a file, a folder, a data frame, or an entity map that was read before.
+    """Each side is a file, a folder or a data frame.
 
-    `report` is the root of the CSV and JSON files to write, in sz_audit's format.
+    `report` is the root of a CSV and a JSON file to write, in sz_audit's format.
     """
-    if report is not None:
-        protect_inputs(
-            report, [side for side in (prior, newer) if isinstance(side, str | PathLike)]
-        )
-    if not isinstance(prior, EntityMap):
-        prior = read_entity_map(prior, prior_columns)
-    if not isinstance(newer, EntityMap):
-        newer = read_entity_map(newer, newer_columns)
-    records = (side_by_side if report is None else with_match_keys)(prior.records, newer.records)
-    result = figures(recount(records).totals)
-    if not result.records.shared:
-        raise BadInput(
-            f"no record is on both sides: the prior has {_sample(prior)}, and the newer has "
-            f"{_sample(newer)}; check each side's record id and data source"
-        )
-    if report is not None:
-        write_joined_report(report, records, result, newer.related)
-    return result
+    (run,) = rank(
+        prior, [newer], prior_columns=prior_columns, newer_columns=newer_columns, report=report
+    )
+    return run.figures
 
 
-def protect_inputs(report: str | Path, inputs: Sequence[str | PathLike[str]]) -> None:
+def rank(
+    prior: Source,
+    newer: Sequence[Source],
+    *,
+    prior_columns: Columns | None = None,
+    newer_columns: Columns | None = None,
+    report: str | Path | None = None,
+    progress: Callable[[str], None] = lambda step: None,
+) -> list[Run]:
+    """Compare each newer side with the prior, best F1 first. Several reports are numbered."""
+    suffixes = [f"-{n + 1}" for n in range(len(newer))] if len(newer) > 1 else [""]
+    roots = [None if report is None else f"{report}{suffix}" for suffix in suffixes]
+    for root in roots:
+        if root is not None:
+            _check_report(root, [prior, *newer])
+    progress(f"Reading {name_of(prior)}")
+    baseline = read_entity_map(prior, prior_columns)
+    runs = []
+    for index, (source, root) in enumerate(zip(newer, roots, strict=False)):
+        name = name_of(source)
+        progress(f"Reading {name}")
+        side = read_entity_map(source, newer_columns)
+        progress(f"Comparing {baseline.records.height:,} records with {side.records.height:,}")
+        join = side_by_side if root is None else with_match_keys
+        records = join(baseline.records, side.records)
+        counted = figures(recount(records).totals)
+        if not counted.records.shared:
+            raise BadInput(
+                f"no record is on both sides: {name_of(prior)} has {_sample(baseline)}, and "
+                f"{name} has {_sample(side)}; check each side's record ids and data sources"
+            )
+        if root is not None:
+            progress(f"Writing {root}.csv and {root}.json")
+            write_joined_report(root, records, counted, side.related)
+        runs.append(Run(index, name, counted, root))
+    return sorted(runs, key=_merit, reverse=True)
+
+
+def _merit(run: Run) -> tuple[float, bool]:
+    # With no pair on either side there is no F1, which still beats finding only wrong pairs.
+    f1 = run.figures.scores.headline.f1
+    return f1 or 0.0, f1 is None
+
+
+def _check_report(root: str, inputs: Sequence[Source]) -> None:
     """`-p truth.csv -o truth` would replace the truth set with the report."""
-    for target in filter(Path.exists, report_paths(report)):
-        if any(Path(path).exists() and target.samefile(path) for path in inputs):
-            raise BadInput(f"the report would replace its input {target}; give it another root")
+    paths = [Path(source) for source in inputs if isinstance(source, str | PathLike)]
+    for target in report_paths(root):
+        for path in paths:
+            with suppress(OSError):  # reading or writing will name what is absent
+                if path.samefile(target.parent) or path.samefile(target):
+                    raise BadInput(
+                        f"writing {target} would change the input {path}; choose another root"
+                    )
 
 
 def _sample(side: EntityMap) -> str:
-    least = side.records.select(pl.col("record").min())
-    source = least.select(ids.data_source_of(pl.col("record"))).item()
-    record_id = least.select(ids.record_id_of(pl.col("record"))).item()
+    least = pl.col("record").min()
+    source, record_id = side.records.select(
+        source=ids.data_source_of(least), record_id=ids.record_id_of(least)
+    ).row(0)
     within = f"in data source {shown(source)}" if source else "with no data source"
     return f"record {shown(record_id)} {within}"

@@ -4,10 +4,14 @@ A record is listed with its own finding, and as a stranger in at most one other.
 finding with every stranger would be quadratic beside a runaway entity.
 """
 
+import numpy as np
 import polars as pl
 
-from g2audit_stream.audit.results import anchors, result
-from g2audit_stream.audit.sides import SIDES
+from g2audit_stream.audit.counts import Ints
+from g2audit_stream.audit.results import RESULT, anchors, result
+from g2audit_stream.audit.sides import SIDES, Side
+
+_NONE = -1
 
 
 def with_match_keys(prior: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
@@ -22,66 +26,73 @@ def with_match_keys(prior: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
 def listing(records: pl.DataFrame) -> pl.DataFrame:
     """The rows of `side_by_side` that differ, with `finding`, `result`, `anchor` and `mixed`.
 
-    Findings count from 1, in the order of their least records. A common entity is listed if it has
-    one-sided records. `anchor` is the newer entity of the records that are the same, and `mixed`
-    says that the record's newer entity holds several prior ones.
+    Findings count from 1, in an order that entity ids do not affect. A common entity is listed if
+    it has one-sided records. `anchor` is the newer entity of the records that are the same, and
+    `mixed` says that the record's newer entity holds several prior ones.
     """
     records = records.sort("record")
     # From here on a record is its rank, and an entity is its least record.
-    rank = pl.col("record")
-    ranks = records.select(SIDES).with_row_index("record")
-    ranks = ranks.with_columns(
-        pl.when(pl.col(side).is_not_null()).then(rank.min().over(side)).alias(side)
-        for side in SIDES
-    )
+    ranks = records.select(SIDES).with_row_index("record").with_columns(map(_least, SIDES))
     cells = _cells(ranks)
-    rows = (
-        _rows(ranks, cells)
-        .join(anchors(cells), on="finding")
-        .with_columns(result())
-        .sort("finding", "result", "record")
-    )
+    rows = _rows(ranks, cells).join(anchors(cells), on="finding", maintain_order="left")
+    order = pl.col("finding") * len(RESULT.categories) + pl.col("result").to_physical()
+    rows = rows.with_columns(result()).sort(order, maintain_order=True)
     return records[rows["record"]].with_columns(
         finding=rows["finding"].rle_id() + 1,
         result=rows["result"],
-        mixed=rows["mixed"].fill_null(False),
+        mixed=rows["mixed"],
         anchor=records["newer"].gather(rows["anchor_newer"]),
     )
 
 
+def _least(side: Side) -> pl.Expr:
+    least = pl.col("record").min().over(side)
+    return pl.when(pl.col(side).is_not_null()).then(least).alias(side)
+
+
+def _indices(column: pl.Series) -> Ints:
+    """Null points at the spare last element of a table."""
+    return column.cast(pl.Int64).fill_null(_NONE).to_numpy()
+
+
 def _cells(ranks: pl.DataFrame) -> pl.DataFrame:
-    """The cells that are listed, each with its `finding`: that finding's least record."""
-    record = pl.col("record")
-    groups = ranks.group_by(SIDES).agg(record.min(), cell=pl.len())
-    cells = (
-        groups.filter((pl.len().over("prior") > 1) | (pl.len().over("newer") > 1))
-        .drop_nulls(SIDES)
-        .with_columns(parted=pl.len().over("prior") > 1, mixed=pl.len().over("newer") > 1)
-    )
-    return pl.concat(
-        [
-            cells.filter("parted").with_columns(finding=record.min().over("prior")),
-            cells.filter(~pl.col("parted")).with_columns(finding=record.min().over("newer")),
-        ]
-    )
+    """The cells that are less than a whole entity, each with its `finding`."""
+    cells = ranks.drop_nulls().group_by(SIDES).agg(pl.col("record").min(), cell=pl.len())
+    prior, newer = (_indices(cells[side]) for side in SIDES)
+    sizes = {side: np.bincount(_indices(ranks[side].drop_nulls())) for side in SIDES}
+    whole = np.maximum(sizes["prior"][prior], sizes["newer"][newer])
+    parted = np.bincount(prior)[prior] > 1
+    return cells.with_columns(
+        # A split or overlapped finding is one prior entity, and any other one newer entity.
+        finding=np.where(parted, 2 * prior, 2 * newer + 1),
+        parted=parted,
+        mixed=np.bincount(newer)[newer] > 1,
+    ).filter(cells["cell"].to_numpy() < whole)
 
 
 def _rows(ranks: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
-    finding = pl.col("finding")
-    # A newer entity shows its records in its merged finding, or else in that of its largest cell.
-    # Those that are listed there already go to the runner-up.
-    hosts = (
-        cells.sort("parted", "cell", "record", descending=[False, True, False])
-        .unique(["newer", "finding"], keep="first", maintain_order=True)
-        .group_by("newer")
-        .agg(
-            host=finding.first(), runner_up=finding.slice(1, 1).first(), mixed=pl.col("mixed").any()
-        )
-    )
-    owners = cells.select("prior", "finding").unique("prior")
-    rows = ranks.join(owners, on="prior", how="left").join(hosts, on="newer", how="left")
-    elsewhere = pl.when(finding == pl.col("host")).then("runner_up").otherwise("host")
-    return pl.concat(
-        rows.select("record", *SIDES, "mixed", finding=where).drop_nulls("finding")
-        for where in (finding, elsewhere)
-    )
+    """Each record under its own finding, and under the host of its newer entity.
+
+    The host is that entity's merged finding, or else the finding of its largest cell. The host's
+    own records go to the runner-up.
+    """
+    prior, newer = (_indices(ranks[side]) for side in SIDES)
+
+    def by_entity(side: Side, among: pl.DataFrame, column: str) -> Ints:
+        table = np.full(ranks.height + 1, _NONE)
+        table[_indices(among[side])] = _indices(among[column])
+        return table
+
+    def foremost(among: pl.DataFrame) -> Ints:
+        return by_entity("newer", among.unique("newer", keep="first"), "finding")
+
+    cells = cells.sort("parted", "cell", "record", descending=[False, True, False])
+    host = foremost(cells)
+    runner_up = foremost(cells.filter(cells["finding"] != host[_indices(cells["newer"])]))
+    own = by_entity("prior", cells, "finding")[prior]
+    elsewhere = np.where(own == host[newer], runner_up[newer], host[newer])
+    findings = np.column_stack([own, elsewhere])
+    listed = findings != _NONE
+    record, _ = listed.nonzero()
+    mixed = by_entity("newer", cells, "mixed")[newer[record]] == 1
+    return ranks[pl.Series(record)].with_columns(finding=findings[listed], mixed=mixed)

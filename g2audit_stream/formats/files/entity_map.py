@@ -68,17 +68,32 @@ def _relationships(cells: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _is_tidy(texts: pl.Series) -> bool:
+    return texts.str.contains("^[!-~]+$").all()
+
+
+def _is_tidy_source(sources: pl.Series) -> bool:
+    distinct = sources.unique().drop_nulls()
+    return _is_tidy(distinct) and distinct.equals(distinct.str.to_uppercase())
+
+
 def _members(rows: Rows) -> pl.DataFrame:
     drawn = pl.col("drawn")
     if rows.cells["drawn"].count():
         whole = drawn.str.contains(r"^\s*([0-9]{1,9}(\.0+)?)?\s*$")
         rows.refuse("drawn", ~whole, "is not a whole number of draws")
+    source, record, entity = pl.col("data_source"), pl.col("record"), pl.col("entity")
+    # Tidying costs more than reading the file, and most ids need none.
+    if _is_tidy(rows.cells["record"]) and _is_tidy_source(rows.cells["data_source"]):
+        record = pl.concat_str(source.fill_null(""), record, separator=ids.PART)
+    else:
+        record = ids.record(source, record)
     members = (
         rows.cells.lazy()
         .select(
             "place",
-            record=ids.record(pl.col("data_source"), pl.col("record")),
-            entity=ids.entity(pl.col("entity")),
+            record=record,
+            entity=entity if _is_tidy(rows.cells["entity"]) else ids.entity(entity),
             match_key=ids.match_key(pl.col("match_key")),
             drawn=drawn.str.strip_chars().cast(pl.Float64, strict=False).cast(pl.Int64),
         )
@@ -87,8 +102,7 @@ def _members(rows: Rows) -> pl.DataFrame:
     if members["record"].has_nulls():
         nameless = members["record"].is_null()
         rows.refuse("entity", nameless & members["entity"].is_not_null(), "has no record id")
-        source = ids.entity(pl.col("data_source"))
-        rows.refuse("data_source", source.is_not_null() & nameless, "has no record id")
+        rows.refuse("data_source", (source.str.strip_chars() != "") & nameless, "has no record id")
         members = members.filter(~nameless)
     return members.with_columns(pl.col("entity").fill_null(pl.col("record")))
 

@@ -1,0 +1,101 @@
+"""`g2audit compare`, which takes the flags of sz_audit and G2Audit."""
+
+from __future__ import annotations
+
+import time
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+import click
+
+from g2audit_stream.cli.columns import with_columns
+from g2audit_stream.cli.output import json_option, print_json, progress, show, table, text
+from g2audit_stream.formats.files.columns import Columns
+
+if TYPE_CHECKING:
+    from g2audit_stream.comparison import Run
+
+
+@click.command()
+@click.option(
+    "-p",
+    "--prior",
+    "--prior_csv_file",
+    metavar="FILE",
+    required=True,
+    help="The baseline: a truth set, or an earlier run.",
+)
+@click.option(
+    "-n",
+    "--newer",
+    "--newer_csv_file",
+    metavar="FILE",
+    required=True,
+    multiple=True,
+    help="The run to judge. Several are ranked by F1.",
+)
+@click.option(
+    "-o",
+    "--output",
+    "--output_file_root",
+    metavar="ROOT",
+    help="Write ROOT.csv and ROOT.json, in sz_audit's format.",
+)
+@json_option
+@with_columns("prior")
+@with_columns("newer")
+@click.option("-C", "--checker", is_flag=True, help="Write no report, even with -o.")
+@click.option(
+    "-l",
+    "--logging_output",
+    "-D",
+    "--debug",
+    "logging",
+    is_flag=True,
+    help="Log each step with its time.",
+)
+def compare(
+    prior: str,
+    newer: tuple[str, ...],
+    output: str | None,
+    as_json: bool,
+    prior_columns: Columns,
+    newer_columns: Columns,
+    checker: bool,
+    logging: bool,
+) -> None:
+    """Audit two files, with no server."""
+    from g2audit_stream.comparison import rank
+
+    with nullcontext(_log) if logging else progress() as step:
+        runs = rank(
+            prior,
+            newer,
+            prior_columns=prior_columns,
+            newer_columns=newer_columns,
+            report=None if checker else output,
+            progress=step,
+        )
+    if not as_json:
+        _show(runs)
+    elif len(runs) == 1:
+        print_json(runs[0].figures)
+    else:
+        print_json([{"newer": run.name, "report": run.report, **vars(run.figures)} for run in runs])
+
+
+def _log(step: str) -> None:
+    click.echo(f"{time.strftime('%H:%M:%S')} {text(step)}", err=True)
+
+
+def _show(runs: list[Run]) -> None:
+    from g2audit_stream.cli import render
+
+    if len(runs) == 1:
+        show(*render.figures(runs[0].figures))
+    else:
+        rows = ((n, run.name, *render.summary(run.figures)) for n, run in enumerate(runs, 1))
+        show(table(("Rank", "Newer", *render.SUMMARY), rows))
+    for run in runs:
+        if run.report is not None:
+            show(text(f"Wrote {run.report}.csv and {run.report}.json for {run.name}"))
