@@ -11,7 +11,7 @@ from g2audit_stream.audit.claims import claim
 from g2audit_stream.audit.sides import Form, Side
 from g2audit_stream.audit.state import is_late
 from g2audit_stream.audit.tally import tally
-from g2audit_stream.store import edits
+from g2audit_stream.store import activity, edits
 from g2audit_stream.store.commit import TURN_SECONDS, Edit, Transaction, committing
 from g2audit_stream.store.link import Command
 from g2audit_stream.store.store import Store
@@ -28,7 +28,7 @@ class Draft:
     """One commit in the making. It takes one batch, since its reads do not see its own edits."""
 
     def __init__(self, begun: Transaction) -> None:
-        self.head = begun.head
+        self.head, self._keys = begun.head, begun.store.keys
         self.tables = Tables(begun.link, begun.store.keys, begun.head)
         self.edits: list[Iterable[Edit]] = []
         self.commands: list[Command] = []
@@ -43,21 +43,20 @@ class Draft:
         refused = events["message"].filter(~fits)
         events = events.filter(fits)
         if not events.is_empty():
-            self.move(self._fold(side, form, events))
+            self.move(side, self._fold(side, form, events))
             self.head.events += events["event"].n_unique()
             self.head.last_event_at = self.tables.link.now()
         reason = f"the {side} side takes only {_FORM_NAMES[form]} events until it is loaded again"
         return dict.fromkeys(refused, reason)
 
-    def move(self, moves: Moves) -> None:
-        head, tables = self.head, self.tables
+    def move(self, side: Side, moves: Moves) -> None:
+        head, tables, now = self.head, self.tables, self.tables.link.now()
         counted = tally(*moves, is_late(head.labelled_at), tables)
         head.totals = counted.added_to(head.totals)
         head.sequence += 1
         self.edits += [edits.of_records(moves), edits.of_tally(counted, head.sequence)]
-        self.commands += edits.recent(
-            tables.key("recent"), counted, head.sequence, tables.link.now()
-        )
+        self.commands += edits.recent(tables.key("recent"), counted, head.sequence, now)
+        self.commands += activity.note(self._keys, head, side, moves, counted, now)
 
     def _fold(self, side: Side, form: Form, events: pl.DataFrame) -> Moves:
         if form == "record":

@@ -1,0 +1,5 @@
+"""Routes for alerts."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

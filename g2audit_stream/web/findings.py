@@ -1,0 +1,5 @@
+"""Routes for findings."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
