@@ -53,6 +53,7 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
 def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
     """Replace `path` with the frame, guarding every cell that a spreadsheet would run."""
+    frame = frame.cast({pl.Categorical: pl.String})
     names = [name for name, kind in frame.schema.items() if kind == pl.String]
     suspect = frame.select(pl.col(names).str.contains(f"^{_RISKY}|{_HIDDEN_FORMULA}").any())
     names = [column.name for column in suspect if column.item()]

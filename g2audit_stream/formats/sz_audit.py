@@ -4,6 +4,7 @@ import json
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
+from typing import TypedDict
 
 import polars as pl
 
@@ -21,6 +22,11 @@ _CATEGORIES = {
     "SPLIT": _result == "new negative",
     "MERGE": pl.col("mixed"),
 }
+
+
+class _SubCategory(TypedDict):
+    COUNT: int
+    SAMPLE: list[list[dict[str, str | int]]]
 
 
 def report_paths(root: str | Path) -> tuple[Path, Path]:
@@ -150,16 +156,19 @@ def _table(rows: pl.DataFrame, findings: pl.DataFrame) -> pl.DataFrame:
 
 
 def _samples(table: pl.DataFrame, findings: pl.DataFrame) -> dict[str, object]:
-    audit: dict[str, object] = {}
-    for (category,), members in findings.group_by("category", maintain_order=True):
-        subs = {}
-        for (name,), sub in members.group_by("sub_category", maintain_order=True):
-            chosen = sub["finding"].sample(min(SAMPLES, sub.height), seed=0).sort()
-            starts = table["AUDIT_ID"].search_sorted(chosen, "left")
-            ends = table["AUDIT_ID"].search_sorted(chosen, "right")
-            places = pl.int_ranges(starts, ends, eager=True).explode()
-            rows = table[places].with_columns(pl.col(pl.String).fill_null("")).to_dicts()
-            sample = [list(group) for _, group in groupby(rows, itemgetter("AUDIT_ID"))]
-            subs[name] = {"COUNT": sub.height, "SAMPLE": sample}
-        audit[category] = {"COUNT": members.height, "SUB_CATEGORY": subs}
-    return audit
+    kind = ("category", "sub_category")
+    # Spread evenly over each sub-category.
+    place, count = pl.int_range(pl.len()).over(kind), pl.len().over(kind)
+    chosen = findings.with_columns(count=count, chosen=place * SAMPLES % count < SAMPLES)
+    rows = table.filter(chosen["chosen"].gather(table["AUDIT_ID"] - 1))
+    samples = groupby(rows.fill_null("").iter_rows(named=True), itemgetter("AUDIT_ID"))
+    subs: dict[str, dict[str, _SubCategory]] = {}
+    for (category, name, size), (_, sample) in zip(
+        chosen.filter("chosen").select(*kind, "count").iter_rows(), samples, strict=True
+    ):
+        sub = subs.setdefault(category, {}).setdefault(name, {"COUNT": size, "SAMPLE": []})
+        sub["SAMPLE"].append(list(sample))
+    return {
+        category: {"COUNT": sum(sub["COUNT"] for sub in named.values()), "SUB_CATEGORY": named}
+        for category, named in subs.items()
+    }

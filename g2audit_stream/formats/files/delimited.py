@@ -6,6 +6,7 @@ it refuses or might misread goes through the `csv` module, which is slower and d
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -77,18 +78,21 @@ def _find_header(data: bytes, columns: Columns) -> _Header | None:
 
 def _read_regular(data: bytes, header: _Header, layout: Layout) -> pl.DataFrame | None:
     """None unless every row is one line, with as many cells as the header."""
-    *above, body = data.split(b"\n", header.line)
-    if len(above) < header.line or any(b"\r" in line[:-1] for line in above):
+    above = b"".join(islice(io.BytesIO(data), header.line))
+    if re.search(rb"\r[^\n]", above):
         return None
-    if body.endswith((b"\n\n", b"\n\r\n")):
-        body = body.rstrip(b"\r\n")
-    quoted = b'"' in body
+    if data.endswith((b"\n\n", b"\n\r\n")):
+        data = data.rstrip(b"\r\n")
+    quoted = data.find(b'"', len(above)) >= 0
     separator, width = header.separator, len(header.cells)
     every = [pl.col(str(i)) for i in range(width)]
     try:
+        if quoted and not _quotes_are_regular(data, header):
+            return None
         frame = (
             pl.scan_csv(
-                body,
+                data,
+                skip_lines=header.line,
                 has_header=False,
                 separator=separator,
                 schema={str(i): pl.String for i in range(width)},
@@ -112,15 +116,18 @@ def _read_regular(data: bytes, header: _Header, layout: Layout) -> pl.DataFrame 
     except pl.exceptions.PolarsError:
         return None
     if frame["maybe_short"].any():
-        separators = body.count(separator.encode()) - frame["quoted_separators"].sum()
+        separators = data.count(separator.encode(), len(above)) - frame["quoted_separators"].sum()
         if separators != frame.height * (width - 1):
             return None
-    if quoted and (
-        body.count(b"\n") + (not body.endswith(b"\n")) != frame.height
-        or any(frame[role].str.contains('^ +"').any() for role in layout)
-    ):
-        return None
     return frame.filter(~pl.col("blank")).select("place", *layout)
+
+
+def _quotes_are_regular(data: bytes, header: _Header) -> bool:
+    """Each cell is quoted whole or not at all, within its line. Polars drops stray quotes."""
+    cell = f'(?:"(?:[^"]|"")*"|[^"{header.separator}]*)'
+    regular = pl.col("line").str.contains(f"^{cell}(?:[{header.separator}]{cell})*$")
+    lines = pl.scan_lines(data).slice(header.line)
+    return bool(lines.select(regular.all()).collect(engine="streaming").item())
 
 
 def _read_by_line(

@@ -38,7 +38,9 @@ def read_entity_map(source: Source, columns: Columns | None = None) -> EntityMap
     try:
         parts = [part for path in _files(Path(source)) for part in _read_file(path, columns)]
     except OSError as error:
-        raise BadInput(f"cannot read {error.filename or name}: {error.strerror}") from error
+        raise BadInput(
+            f"cannot read {error.filename or name}: {error.strerror or error}"
+        ) from error
     return assemble(parts, name, columns)
 
 

@@ -1,5 +1,6 @@
 import gzip
 import json
+import random
 
 import pandas as pd
 import polars as pl
@@ -246,3 +247,24 @@ def test_workbooks(tmp_path):
         read_entity_map(workbook(path, [*rows, [None, "CRM", int(BIG)]]))
     with pytest.raises(BadInput, match="both hold an entity map"):
         read_entity_map(workbook(path, rows, rows))
+
+
+def test_polars_takes_a_file_only_where_the_csv_module_agrees(read, monkeypatch):
+    def outcome(content):
+        try:
+            return read(content).records.rows()
+        except BadInput as error:
+            return str(error)
+
+    chance = random.Random(1)
+    cells = ["a", "b", "7", "x^", "", '""', '"c,d"', '"e""f"'] * 4
+    cells += ['"g"h"i"', 'j"k', '"l\nm"', ' "n"', '"o', '"p""', '""q""', " "]
+    for _ in range(150):
+        end = chance.choice(["\n", "\r\n"])
+        rows = [chance.choices(cells, k=chance.choice([3] * 9 + [1, 2, 4])) for _ in range(2)]
+        content = end.join(["cluster_id,record_id,x", *map(",".join, rows)])
+        content += end * chance.randrange(3)
+        with monkeypatch.context() as patch:
+            patch.setattr(delimited, "_read_regular", lambda *_: None)
+            by_line = outcome(content)
+        assert outcome(content) == by_line, content
