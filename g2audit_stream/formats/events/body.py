@@ -59,5 +59,5 @@ class Body:
 
 
 def _are_separate(first: bytes, second: bytes) -> bool:
-    """Within one JSON value, an object or an array can only follow one of these three."""
-    return second.startswith((b"{", b"[")) and not first.rstrip().endswith((b"[", b",", b":"))
+    """Within one JSON value, every line break is next to punctuation."""
+    return first.rstrip()[-1] not in b"[{,:" and second[0] not in b"]},:"

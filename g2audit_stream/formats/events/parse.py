@@ -56,7 +56,8 @@ def parse(
 def array_commas(text: bytes) -> NDArray[np.bool_]:
     """Which bytes separate the items of the outermost array."""
     commas: NDArray[np.bool_] = _depths(_without_escapes(text)) == 1
-    return commas & (np.frombuffer(text, np.uint8) == ord(","))
+    commas &= np.frombuffer(text, np.uint8) == ord(",")
+    return commas
 
 
 def _too_deep(text: bytes) -> bool:
