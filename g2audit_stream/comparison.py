@@ -1,6 +1,7 @@
 """Audit entity maps against each other, with no server."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
@@ -9,14 +10,14 @@ from pathlib import Path
 import polars as pl
 
 from g2audit_stream.audit import ids
-from g2audit_stream.audit.listing import with_match_keys
+from g2audit_stream.audit.listing import listing, with_match_keys
 from g2audit_stream.audit.recount import recount, side_by_side
 from g2audit_stream.audit.scores import Figures, figures
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.reader import EntityMap, Source, name_of, read_entity_map
 from g2audit_stream.formats.files.rows import shown
-from g2audit_stream.formats.sz_audit import report_paths, write_joined_report
+from g2audit_stream.formats.sz_audit import report_paths, write_listing
 
 
 @dataclass(frozen=True)
@@ -62,26 +63,29 @@ def rank(
     for root in roots:
         if root is not None:
             _check_report(root, [prior, *newer])
-    progress(f"Reading {name_of(prior)}")
-    baseline = read_entity_map(prior, prior_columns)
     runs = []
-    for index, (source, root) in enumerate(zip(newer, roots, strict=False)):
-        name = name_of(source)
-        progress(f"Reading {name}")
-        side = read_entity_map(source, newer_columns)
-        progress(f"Comparing {baseline.records.height:,} records with {side.records.height:,}")
-        join = side_by_side if root is None else with_match_keys
-        records = join(baseline.records, side.records)
-        counted = figures(recount(records).totals)
-        if not counted.records.shared:
-            raise BadInput(
-                f"no record is on both sides: {name_of(prior)} has {_sample(baseline)}, and "
-                f"{name} has {_sample(side)}; check each side's record ids and data sources"
-            )
-        if root is not None:
-            progress(f"Writing {root}.csv and {root}.json")
-            write_joined_report(root, records, counted, side.related)
-        runs.append(Run(index, name, counted, root))
+    # A second thread fills the gaps where a step uses only one core.
+    with ThreadPoolExecutor(1) as beside:
+        reading = beside.submit(read_entity_map, prior, prior_columns)
+        for index, (source, root) in enumerate(zip(newer, roots, strict=False)):
+            name = name_of(source)
+            progress(f"Reading {name}")
+            side = read_entity_map(source, newer_columns)
+            baseline = reading.result()
+            progress(f"Comparing {baseline.records.height:,} records with {side.records.height:,}")
+            join = side_by_side if root is None else with_match_keys
+            records = join(baseline.records, side.records)
+            listed = None if root is None else beside.submit(listing, records)
+            counted = figures(recount(records).totals)
+            if not counted.records.shared:
+                raise BadInput(
+                    f"no record is on both sides: {name_of(prior)} has {_sample(baseline)}, and "
+                    f"{name} has {_sample(side)}; check each side's record ids and data sources"
+                )
+            if root is not None and listed is not None:
+                progress(f"Writing {root}.csv and {root}.json")
+                write_listing(root, listed.result(), counted, side.related)
+            runs.append(Run(index, name, counted, root))
     return sorted(runs, key=_merit, reverse=True)
 
 

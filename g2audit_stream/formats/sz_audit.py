@@ -41,14 +41,14 @@ def write_report(
     related: pl.DataFrame | None = None,
 ) -> None:
     """Write ROOT.csv and ROOT.json for two entity maps. `related` is the newer side's."""
-    write_joined_report(root, with_match_keys(prior, newer), figures, related)
+    write_listing(root, listing(with_match_keys(prior, newer)), figures, related)
 
 
-def write_joined_report(
-    root: str | Path, records: pl.DataFrame, figures: Figures, related: pl.DataFrame | None
+def write_listing(
+    root: str | Path, listed: pl.DataFrame, figures: Figures, related: pl.DataFrame | None
 ) -> None:
-    """`write_report`, for a caller that has the records side by side already."""
-    rows = _with_newer_score(listing(records), related)
+    """`write_report`, for a caller that has the `listing` already."""
+    rows = _with_newer_score(listed, related)
     findings = _findings(rows)
     table = _table(rows, findings)
     entities, pairs = figures.entities, figures.pairs

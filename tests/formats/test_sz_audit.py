@@ -49,6 +49,9 @@ def findings(rows):
     ("prior", "newer", "expected"),
     [
         ("AB C", "C BA", []),
+        ("AB", "", []),
+        ("", "", []),
+        ("AB", "CD", []),
         ("ABC D E F G HI", "A BC DE FG HI", ["SPLIT B C -A", "MERGE D +E", "MERGE F +G"]),
         ("CD AB", "ABCD", ["MERGE A B +C +D"]),
         ("ABCDE F", "ABC DEF", ["SPLIT+MERGE A B C +F -D -E", "MERGE F +D +E"]),
