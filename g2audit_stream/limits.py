@@ -5,6 +5,8 @@ REQUEST_BYTES = 32 * 2**20
 # Of all the requests that one process holds while they wait for a commit.
 PENDING_BYTES = 2 * REQUEST_BYTES
 NESTING = 64
+# Of MESSAGE_BYTES, for each JSON object or array. No record is shorter, and `{}` parses large.
+BYTES_PER_OBJECT = 16
 # Of a data source, a record id, an entity id or a match key, in UTF-8.
 ID_BYTES = 1024
 AUDIT_NAME_CHARACTERS = 64

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import polars as pl
 from g2audit_stream import limits
 from g2audit_stream.audit import ids
 from g2audit_stream.audit.events import EVENTS
-from g2audit_stream.formats.events.objects import Mask, Objects, mask
+from g2audit_stream.formats.events.objects import Mask, Objects, mask, positions
 from g2audit_stream.formats.events.parse import PastLimit
 from g2audit_stream.formats.events.source import Fields
 
@@ -57,15 +59,15 @@ def event_frame(events: Events, times: Sequence[int]) -> pl.DataFrame:
 
     rows, event, whole = objects, np.arange(len(objects)), none
     if events.records is not None:
-        whole = mask(records is not None for records in events.records)
-        deleted = deleted | mask(records == [] for records in events.records)
+        whole = mask(map(is_not, events.records, repeat(None)))
         _reject_mixed(objects, whole)
+        deleted = deleted | whole & ~mask(events.records)
+        # A per-record event stands for its record, and an emptied entity has one blank row.
         lists = [
-            [row] if records is None else [{}] if gone else records
-            for row, records, gone in zip(
-                objects.rows, events.records, deleted.tolist(), strict=True
-            )
+            records or (row,) for records, row in zip(events.records, objects.rows, strict=True)
         ]
+        for index in positions(whole & deleted):
+            lists[index] = ({},)
         rows, event = objects.members(lists, "each of records must be a JSON object")
         entity_id, version = entity_id.gather(event), version.gather(event)
         whole, deleted = whole[event], deleted[event]

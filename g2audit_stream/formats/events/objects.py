@@ -89,7 +89,7 @@ class Objects:
             self._children[name] = self.replaced([value or {} for value in values])
         return self._children[name]
 
-    def members(self, lists: list[list[Any]], reason: str) -> "tuple[Objects, Indices]":
+    def members(self, lists: Sequence[Sequence[Any]], reason: str) -> "tuple[Objects, Indices]":
         """The objects in one list for each row, and the row that each came from."""
         row = np.arange(len(self)).repeat(np.fromiter(map(len, lists), np.intp, len(lists)))
         members = Objects(list(chain.from_iterable(lists)), self.message[row], self.rejected)

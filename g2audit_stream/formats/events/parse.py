@@ -15,7 +15,7 @@ from g2audit_stream import limits
 Rejected = dict[int, str]
 
 NOT_JSON = "not JSON"
-_NOT_OPENING = bytes(set(range(256)) - set(b"[{"))
+_SMALL = 8192
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _STEPS = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
 
@@ -32,15 +32,9 @@ def parse(
     sizes = np.fromiter(map(length_hint, texts, repeat(-1)), np.int64, len(texts))
     for index in np.flatnonzero(sizes < 0).tolist():
         texts[index] = b"[]"
-    # Anything shorter is not JSON, or is within both limits.
-    for index in np.flatnonzero(sizes > 2 * limits.NESTING).tolist():
-        text = texts[index]
-        if len(text) > limit:
-            rejected[index] = PastLimit(f"the message is larger than {limit >> 20} MiB: split it")
-            texts[index] = b"[]"
-        elif len(text.translate(None, _NOT_OPENING)) > limits.NESTING and _too_deep(text):
-            rejected[index] = PastLimit(f"JSON is nested more than {limits.NESTING} deep")
-            texts[index] = b"[]"
+    for index in _may_pass_a_limit(texts, sizes):
+        if reason := _past_limit(texts[index], limit):
+            rejected[index], texts[index] = PastLimit(reason), b"[]"
 
     parsed: list[Any] = []
     remaining = map(orjson.loads, texts)
@@ -60,9 +54,29 @@ def array_commas(text: bytes) -> NDArray[np.bool_]:
     return commas
 
 
-def _too_deep(text: bytes) -> bool:
+def _may_pass_a_limit(texts: list[bytes], sizes: NDArray[np.int64]) -> list[int]:
+    """Small messages are cleared together, by their length or by a count of their brackets."""
+    suspect = sizes > _SMALL
+    counted = np.flatnonzero(~suspect & (sizes > 2 * limits.NESTING))
+    joined = np.frombuffer(b"".join(map(texts.__getitem__, counted.tolist())), np.uint8)
+    opening = np.flatnonzero((joined == ord("[")) | (joined == ord("{")))
+    counts = np.diff(opening.searchsorted(sizes[counted].cumsum()), prepend=0)
+    suspect[counted] = counts > limits.NESTING
+    indices: list[int] = np.flatnonzero(suspect).tolist()
+    return indices
+
+
+def _past_limit(text: bytes, limit: int) -> str | None:
+    if len(text) > limit:
+        return f"the message is larger than {limit >> 20} MiB: split it"
     structure = _without_escapes(text).translate(None, _NOT_STRUCTURE)
-    return bool(_depths(structure).max() > limits.NESTING)
+    depths = _depths(structure)
+    if depths.max(initial=0) > limits.NESTING:
+        return f"JSON is nested more than {limits.NESTING} deep"
+    most = limit // limits.BYTES_PER_OBJECT
+    if np.count_nonzero(depths[np.frombuffer(structure.translate(_STEPS), np.int8) > 0]) > most:
+        return f"the message has more than {most:,} objects and arrays: split it"
+    return None
 
 
 def _without_escapes(text: bytes) -> bytes:

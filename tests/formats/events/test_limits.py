@@ -5,7 +5,7 @@ import orjson
 import pytest
 
 from g2audit_stream import limits
-from tests.formats.events.rows import reason, taken
+from tests.formats.events.rows import reason, run, taken
 
 MOVE = {"record_id": "1", "entity_id": "7"}
 
@@ -19,6 +19,7 @@ def test_nesting():
     assert taken(nested(limits.NESTING)) == [("/1", "7")]
     for depth in (limits.NESTING + 1, 256, 5000):
         assert "nested more than 64 deep" in reason(nested(depth))
+    assert list(run(*map(nested, [64, 65, 2, 60, 65, 64])).rejected) == [1, 4]
 
 
 def test_brackets_in_text_and_side_by_side_are_not_nesting():
@@ -59,6 +60,7 @@ with open("/proc/self/statm") as statm:
 resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 half = limits.MESSAGE_BYTES // 2
 message(b"[" + b"{}," * 20_000_000 + b"{}]")
+message(b"[" + b"{}," * 5_000_000 + b"{}]")
 message(b"[" * half + b"]" * half)
 message(b'{"entity_id":1,"record_id":"%b"}' % (b"x" * half))
 message(None, b"[" * half)
@@ -74,6 +76,7 @@ def test_refusals_fit_under_a_memory_cap():
     assert done.returncode == 0, done.stderr
     causes = [
         "the message is larger than 16 MiB",
+        "the message has more than 1,048,576 objects",
         "JSON is nested more than 64 deep",
         "record_id is longer than 1024 bytes",
         "entity_id is longer than 1024 bytes",
