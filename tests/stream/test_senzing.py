@@ -1,12 +1,15 @@
 import itertools
+import random
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import grpc
+import polars as pl
 import pytest
 
+from g2audit_stream import api, auditor
 from g2audit_stream.audit.events import EVENTS
 from g2audit_stream.errors import BadInput, Unavailable
 from g2audit_stream.stream.senzing import SenzingEngine
@@ -125,6 +128,36 @@ def test_a_stale_document_loses_though_it_arrives_last_from_a_fast_clock(server)
     assert rows(stale) == [("CRM/a", "7"), ("WEB/b", "7")]
     assert rows(fresh) == [("CRM/a", "7"), ("WEB/b", "9")]
     assert stale.events["version"].max() < fresh.events["version"].min()
+
+
+def test_the_audit_ends_as_the_engine_does_whatever_the_order_of_commits(server, redis_url):
+    rng = random.Random(1)
+    home, queue, batches = {}, [], []
+    for step in range(60):
+        record = str(rng.randrange(12))
+        old, new = home.pop(record, None), rng.choice([None, *range(1, 7)])
+        home |= {record: new} if new else {}
+        server.entities = {e: [("CRM", r) for r in home if home[r] == e] for e in home.values()}
+        queue.append(info(*{old, new} - {None}))
+        if step % 3 == 2:
+            rng.shuffle(queue)
+            batches.append(fetch(server, queue.pop(), queue.pop()).events)
+    batches += [fetch(server, *queue[start::4]).events for start in range(4)]
+    rng.shuffle(batches)
+
+    with api.connect(redis_url) as client:
+        audit = client.audit()
+        truth = pl.DataFrame(
+            [("CRM", r, str(e)) for r, e in home.items()],
+            ["data_source", "record_id", "entity_id"],
+            orient="row",
+        )
+        audit.load("prior", truth)
+        for events in batches:
+            assert not auditor.commit(audit.store, lambda draft, e=events: draft.take("newer", e))
+        snapshot = audit.snapshot()
+    assert (snapshot.records.shared, snapshot.records.only_newer) == (len(home), 0)
+    assert snapshot.pairs.prior == snapshot.pairs.newer == snapshot.pairs.common > 0
 
 
 def test_mutual_tls(tmp_path):
