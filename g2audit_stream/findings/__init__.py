@@ -1,0 +1,1 @@
+"""Browsing and reviewing the differences of a live audit."""

@@ -1,0 +1,178 @@
+"""A page of findings. One request does a bounded amount of work, and says where it stopped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import BaseModel
+
+from g2audit_stream import times
+from g2audit_stream.audit.scores import figures
+from g2audit_stream.errors import BadInput, Conflict
+from g2audit_stream.findings import naming, places, strangers
+from g2audit_stream.findings.models import Category, Finding, FindingsPage, Order
+from g2audit_stream.findings.places import Place, Run
+from g2audit_stream.findings.subjects import Subject, subjects_of, summaries
+from g2audit_stream.store.view import View
+
+_SPARE_PLACES = 300  # that a request may pass over
+_RECORDS_PER_REQUEST = 1500  # that it may search for a match key
+_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Query:
+    categories: Sequence[Category]
+    order: Order
+    source: str  # as `naming` stores it, or empty for any
+    match_key: str
+    limit: int
+
+
+class Cursor(BaseModel):
+    order: Order
+    swap: bool
+    after: Place | None = None  # the last place passed in the order of damage
+    within: tuple[str, str] | None = None  # a giant, and its last record searched for the key
+    # By recency: the log comes first. Then, by damage, come the findings below its `horizon`.
+    horizon: Place | None = None
+    in_log: bool = False
+    generation: str | None = None
+
+
+def page(view: View, query: Query, cursor: str | None) -> FindingsPage:
+    return _Listing(view, query, _start(view, query, cursor)).page()
+
+
+def _start(view: View, query: Query, text: str | None) -> Cursor:
+    head = view.head
+    if not text:
+        cursor = Cursor(order=query.order, swap=view.swap)
+        if query.order == "recent":
+            cursor.horizon = places.end_of(head.sequence + 1)
+            cursor.in_log, cursor.generation = True, head.generation
+        return cursor
+    cursor = naming.parse_cursor(text, Cursor)
+    if (cursor.order, cursor.swap) != (query.order, view.swap):
+        raise BadInput("the cursor is from a listing in another order: start again without it")
+    if cursor.generation not in (None, head.generation):
+        raise Conflict("a side was replaced since the first page: start again without the cursor")
+    return cursor
+
+
+class _Listing:
+    def __init__(self, view: View, query: Query, cursor: Cursor) -> None:
+        self._view, self._query, self._at = view, query, cursor
+        self._found: dict[str, tuple[Subject, int | None]] = {}
+        self._records_left = _RECORDS_PER_REQUEST
+
+    def page(self) -> FindingsPage:
+        view, query, at = self._view, self._query, self._at
+        left, ended = query.limit + _SPARE_PLACES, False
+        for round_ in range(_ROUNDS):
+            # Unfiltered, the first round fills the page, and its one spare place says if it ends.
+            sparse = round_ or query.source or query.match_key
+            run = self._run(left if sparse else query.limit + 1)
+            left -= len(run.places)
+            if self._take(run) and run.is_last:
+                ended, at.in_log = not at.in_log, False
+            if ended or len(self._found) == query.limit or not left or not self._records_left:
+                break
+        found = list(self._found.values())
+        rows = summaries(view, [subject for subject, _ in found])
+        entities = figures(view.totals).entities
+        counts: dict[Category, int] = {
+            "split": entities.split,
+            "merged": entities.merged,
+            "overlapped": entities.overlapped,
+        }
+        if view.sample:
+            counts["strangers"] = len(strangers.ranking(view))
+        return FindingsPage(
+            [self._completed(row, time) for row, (_, time) in zip(rows, found, strict=True)],
+            counts,
+            None if ended else naming.cursor_text(at),
+        )
+
+    def _run(self, count: int) -> Run:
+        at, categories = self._at, self._query.categories
+        if at.in_log and at.horizon:
+            return places.by_recency(self._view, categories, at.horizon, count)
+        return places.by_damage(self._view, categories, at.after, count)
+
+    def _take(self, run: Run) -> bool:
+        """Move the cursor over the run, keeping what is wanted. False if it stopped part-way."""
+        subjects = self._with_source(self._subjects(run.places))
+        verdicts = self._has_match_key(subjects)
+        for place in run.places:
+            if place in subjects:
+                if place not in verdicts or len(self._found) == self._query.limit:
+                    return False
+                if verdicts[place]:
+                    subject = subjects[place]
+                    self._found.setdefault(subject.id, (subject, run.times.get(place.rank)))
+            if self._at.in_log:
+                self._at.horizon = place
+            else:
+                self._at.after = place
+        return True
+
+    def _subjects(self, run: Sequence[Place]) -> dict[Place, Subject]:
+        entities = self._view.entities((place.side, place.entity) for place in run)
+        return {
+            place: subject
+            for place in run
+            if (entity := entities.get((place.side, place.entity)))
+            for subject in subjects_of(self._view, entity)
+            if subject.category in self._query.categories
+            and places.group_of(subject.category) == place.group
+            and self._belongs_here(place, subject)
+        }
+
+    def _belongs_here(self, place: Place, subject: Subject) -> bool:
+        """By recency, a finding comes at its latest entry in the log, or else after the log."""
+        changed = 0 if place.group == "strangers" else subject.entity.changed
+        if self._at.in_log:
+            return changed == place.rank
+        return not self._at.horizon or place._replace(rank=changed) < self._at.horizon
+
+    def _with_source(self, subjects: dict[Place, Subject]) -> dict[Place, Subject]:
+        """Members are in order of source, so one seek settles it at any size."""
+        if not (source := self._query.source):
+            return subjects
+        entities = [subject.entity for subject in subjects.values()]
+        firsts = self._view.rosters(entities, "members", 1, after=source)
+        return {
+            place: subject
+            for (place, subject), first in zip(subjects.items(), firsts, strict=True)
+            if first and first[0].startswith(source)
+        }
+
+    def _has_match_key(self, subjects: dict[Place, Subject]) -> dict[Place, bool]:
+        """A verdict on as many of the first subjects as the request can afford."""
+        if not (key := self._query.match_key):
+            return dict.fromkeys(subjects, True)
+        searched: dict[Place, list[str]] = {}
+        giant, last = self._at.within or ("", "")
+        for place, subject in subjects.items():
+            after = last if subject.id == giant else ""
+            members = self._view.roster(subject.entity, "members", self._records_left, after)
+            searched[place] = members
+            self._records_left -= len(members)
+            if not self._records_left:
+                break
+        records = self._view.records({member for ids in searched.values() for member in ids})
+        hits = {r.id for r in records.values() if key in (r.prior_key, r.newer_key)}
+        verdicts = {place: not hits.isdisjoint(members) for place, members in searched.items()}
+        if not self._records_left and not verdicts[place]:
+            del verdicts[place]
+            self._at.within = (subjects[place].id, searched[place][-1])
+        return verdicts
+
+    def _completed(self, row: Finding, time: int | None) -> Finding:
+        """A row that was made from only some records still names what it was chosen for."""
+        source, key = self._query.source, self._query.match_key
+        if source and row.partial:
+            row = replace(row, data_sources=sorted({*row.data_sources, naming.plain(source[:-1])}))
+        if key and row.partial:
+            row = replace(row, match_keys=sorted({*row.match_keys, naming.plain(key)}))
+        return row if time is None else replace(row, changed_at=times.iso(time))

@@ -1,0 +1,142 @@
+"""A finding is about one entity, its subject. What follows from that entity's row is here."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+import orjson
+
+from g2audit_stream.audit.ids import ITEM, PART
+from g2audit_stream.audit.rosters import SPILLED
+from g2audit_stream.audit.sides import Side
+from g2audit_stream.findings import naming
+from g2audit_stream.findings.models import Category, Confirmation, Finding
+from g2audit_stream.store.reviews import Mark, ReviewLog
+from g2audit_stream.store.view import Entity, Record, View
+
+SIDE_OF: dict[Category, Side] = {
+    "split": "prior",
+    "overlapped": "prior",
+    "merged": "newer",
+    "strangers": "newer",
+}
+# An entity of more records is a giant, and no query reads it whole.
+GIANT = 1024
+_RECORDS_PER_SUMMARY = 12
+
+
+class Subject(NamedTuple):
+    category: Category
+    entity: Entity
+
+    @property
+    def id(self) -> str:
+        return naming.finding_id(self.category, self.entity.id)
+
+
+def strangers_in(view: View, entity: Entity) -> int:
+    labelled = view.sample and entity.side == "newer" and entity.shared
+    return entity.size - entity.shared - entity.late if labelled else 0
+
+
+def subjects_of(view: View, entity: Entity) -> list[Subject]:
+    categories: list[Category] = []
+    if entity.degree > 1 and entity.side == "prior":
+        categories.append("overlapped" if entity.wide else "split")
+    elif entity.degree > 1 and entity.wide < entity.degree:
+        categories.append("merged")
+    if strangers_in(view, entity):
+        categories.append("strangers")
+    return [Subject(category, entity) for category in categories]
+
+
+def find(view: View, finding: str) -> Subject | None:
+    category, name = naming.parse_finding_id(finding)
+    for entity in view.entities([(SIDE_OF[category], name)]).values():
+        if (subject := Subject(category, entity)) in subjects_of(view, entity):
+            return subject
+    return None
+
+
+def damage(view: View, subject: Subject) -> int:
+    category, entity = subject
+    return entity.shared * strangers_in(view, entity) if category == "strangers" else entity.damage
+
+
+def digest(*parts: object) -> str:
+    return blake2b(orjson.dumps(parts), digest_size=8).hexdigest()
+
+
+def version(view: View, entity: Entity) -> str:
+    """Changes with every commit that names one of a wide entity's records."""
+    return digest(view.head.generation, entity.changed, entity.size, entity.shared, entity.squares)
+
+
+def first_records(view: View, entity: Entity) -> list[Record]:
+    """All its records, unless it is a giant."""
+    return list(view.records(view.roster(entity, "members", GIANT)).values())
+
+
+def own_digest(view: View, subject: Subject, records: Iterable[Record]) -> str:
+    """Of where the subject's `first_records` are, so that a repeated event changes nothing."""
+    category, entity = subject
+    rest = version(view, entity) if entity.size > GIANT else None
+    return digest(view.swap, category, [record[:3] for record in records], rest)
+
+
+def confirmations(view: View, subjects: Sequence[Subject]) -> dict[str, Mark]:
+    """The marks of those that were confirmed, and are as they were then."""
+    by_id = {} if view.swap else {subject.id: subject for subject in subjects}
+
+    def holds(mark: Mark, subject: Subject) -> bool:
+        entity = subject.entity
+        if entity.degree > 1 and mark.version == version(view, entity):
+            return True
+        return mark.digest == own_digest(view, subject, first_records(view, entity))
+
+    marks = ReviewLog(view).marks(list(by_id))
+    return {finding: mark for finding, mark in marks.items() if holds(mark, by_id[finding])}
+
+
+def summaries(view: View, subjects: Sequence[Subject]) -> list[Finding]:
+    spilled = [entity for _, entity in subjects if entity.members == SPILLED]
+    firsts = iter(view.rosters(spilled, "members", _RECORDS_PER_SUMMARY))
+    # An inline roster ends with its latest arrivals, whose keys say most about what went wrong.
+    samples = [
+        next(firsts)
+        if entity.members == SPILLED
+        else entity.members.rsplit(ITEM, _RECORDS_PER_SUMMARY)[-_RECORDS_PER_SUMMARY:]
+        for _, entity in subjects
+    ]
+    records = view.records({record for sample in samples for record in sample})
+    marks = confirmations(view, subjects)
+    return [
+        summary(view, subject, [records[r] for r in sample if r in records], marks)
+        for subject, sample in zip(subjects, samples, strict=True)
+    ]
+
+
+def summary(
+    view: View, subject: Subject, records: Sequence[Record], marks: dict[str, Mark]
+) -> Finding:
+    category, entity = subject
+    finding = subject.id
+    sources = {record.id.partition(PART)[0] for record in records}
+    keys = {record.prior_key for record in records} | {record.newer_key for record in records}
+    mark = marks.get(finding)
+    return Finding(
+        id=finding,
+        category=category,
+        side=entity.side,
+        entity_id=naming.entity_id(entity.id),
+        size=entity.size,
+        shared=entity.shared,
+        parts=entity.degree,
+        strangers=strangers_in(view, entity),
+        damage=damage(view, subject),
+        data_sources=sorted(map(naming.plain, sources)),
+        match_keys=sorted(map(naming.plain, keys - {""})),
+        partial=len(records) < entity.size,
+        changed_at=None,
+        confirmed=Confirmation(mark.review, mark.time, mark.note) if mark else None,
+    )

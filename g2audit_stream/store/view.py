@@ -1,0 +1,173 @@
+"""Small reads for queries, as plain rows: a frame would cost more than the reading does."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Literal, NamedTuple, TypeVar
+
+from g2audit_stream.audit.counts import Counts
+from g2audit_stream.audit.ids import FIELD, ITEM
+from g2audit_stream.audit.rosters import SPILLED
+from g2audit_stream.audit.sides import OTHER, SIDES, Side
+from g2audit_stream.audit.state import ENTITIES, RECORDS
+from g2audit_stream.errors import Unavailable
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables, roster_range
+
+T = TypeVar("T")
+Roster = Literal["members", "neighbours"]
+
+_FIELDS_PER_READ = 1000
+_ATTEMPTS = 3
+
+
+class Record(NamedTuple):
+    """Text is empty where the stored row has nothing."""
+
+    id: str
+    prior: str
+    newer: str
+    prior_key: str
+    newer_key: str
+    seen: str
+
+    def entity(self, side: Side) -> str:
+        return self.prior if side == "prior" else self.newer
+
+
+class Entity(NamedTuple):
+    side: Side
+    id: str
+    size: int
+    shared: int
+    degree: int
+    wide: int
+    squares: int
+    late: int
+    changed: int
+    neighbours: str
+    members: str
+
+    @property
+    def damage(self) -> int:
+        return (self.shared * self.shared - self.squares) // 2
+
+
+_COUNTS = itemgetter(*(ENTITIES.names().index(name) - 1 for name in (*Counts._fields, "changed")))
+_ROSTERS = itemgetter(*(ENTITIES.names().index(name) - 1 for name in ("neighbours", "members")))
+
+
+class View:
+    """One generation of an audit. With `swap`, each side goes by the other's name."""
+
+    def __init__(self, store: Store, tables: Tables, swap: bool = False) -> None:
+        self.store, self.tables, self.swap = store, tables, swap
+        self.link, self.head = tables.link, tables.head
+        self.totals = self.head.totals.swapped() if swap else self.head.totals
+        self.sample = None if swap else self.head.sample
+        sides = [self.stored(side) for side in SIDES]
+        columns = (*sides, *(f"{side}_key" for side in sides), "seen")
+        self._record = itemgetter(*(RECORDS.names().index(name) - 1 for name in columns))
+
+    def stored(self, side: Side) -> Side:
+        return OTHER[side] if self.swap else side
+
+    def key(self, side: Side, table: str) -> str:
+        return self.tables.key(f"{self.stored(side)}:{table}")
+
+    def records(self, ids: Iterable[str]) -> dict[str, Record]:
+        """Those that are on either side, in the order given."""
+        fields = list(ids)
+        (values,) = self._values([(self.tables.key("records"), fields)])
+        return {record.id: record for record in self._records(fields, values)}
+
+    def scan_records(self, cursor: int, count: int) -> tuple[int, list[Record]]:
+        following, found = self.link.call(
+            "HSCAN", self.tables.key("records"), cursor, "COUNT", count
+        )
+        return int(following), self._records([field.decode() for field in found[::2]], found[1::2])
+
+    def entities(self, named: Iterable[tuple[Side, str]]) -> dict[tuple[Side, str], Entity]:
+        """Those that exist, in the order given for each side."""
+        ids: dict[Side, list[str]] = {side: [] for side in SIDES}
+        for side, entity in dict.fromkeys(named):
+            ids[side].append(entity)
+        replies = self._values([(self.key(side, "entities"), ids[side]) for side in SIDES])
+        found = {}
+        for side, values in zip(SIDES, replies, strict=True):
+            for entity, value in zip(ids[side], values, strict=True):
+                if value:
+                    parts = value.decode().split(FIELD)
+                    row = (side, entity, *map(int, _COUNTS(parts)), *_ROSTERS(parts))
+                    found[side, entity] = Entity._make(row)
+        return found
+
+    def neighbours(self, entity: Entity, ids: Iterable[str]) -> list[Entity]:
+        return list(self.entities((OTHER[entity.side], other) for other in ids).values())
+
+    def cells(self, entity: Entity, neighbours: Sequence[Entity]) -> dict[str, int]:
+        """The entity's cell with each of its neighbours, by their ids."""
+        if entity.degree == 1:
+            return {other.id: entity.shared for other in neighbours}
+        wide = [other.id for other in neighbours if other.degree > 1]
+        ends = ([entity.id] * len(wide), wide)
+        priors, newers = ends if self.stored(entity.side) == "prior" else ends[::-1]
+        stored = dict(zip(wide, self.tables.cells(priors, newers).tolist(), strict=True))
+        return {other.id: stored.get(other.id, other.shared) for other in neighbours}
+
+    def roster(self, entity: Entity, name: Roster, count: int, after: str = "") -> list[str]:
+        return self.rosters([entity], name, count, after)[0]
+
+    def rosters(
+        self, entities: Sequence[Entity], name: Roster, count: int, after: str = ""
+    ) -> list[list[str]]:
+        """For each entity, the first `count` items above `after`, in order."""
+        replies = iter(
+            self.link.pipeline(
+                (
+                    *("ZRANGEBYLEX", self.key(entity.side, name)),
+                    *(f"({entity.id}{FIELD}{after}", roster_range(entity.id)[1], "LIMIT", 0, count),
+                )
+                for entity in entities
+                if getattr(entity, name) == SPILLED
+            )
+        )
+        found = []
+        for entity in entities:
+            if (roster := getattr(entity, name)) == SPILLED:
+                found.append([entry.decode().partition(FIELD)[2] for entry in next(replies)])
+            else:
+                items = sorted(roster.split(ITEM))
+                start = bisect_right(items, after)
+                found.append(items[start : start + count])
+        return found
+
+    def _records(self, ids: Sequence[str], values: Sequence[bytes | None]) -> list[Record]:
+        rows = (
+            Record(record, *self._record(value.decode().split(FIELD)))
+            for record, value in zip(ids, values, strict=True)
+            if value
+        )
+        return [row for row in rows if row.prior or row.newer]
+
+    def _values(self, reads: Sequence[tuple[str, list[str]]]) -> list[list[bytes | None]]:
+        replies = self.link.pipeline(
+            ("HMGET", key, *fields[start : start + _FIELDS_PER_READ])
+            for key, fields in reads
+            for start in range(0, len(fields), _FIELDS_PER_READ)
+        )
+        values = chain.from_iterable(replies)
+        return [[next(values) for _ in fields] for _, fields in reads]
+
+
+def viewing(store: Store, work: Callable[[View], T], swap: bool = False) -> T:
+    """Run `work`, and again if a load dropped its tables meanwhile. Commits may land during it."""
+    with store.link() as link:
+        head = store.read_head(link)
+        for _ in range(_ATTEMPTS):
+            result = work(View(store, Tables(link, store.keys, head), swap))
+            before, head = head, store.read_head(link)
+            if head.generation == before.generation:
+                return result
+    raise Unavailable(f"audit {store.audit} is being loaded again and again: try later")
