@@ -11,10 +11,11 @@ import orjson
 
 from g2audit_stream import times
 from g2audit_stream.audit.scores import RankBy
-from g2audit_stream.audit.sides import Side
+from g2audit_stream.audit.sides import Drawing, Side
 from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.settings import Settings, load_settings
 from g2audit_stream.store import connection, embedded, history
+from g2audit_stream.store.head import Sample
 from g2audit_stream.store.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store.store import Store, audit_names
 
@@ -43,7 +44,7 @@ class Audit:
 
     def snapshot(self, *, swapped: bool = False) -> Snapshot:
         """The present figures. `swapped` judges the prior side against the newer."""
-        return read_snapshot(self.store, swapped=swapped)
+        return read_snapshot(self.store, swapped=swapped, exact=True)
 
     def snapshot_at(self, moment: Moment) -> Snapshot:
         return history.at(self.store, times.parse_time(moment))
@@ -60,16 +61,27 @@ class Audit:
         source: Source,
         *,
         as_of: Moment | None = None,
+        sample: Drawing | None = None,
+        labelled_at: Moment | None = None,
         columns: Columns | None = None,
     ) -> Snapshot:
         """Replace a side with a file or a data frame. Makes the audit if there is none."""
         from g2audit_stream import replacing
+        from g2audit_stream.audit.estimate import labelled
         from g2audit_stream.formats.files.reader import name_of, read_entity_map
 
+        if sample and side != "prior":
+            raise BadInput("only the prior side can be a sample")
+        if labelled_at and not sample:
+            raise BadInput("--labelled-at is the time of a sample: give it with --sample")
         moment = _moment(as_of)
+        declared = Sample(drawing=sample, labelled_at=_moment(labelled_at)) if sample else None
         self.progress(f"Reading {name_of(source)}")
-        records = read_entity_map(source, columns).records
-        replacing.load(self.store, side, records, as_of=moment, progress=self.progress)
+        read = read_entity_map(source, columns)
+        records = labelled(read.records, read.drawn) if sample else read.records
+        replacing.load(
+            self.store, side, records, as_of=moment, sample=declared, progress=self.progress
+        )
         return self._recorded()
 
     def freeze(self) -> Snapshot:
@@ -92,6 +104,15 @@ class Audit:
         if isinstance(outcome, BadInput):
             raise outcome
         return self._recorded()
+
+    def sample(self, path: Path | str, count: int = 400, *, seed: int = 0) -> int:
+        """Write a labelling sheet of `count` random records. Gives its number of rows."""
+        from g2audit_stream.formats.files.writer import write_entity_map
+        from g2audit_stream.sampling import draw_sheet
+
+        sheet = draw_sheet(self.store, count, seed, self.progress)
+        write_entity_map(sheet, path)
+        return len(sheet)
 
     def verify(self) -> Verdict:
         """Recount from the stored records, and compare all that is kept up step by step."""

@@ -12,7 +12,6 @@ from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.store import derived
 from g2audit_stream.store.generations import Staging, staging
 from g2audit_stream.store.head import Head, Sample, SideState
-from g2audit_stream.store.picture import latest
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import decode
 
@@ -31,6 +30,7 @@ def load(
     sample: Sample | None = None,
     progress: Progress,
 ) -> None:
+    """With a `sample`, the entity map is as `estimate.labelled` gives it."""
     store.create()
     with staging(store) as stage:
         now = stage.old.link.now()
@@ -39,7 +39,8 @@ def load(
         stage.head.sides[side].as_of = as_of
         for topic in stage.head.topics_of(side):
             topic.id, topic.positions = None, {}
-        _rebuild(stage, _replaced(_stored_records(stage, progress), side, entity_map), progress)
+        records = _replaced(_stored_records(stage, progress), side, entity_map)
+        _rebuild(stage, records, progress, [_draws(entity_map)] if sample else [])
 
 
 def freeze(store: Store, progress: Progress) -> None:
@@ -76,9 +77,13 @@ def _begin_side(head: Head, side: Side, now: int, sample: Sample | None) -> None
         head.sample = sample
 
 
+def _draws(sample: pl.DataFrame) -> tuple[str, pl.DataFrame]:
+    return "prior:drawn", sample.filter(pl.col("draws") > 0).select(field="record", value="draws")
+
+
 def _stored_records(stage: Staging, progress: Progress) -> pl.DataFrame:
     progress("Reading the stored records")
-    return decode(latest(stage.old.scan("records")), RECORDS)
+    return decode(stage.old.whole("records"), RECORDS)
 
 
 def _replaced(records: pl.DataFrame, side: Side, entity_map: pl.DataFrame) -> pl.DataFrame:

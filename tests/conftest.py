@@ -3,11 +3,13 @@
 Tests share them, so a test that stops or reconfigures a server starts its own from tests.servers.
 """
 
+import shlex
+import sys
 import uuid
 
 import pytest
 
-from g2audit_stream import connect
+from g2audit_stream import cli, connect
 from g2audit_stream.store import embedded
 from tests.servers.kafka import Kafka
 from tests.servers.process import Process
@@ -79,3 +81,19 @@ def audit(client, audit_name):
     made = client.audit(audit_name)
     made.store.create()
     return made
+
+
+@pytest.fixture
+def g2audit(tmp_path, monkeypatch, capsys, redis_url, audit_name):
+    """Runs a command in this process, on the test's audit. Gives (code, output, errors)."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("G2AUDIT_REDIS", redis_url)
+    monkeypatch.setenv("G2AUDIT_AUDIT", audit_name)
+
+    def run(arguments):
+        monkeypatch.setattr(sys, "argv", ["g2audit", *shlex.split(arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -4,7 +4,7 @@ import orjson
 import polars as pl
 
 from g2audit_stream import auditor
-from g2audit_stream.formats.events.decode import decode
+from g2audit_stream.formats.events.decode import NATIVE, decode
 from tests import oracle
 
 
@@ -25,10 +25,10 @@ def assignments(entities, **more):
     ]
 
 
-def commit(audit, side, events, times=None):
+def commit(audit, side, events, times=None, source=NATIVE):
     """One batch in which each event is a message with its own time. Gives the refusals."""
     values = [orjson.dumps(event) for event in events]
-    decoded = decode(values, [None] * len(values), times or [0] * len(values))
+    decoded = decode(values, [None] * len(values), times or [0] * len(values), source)
     assert decoded.rejected == {}
     return auditor.commit(audit.store, lambda draft: draft.take(side, decoded.events))
 

@@ -6,6 +6,10 @@ from typing import Literal
 
 from g2audit_stream.audit.totals import BCUBED_BITS, Totals
 
+HOW_TO_DECLARE = (
+    "If the prior is a sample of complete entities, say so with --sample entities|records."
+)
+
 RankBy = Literal["f1", "precision", "recall"]
 RANK_BY: tuple[RankBy, ...] = ("f1", "precision", "recall")
 
@@ -81,6 +85,7 @@ class Figures:
     pairs: Pairs
     scores: Scores
     unjudged: Unjudged
+    caveat: str | None  # what a reader must know of the precision, where there are outside pairs
 
     def rank(self, by: RankBy = "f1") -> float:
         """Sorts the best headline score first, and a null one last."""
@@ -120,7 +125,18 @@ def figures(totals: Totals, estimated: Estimate | None = None) -> Figures:
         worst_case_precision=common / (pairs.newer + pairs.outside) if pairs.outside else None,
         estimated=estimated,
     )
-    return Figures(records, entities, pairs, scores, Unjudged(_share(newer.matched, only_newer)))
+    unjudged = Unjudged(_share(newer.matched, only_newer))
+    return Figures(records, entities, pairs, scores, unjudged, _caveat(pairs, scores))
+
+
+def _caveat(pairs: Pairs, scores: Scores) -> str | None:
+    if not pairs.outside:
+        return None
+    caveat = (
+        f"Pairwise precision is shared-only. {pairs.outside:,} more pairs join a record that the "
+        f"prior lacks: if all were wrong, it would be {scores.worst_case_precision:.4f}."
+    )
+    return caveat if scores.estimated else f"{caveat} {HOW_TO_DECLARE}"
 
 
 def pairwise(pairs: Pairs) -> Score:

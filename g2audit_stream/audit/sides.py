@@ -10,3 +10,4 @@ OTHER: dict[Side, Side] = {"prior": "newer", "newer": "prior"}
 Form = Literal["record", "entity"]
 # How a sampled truth set was drawn: evenly, or each entity through a random record.
 Drawing = Literal["entities", "records"]
+DRAWINGS: tuple[Drawing, ...] = ("entities", "records")

@@ -11,6 +11,7 @@ from g2audit_stream.errors import AuditError
 
 MISMATCH = 1
 MISTAKE = 2
+GATE_FAILED = 3
 
 # Each command's module in this package, and its line in the help.
 COMMANDS = {

@@ -6,7 +6,7 @@ from g2audit_stream.api import Client
 from g2audit_stream.audit.scores import RANK_BY, RankBy
 from g2audit_stream.cli import render
 from g2audit_stream.cli.options import with_settings
-from g2audit_stream.cli.output import json_option, print_json, show, table
+from g2audit_stream.cli.output import json_option, print_json, show
 from g2audit_stream.settings import Settings
 
 
@@ -21,8 +21,7 @@ def audits(settings: Settings, by: RankBy, as_json: bool) -> None:
     if as_json:
         print_json(ranked)
     else:
-        rows = [(s.audit, s.status, *render.summary(s)) for s in ranked]
-        show(table(("Audit", "Status", *render.SUMMARY), rows))
+        show(*render.summaries(("Audit", "Status"), [((s.audit, s.status), s) for s in ranked]))
 
 
 @click.command()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from g2audit_stream.audit.scores import Figures
+from g2audit_stream.audit.scores import HOW_TO_DECLARE, Figures
 from g2audit_stream.cli.output import Cell, table, text
 
 if TYPE_CHECKING:
@@ -35,11 +35,18 @@ def figures(shown: Figures) -> Iterator[RenderableType]:
         "entity": scores.entity,
         "g2audit": scores.g2audit,
     }
-    yield table(
-        ("Scores", "Precision", "Recall", "F1"),
-        ((name, score.precision, score.recall, score.f1) for name, score in rows.items()),
-    )
+    lines: list[tuple[Cell, ...]] = [
+        (name, s.precision, s.recall, s.f1) for name, s in rows.items()
+    ]
+    if guess := scores.estimated:
+        lines[:0] = [
+            ("estimated", guess.precision, guess.recall, guess.f1),
+            ("  standard error", guess.precision_error, guess.recall_error, None),
+        ]
+    yield table(("Scores", "Precision", "Recall", "F1"), lines)
     yield f"Accuracy {text(scores.accuracy)}, adjusted Rand {text(scores.adjusted_rand)}"
+    if shown.caveat:
+        yield shown.caveat
     yield ""
     yield table(
         ("Pairs", "Together in newer", "Apart in newer"),
@@ -95,7 +102,8 @@ SUMMARY = ("Precision", "Recall", "F1", "Basis", "Coverage", "Only newer", "Outs
 def summary(shown: Figures) -> tuple[Cell, ...]:
     """One row under the SUMMARY headers."""
     score, records = shown.scores.headline, shown.records
-    basis = "shared-only" if shown.pairs.outside else "exact"
+    worst = shown.scores.worst_case_precision
+    basis = "exact" if worst is None else f"shared-only ({worst:.4f})"
     return (
         score.precision,
         score.recall,
@@ -105,3 +113,13 @@ def summary(shown: Figures) -> tuple[Cell, ...]:
         records.only_newer,
         shown.pairs.outside,
     )
+
+
+def summaries(
+    headers: Sequence[str], rows: Sequence[tuple[Sequence[Cell], Figures]]
+) -> Iterator[RenderableType]:
+    """A line for each set of figures, after the cells that say which it is."""
+    lines = [(*cells, *summary(shown)) for cells, shown in rows]
+    yield table((*headers, *SUMMARY), lines)
+    if any(shown.pairs.outside and not shown.scores.estimated for _, shown in rows):
+        yield f"In brackets: the precision if every outside pair were wrong. {HOW_TO_DECLARE}"

@@ -2,9 +2,10 @@
 
 import click
 
-from g2audit_stream.audit.sides import Side
+from g2audit_stream.audit.sides import Drawing, Side
 from g2audit_stream.cli import render
 from g2audit_stream.cli.columns import with_columns
+from g2audit_stream.cli.gates import sample_option
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import json_option, print_json, show
 from g2audit_stream.formats.files.columns import Columns
@@ -16,6 +17,8 @@ from g2audit_stream.store.snapshot import Snapshot
 @click.option("--prior", metavar="FILE", help="The baseline: a truth set, or an earlier run.")
 @click.option("--newer", metavar="FILE", help="An export of the live engine.")
 @click.option("--as-of", metavar="TIME", help="When the export began. Kafka is read from then.")
+@sample_option
+@click.option("--labelled-at", metavar="TIME", help="Later arrivals are not a sample's strangers.")
 @with_columns()
 @json_option
 @with_settings
@@ -24,6 +27,8 @@ def load(
     prior: str | None,
     newer: str | None,
     as_of: str | None,
+    sample: Drawing | None,
+    labelled_at: str | None,
     columns: Columns,
     as_json: bool,
 ) -> None:
@@ -33,7 +38,9 @@ def load(
         raise click.UsageError("give one of --prior FILE and --newer FILE")
     side: Side = "prior" if prior else "newer"
     with working_on(settings) as audit:
-        snapshot = audit.load(side, file, as_of=as_of, columns=columns)
+        snapshot = audit.load(
+            side, file, as_of=as_of, sample=sample, labelled_at=labelled_at, columns=columns
+        )
     only = snapshot.records.only_prior if prior else snapshot.records.only_newer
     done = f"Loaded {snapshot.records.shared + only:,} records as the {side} side."
     _report(done, snapshot, as_json)

@@ -3,18 +3,28 @@
 import click
 
 from g2audit_stream.api import Client
+from g2audit_stream.audit.gates import Gate
 from g2audit_stream.cli import render
+from g2audit_stream.cli.gates import exit_code, failures, with_gates
 from g2audit_stream.cli.options import with_settings
-from g2audit_stream.cli.output import json_option, print_json, show, table
+from g2audit_stream.cli.output import json_option, print_json, show
 from g2audit_stream.settings import Settings
 
 
 @click.command()
 @click.option("--at", metavar="TIME", help="Show the snapshot that was kept from then.")
 @click.option("--swap", is_flag=True, help="Judge the prior side against the newer.")
+@with_gates
 @json_option
 @with_settings
-def snapshot(settings: Settings, at: str | None, swap: bool, as_json: bool) -> None:
+def snapshot(
+    settings: Settings,
+    at: str | None,
+    swap: bool,
+    gates: list[Gate],
+    shared_only: bool,
+    as_json: bool,
+) -> int:
     """Show the present figures."""
     if at and swap:
         raise click.UsageError("--swap is for the present snapshot: leave out --at")
@@ -25,6 +35,9 @@ def snapshot(settings: Settings, at: str | None, swap: bool, as_json: bool) -> N
         print_json(taken)
     else:
         show(*render.snapshot(taken))
+    if gates and taken.status != "live":
+        return exit_code([f"the audit is {taken.status}, so these may not be the engine's figures"])
+    return exit_code(failures(gates, taken, shared_only))
 
 
 @click.command()
@@ -44,5 +57,4 @@ def history(
     if as_json:
         print_json(past)
     else:
-        rows = [(s.time, s.status, *render.summary(s)) for s in past]
-        show(table(("Time", "Status", *render.SUMMARY), rows))
+        show(*render.summaries(("Time", "Status"), [((s.time, s.status), s) for s in past]))

@@ -15,7 +15,7 @@ from g2audit_stream.errors import Conflict
 from g2audit_stream.store.commit import Edit, Transaction, committing
 from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import Tables
+from g2audit_stream.store.tables import Tables, latest
 
 _TAP_SECONDS = 30
 
@@ -62,10 +62,6 @@ def picture(store: Store, names: Iterable[str], progress: Callable[[str], None])
             rows = {"field": edit.fields + edit.removed, "value": values}
             parts[edit.table].append(pl.DataFrame(rows, dict.fromkeys(rows, pl.String)))
     return Picture(end, {name: latest(found) for name, found in parts.items()})
-
-
-def latest(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(parts).unique("field", keep="last").drop_nulls("value")
 
 
 def live_taps(begun: Transaction) -> list[str]:

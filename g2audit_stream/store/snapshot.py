@@ -9,6 +9,7 @@ from g2audit_stream import times
 from g2audit_stream.audit.scores import Figures, figures
 from g2audit_stream.audit.sides import Drawing, Side
 from g2audit_stream.store.commit import LOADER
+from g2audit_stream.store.estimates import current_estimate
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
 
@@ -53,20 +54,23 @@ class Snapshot(Figures, _Moment):
     stream: Stream
 
 
-def read_snapshot(store: Store, *, swapped: bool = False) -> Snapshot:
-    """`swapped` judges the prior side against the newer."""
+def read_snapshot(store: Store, *, swapped: bool = False, exact: bool = False) -> Snapshot:
+    """`swapped` judges the prior side against the newer. For `exact`, see `current_estimate`."""
     keys = store.keys
     with store.link() as link:
         stored, turn, seen = link.call("MGET", keys.head, keys.turn, keys.ends)
         now = link.now()
     head = store.parse_head(stored)
+    estimated = None if swapped else current_estimate(store, head, now, exact=exact)
+    if estimated and store.head().generation != head.generation:
+        return read_snapshot(store, exact=exact)  # a load took the sample away as it was read
     ends: Ends | None = orjson.loads(seen) if seen else None
     return Snapshot(
         audit=store.audit,
         sequence=head.sequence,
         time=times.iso(now),
         status=_status(head, ends, (turn or b"").decode()),
-        **vars(figures(head.totals.swapped() if swapped else head.totals)),
+        **vars(figures(head.totals.swapped() if swapped else head.totals, estimated)),
         generation=head.generation,
         sample=head.sample.drawing if head.sample else None,
         stream=_stream(head, ends, now),

@@ -1,6 +1,6 @@
 """Tables as frames. A stored value is its row's fields, as text, with FIELD between them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -53,6 +53,11 @@ def _text(values: Sequence[str] | Sequence[bytes | None]) -> pl.Series:
     return pl.Series(values, dtype=pl.String if is_text else pl.Binary).cast(pl.String)
 
 
+def latest(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """The last value of each field. A null one removes it."""
+    return pl.concat(parts).unique("field", keep="last").drop_nulls("value")
+
+
 def roster_range(entity: str) -> tuple[str, str]:
     """The lexical bounds of one entity's entries in a spilled roster."""
     return f"[{entity}{FIELD}", f"({entity}{_AFTER_FIELD}"
@@ -94,6 +99,9 @@ class Tables:
                 command, self.key(table), cursor or 0, "COUNT", _FIELDS_PER_READ
             )
             yield pairs(found[::2], found[1::2])
+
+    def whole(self, table: str) -> pl.DataFrame:
+        return latest(self.scan(table))
 
     def _values(self, table: str, fields: Sequence[str]) -> list[bytes | None]:
         key = self.key(table)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from g2audit_stream.audit.scores import RankBy
 from g2audit_stream.errors import BadInput
-from g2audit_stream.store.snapshot import Snapshot
+from g2audit_stream.store.snapshot import Snapshot, read_snapshot
 from g2audit_stream.web.depends import TheAudit, TheClient
 
 router = APIRouter()
@@ -23,7 +23,7 @@ def snapshot(audit: TheAudit, at: str | None = None, swap: bool = False) -> Snap
     """The present figures, or those kept from `at`. `swap` judges the prior against the newer."""
     if at and swap:
         raise BadInput("swap is for the present snapshot: leave out at")
-    return audit.snapshot_at(at) if at else audit.snapshot(swapped=swap)
+    return audit.snapshot_at(at) if at else read_snapshot(audit.store, swapped=swap)
 
 
 @router.get("/audits/{name}/history")

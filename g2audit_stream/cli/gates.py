@@ -1,0 +1,43 @@
+"""The options and the exit code of gates."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import click
+
+from g2audit_stream.audit.gates import Gate
+from g2audit_stream.audit.scores import Figures
+from g2audit_stream.audit.sides import DRAWINGS
+from g2audit_stream.cli import GATE_FAILED
+from g2audit_stream.cli.output import text
+
+sample_option = click.option(
+    "--sample",
+    type=click.Choice(DRAWINGS),
+    help="The prior is a sample of complete entities, drawn evenly or through random records.",
+)
+
+
+def with_gates(command: Callable[..., Any]) -> Callable[..., Any]:
+    command = click.option(
+        "--shared-only", is_flag=True, help="Gates leave out pairs with records outside the prior."
+    )(command)
+    return click.option(
+        "--min",
+        "gates",
+        metavar="SCORE=N",
+        multiple=True,
+        callback=lambda _context, _option, texts: [Gate.parse(each) for each in texts],
+        help=f"Exit with {GATE_FAILED} unless this holds, as in precision=0.98.",
+    )(command)
+
+
+def failures(gates: Iterable[Gate], figures: Figures, shared_only: bool) -> Iterator[str]:
+    return filter(None, (gate.failure(figures, shared_only=shared_only) for gate in gates))
+
+
+def exit_code(failed: Iterable[str]) -> int:
+    lines = [f"Gate failed: {text(reason)}" for reason in failed]
+    if lines:
+        click.echo("\n".join(lines), err=True)
+    return GATE_FAILED if lines else 0

@@ -1,0 +1,125 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from g2audit_stream import cli
+from g2audit_stream.store.commit import committing
+from g2audit_stream.store.head import Lost
+from g2audit_stream.store.snapshot import note_ends
+from tests import oracle
+from tests.helpers import assignments, frame
+
+PRIOR, NEWER = "ABC D E F G HIJKLM", "A BC DE FG HIJKLM"
+
+
+@pytest.fixture
+def loaded(g2audit):
+    frame(PRIOR).write_csv("p.csv")
+    frame(NEWER).write_csv("n.csv")
+    assert g2audit("load --prior p.csv") == (0, "Loaded 13 records as the prior side.\n", "")
+    assert g2audit("load --newer n.csv")[0] == 0
+    return g2audit
+
+
+def test_snapshot_agrees_with_compare(loaded):
+    snapshot = json.loads(loaded("snapshot --json")[1])
+    compared = json.loads(loaded("compare -p p.csv -n n.csv --json")[1])
+    assert oracle.counts_of(snapshot) == oracle.counts(*map(oracle.grouping, (PRIOR, NEWER)))
+    assert compared == {name: snapshot[name] for name in compared}
+    shown = " ".join(loaded("snapshot")[1].split())
+    for part in (
+        "pairwise 0.8889 0.8889 0.8889",
+        "58 same negative",
+        "6 5 1 1 2 0",
+        "Coverage 100.0%",
+    ):
+        assert part in shown
+    assert json.loads(loaded("snapshot --swap --json")[1])["entities"]["split"] == 2
+
+
+def test_history_and_freeze(loaded):
+    before = json.loads(loaded("history --json")[1])[-1]
+    assert before["sequence"] == 2
+    assert json.loads(loaded("snapshot --at now --json")[1]) == before
+    assert "Froze 13 records" in loaded("freeze")[1]
+    assert "1.0000" in loaded("history --since 1h")[1].splitlines()[-1]
+
+
+def test_audits_are_ranked_and_deleted(loaded, client, audit_name, redis_server):
+    for name, newer in (("glue", "ABCDEFGHIJKLM"), ("shy", "A B C D E F G H I J K LM")):
+        loaded(f"load --audit {name} --prior p.csv")
+        client.audit(name).send(assignments(newer))
+
+    def ranked(by):
+        return [row["audit"] for row in json.loads(loaded(f"audits --by {by} --json")[1])]
+
+    assert ranked("f1") == [audit_name, "glue", "shy"]
+    assert ranked("precision") == ["shy", audit_name, "glue"]
+    assert ranked("recall") == ["glue", audit_name, "shy"]
+    note_ends(client.audit("shy").store, {})
+    assert "stop it first" in loaded("delete --audit shy --yes")[2]
+    assert loaded("delete --audit glue --yes")[0] == 0
+    assert ranked("f1") == [audit_name, "shy"]
+    assert client.server.node("any").keys("*glue*") == []
+
+
+def test_verify_against_an_export(loaded):
+    assert loaded("verify --against n.csv")[0] == 0
+    code, out, _ = loaded("verify --against p.csv")
+    assert (code, "10 of 13 records disagree" in out) == (1, True)
+
+
+def test_an_incomplete_audit_passes_no_gate(loaded, audit):
+    def lose(begun):
+        begun.head.sides["newer"].lost.append(Lost(topic="moves", reason="retention"))
+        begun.commit()
+
+    committing(audit.store, lose)
+    code, out, err = loaded("snapshot --min f1=0.5")
+    assert (code, "Load the side again" in out, "incomplete" in err) == (3, True, True)
+    assert "lost events" in loaded("freeze")[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("snapshot --audit typo", "there is no audit named typo"),
+        ("snapshot --audit 'a{b}'", "cannot name an audit"),
+        ("snapshot --config absent.toml", "cannot read absent.toml"),
+        ("load --prior absent.csv", "cannot read absent.csv"),
+        ("load", "give one of --prior"),
+        ("load --newer n.csv --as-of 2020-01-02T09:30", "has no zone"),
+        ("load --newer n.csv --as-of 2999-01-01T00:00Z", "in the future"),
+        ("history --since yesterday", "is not a time"),
+        ("snapshot --at 1d", "has no snapshot from"),
+        ("snapshop", "No such command"),
+    ],
+)
+def test_a_mistake_gets_one_line(loaded, arguments, cause):
+    code, out, err = loaded(arguments)
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+@pytest.mark.parametrize("command", cli.COMMANDS)
+def test_every_command_has_help(g2audit, command):
+    code, out, _ = g2audit(f"{command} --help")
+    assert (code, out.startswith(f"Usage: g2audit {command}")) == (0, True)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["snapshot"]])
+def test_quick_commands_load_no_heavy_library(loaded, arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "g2audit_stream", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "click" in imported
+    assert not imported & {"polars", "numpy", "faust", "fastapi"}
+
+
+def test_the_embedded_server_keeps_state_between_commands(loaded, tmp_path):
+    assert loaded("load --data-dir state --audit kept --prior p.csv")[0] == 0
+    snapshot = json.loads(loaded("snapshot --data-dir state --audit kept --json")[1])
+    assert snapshot["records"]["only_prior"] == 13
+    assert loaded("snapshot --audit kept")[0] == 2

@@ -1,0 +1,100 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from g2audit_stream import limits
+from g2audit_stream.store.generations import staging
+from tests import oracle
+from tests.helpers import assert_exact, assignments
+from tests.servers import free_port
+
+WHOLE = {"entity_id": "1", "records": [{"record_id": "Q"}]}
+
+
+@pytest.fixture
+def http(serving, audit):
+    client = serving()
+    client.base_url = client.base_url.join(f"/audits/{audit.store.audit}")
+    return client
+
+
+def lines(*events):
+    return "\n".join(map(json.dumps, events))
+
+
+def test_events_are_answered_once_committed(http):
+    answer = http.post("/events?side=prior", json=assignments("AB CD"))
+    assert answer.json() == {"events": 4, "sequence": 1}
+    http.post("/events", content=lines(*assignments("ABC"))).raise_for_status()
+    http.post("/events", json={"record_id": "D", "entity_id": 0}).raise_for_status()
+    expected = oracle.counts(oracle.grouping("AB CD"), oracle.grouping("ABCD"))
+    assert oracle.counts_of(http.get("/snapshot").json()) == expected
+    assert http.get("/snapshot?swap=true").json()["entities"]["split"] == 1
+
+
+def test_requests_at_once_each_get_their_own_outcome(http, audit):
+    audit.send(assignments("A"))
+    bodies = [WHOLE if n % 5 == 0 else {"record_id": n, "entity_id": n % 3} for n in range(60)]
+    with ThreadPoolExecutor(12) as pool:
+        answers = list(pool.map(lambda body: http.post("/events", json=body), bodies))
+    assert [a.status_code for a in answers] == [400 if body is WHOLE else 200 for body in bodies]
+    newer = {("", str(n)): str(n % 3) for n in range(60) if n % 5} | {("", "A"): "0"}
+    assert_exact(audit, {}, newer)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "detail"),
+    [
+        (lines(*assignments("BC"), {"record_id": "D"}), 400, "line 3: "),
+        (lines(*assignments("BC")) + "\n\n{", 400, "line 4: "),
+        ("\n" + lines(WHOLE), 400, "line 2: the newer side takes only per-record events"),
+        (lines({"record_id": "x" * 2000, "entity_id": 1}), 413, "line 1: "),
+        ("[" * 100_000, 413, "line 1: "),
+        (b"\xff\xfe", 400, "line 1: "),
+    ],
+    ids=["no entity", "cut short", "other form", "long id", "deep", "not text"],
+)
+def test_a_bad_request_is_refused_whole(http, audit, body, status, detail):
+    audit.send(assignments("A"))
+    answer = http.post("/events", content=body)
+    assert (answer.status_code, answer.json()["detail"][: len(detail)]) == (status, detail)
+    assert audit.snapshot().records.only_newer == 1
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_large_request_is_refused_and_frees_its_room(http, monkeypatch, chunked):
+    monkeypatch.setattr(limits, "REQUEST_BYTES", 2**20)
+    monkeypatch.setattr(limits, "PENDING_BYTES", 2**21)
+    for _ in range(3):
+        body = (b" " * 2**16 for _ in range(17))
+        assert http.post("/events", content=body if chunked else b"".join(body)).status_code == 413
+    assert http.post("/events", json=assignments("A")).status_code == 200
+
+
+def test_writes_get_503_during_a_load(http, audit):
+    with staging(audit.store):
+        answer = http.post("/events", json=assignments("A"))
+        assert http.get("/snapshot").json()["status"] == "loading"
+    assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
+
+
+def test_history_listing_and_mistakes(serving, audit, audit_name):
+    http, sent = serving(), audit.send(assignments("AB"))
+    assert [each["audit"] for each in http.get("/audits").json()] == [audit_name]
+    assert http.get(f"/audits/{audit_name}/history?since=1h").json()[-1]["time"] == sent.time
+    assert http.get(f"/audits/{audit_name}/snapshot?at=now").json()["time"] == sent.time
+    assert http.get(f"/audits/{audit_name}/history?limit=0").json()["detail"].startswith("limit: ")
+    assert http.get("/audits/typo/snapshot").status_code == 404
+    assert http.post("/audits/typo/events", json=assignments("A")).status_code == 404
+    assert http.get("/audits/a%7Bb/snapshot").status_code == 400
+    schema = http.get("/openapi.json").json()
+    assert "pairs" in schema["components"]["schemas"]["Snapshot"]["properties"]
+
+
+def test_health_and_readiness(serving, audit):
+    assert serving().get("/readyz").status_code == 200
+    cut_off = serving(redis=f"redis://:hunter2@127.0.0.1:{free_port()}")
+    assert cut_off.get("/healthz").status_code == 200
+    for answer in (cut_off.get("/readyz"), cut_off.get("/audits")):
+        assert (answer.status_code, "hunter2" in answer.text) == (503, False)
