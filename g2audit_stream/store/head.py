@@ -23,10 +23,21 @@ class Position(BaseModel):
     target: int | None = None  # where the backlog ended at the last start or load, once known
 
 
+class Start(BaseModel):
+    """Where a partition's log begins, and since when workers have seen it begin there."""
+
+    offset: int
+    since: int
+
+
 class Topic(BaseModel):
     side: Side
     id: str | None = None  # Kafka's, which tells a topic from one made again under its name
+    epoch: str | None = None  # new whenever reading begins afresh, where offsets may repeat
     positions: dict[int, Position] = {}
+    # These two outlive a load, and show whether events since its export may be gone.
+    starts: dict[int, Start] = {}
+    remade_at: int | None = None
 
 
 class Lost(BaseModel):

@@ -1,0 +1,36 @@
+"""`g2audit publish`."""
+
+import click
+
+from g2audit_stream.cli.columns import with_columns
+from g2audit_stream.cli.output import progress
+from g2audit_stream.formats.files.columns import Columns
+from g2audit_stream.settings import load_settings
+
+
+@click.command()
+@click.argument("file")
+@click.option("--kafka", metavar="HOST:PORT", help="Kafka.")
+@click.option("--topic", metavar="NAME", help="The topic.")
+@click.option("--create", is_flag=True, help="Create the topic if it is missing.")
+@with_columns()
+@click.option("--config", metavar="FILE", help="A TOML file of settings.")
+def publish(
+    file: str,
+    kafka: str | None,
+    topic: str | None,
+    create: bool,
+    columns: Columns,
+    config: str | None,
+) -> None:
+    """Send an entity map, or a JSON or JSON Lines file of events, to a Kafka topic."""
+    from g2audit_stream.stream import publishing
+
+    settings = load_settings(config, kafka=kafka, topic=topic)
+    if not settings.kafka or not settings.topic:
+        raise click.UsageError("say where to send it, with --kafka HOST:PORT and --topic NAME")
+    with progress() as step:
+        sent = publishing.publish(
+            settings, settings.topic, file, columns=columns, create=create, progress=step
+        )
+    click.echo(f"Sent {sent:,} events to topic {settings.topic}.")

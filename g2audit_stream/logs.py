@@ -1,0 +1,95 @@
+"""Logs that are quiet when all is well, do not flood when it is not, and hold no secret."""
+
+import logging
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import unquote
+
+import orjson
+from pydantic import SecretStr
+
+from g2audit_stream import times
+from g2audit_stream.errors import AuditError
+from g2audit_stream.settings import Settings
+
+log = logging.getLogger("g2audit_stream")
+
+_REPEAT_SECONDS = 60
+# These log each retry of an outage that we report once, and at debug level users' data.
+# Faust gives its subclasses the logger of their own module.
+_TALKATIVE = ("aiokafka", "faust", "mode", "g2audit_stream.stream.seam")
+_URL_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|password=([^&]+)")
+
+
+class Trouble:
+    """One activity's outage: a line when it begins, one a minute, and one when it ends."""
+
+    def __init__(self, activity: str, outcome: str = "has to wait") -> None:
+        self._activity, self._outcome = activity, outcome
+        self._reported_at: float | None = None
+
+    def report(self, error: AuditError) -> None:
+        now = time.monotonic()
+        if self._reported_at is None or now - self._reported_at > _REPEAT_SECONDS:
+            self._reported_at = now
+            log.warning("%s %s: %s", self._activity, self._outcome, error)
+
+    def clear(self) -> None:
+        if self._reported_at is not None:
+            self._reported_at = None
+            log.info("%s works again", self._activity)
+
+    @contextmanager
+    def survived(self) -> Iterator[None]:
+        try:
+            yield
+        except AuditError as error:
+            self.report(error)
+        else:
+            self.clear()
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._settings = settings
+        self._secrets = sorted(_secrets(settings), key=len, reverse=True)
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = super().format(record)  # with its traceback
+        for secret in self._secrets:
+            message = message.replace(secret, "***")
+        at, level = times.iso(int(record.created * 1000)), record.levelname.lower()
+        if self._settings.log_format == "text":
+            return f"{at} {level:7} {message}"
+        fields = {"time": at, "level": level, "logger": record.name, "audit": self._settings.audit}
+        text = message.encode(errors="replace").decode()
+        return orjson.dumps(fields | {"message": text}).decode()
+
+
+def _secrets(settings: Settings) -> Iterator[str]:
+    for _, value in settings:
+        if isinstance(value, SecretStr) and (secret := value.get_secret_value()):
+            passwords = ["".join(found) for found in _URL_PASSWORD.findall(secret)]
+            yield from (secret, *passwords, *map(unquote, passwords))
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """In an outage aiokafka drops failed futures, and asyncio reports each."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (record.name == "asyncio" and type(error).__module__.startswith("aiokafka"))
+
+
+def configure(settings: Settings) -> None:
+    """For a process of our own. A program that embeds the service keeps its own set-up."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(settings))
+    handler.addFilter(_is_news)
+    logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    log.setLevel(settings.log_level.upper())
+    for name in _TALKATIVE:
+        debugging = settings.log_level == "debug"
+        logging.getLogger(name).setLevel(logging.INFO if debugging else logging.CRITICAL)

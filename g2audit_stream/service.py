@@ -1,0 +1,181 @@
+"""A worker: HTTP, the stream, snapshots, alerts and housekeeping, started and stopped together."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
+
+import uvicorn
+
+from g2audit_stream import housekeeping, logs
+from g2audit_stream.api import Client
+from g2audit_stream.errors import AuditError, BadInput, Loading
+from g2audit_stream.logs import Trouble, log
+from g2audit_stream.settings import Settings
+from g2audit_stream.stream.snapshots import Announcer, Send
+from g2audit_stream.web.access import check_access
+from g2audit_stream.web.app import create_app
+
+STOP_SECONDS = 15
+_DRAIN_SECONDS = 4  # for HTTP requests, and again for the last snapshot
+_TIDY_SECONDS = 60
+_REVIVE_SECONDS = 0.5
+
+
+def serve(settings: Settings) -> None:
+    """Run as this process's one job, until SIGTERM or Ctrl-C."""
+    logs.configure(settings)
+    asyncio.run(_serve(settings))
+
+
+async def _serve(settings: Settings) -> None:
+    task = asyncio.current_task()
+    assert task
+
+    def stop() -> None:
+        if not task.cancelling():
+            task.cancel()
+            _exit_after(STOP_SECONDS)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    with suppress(asyncio.CancelledError):
+        async with running(settings):
+            try:
+                log.info("Serving audit %s. The dashboard is at %s/", settings.audit, settings.url)
+                _tune()
+                await asyncio.Future()
+            finally:
+                _exit_after(STOP_SECONDS)  # also when a part has died
+
+
+def _tune() -> None:
+    # A batch makes many short-lived objects and few cycles.
+    gc.freeze()
+    gc.set_threshold(200_000, 10, 10)
+    # Queries and Redis's replies would each wait 5 ms for a thread that decodes.
+    sys.setswitchinterval(0.001)
+
+
+def _exit_after(seconds: float) -> None:
+    """A commit is atomic, so giving up on a server that hangs loses nothing."""
+
+    def give_up() -> None:
+        log.error("Could not stop cleanly in %d seconds", seconds)
+        os._exit(1)
+
+    timer = threading.Timer(seconds, give_up)
+    timer.daemon = True
+    timer.start()
+
+
+@asynccontextmanager
+async def running(settings: Settings) -> AsyncIterator[Client]:
+    """Serve from the caller's event loop. If a part dies, the block is ended with its error."""
+    check_access(settings)
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(_listen(settings))
+        client = stack.enter_context(await asyncio.to_thread(Client, settings))
+        store, reader = client.audit().store, None
+
+        def why_not_ready() -> str | None:
+            return "the worker is joining its group" if reader and not reader.joined else None
+
+        server = _Server(create_app(client, why_not_ready))
+        send_snapshot: Send | None = None
+        if settings.kafka or settings.topics:
+            # Faust takes a while to import.
+            from g2audit_stream.stream import outputs
+            from g2audit_stream.stream.reader import reading
+
+            reader = await stack.enter_async_context(reading(settings, store))
+            send_snapshot = partial(reader.outputs.send, outputs.SNAPSHOTS)
+        else:
+            await asyncio.to_thread(store.create)
+
+        announcer = Announcer(store)
+        stack.push_async_callback(_announce_last, announcer, send_snapshot)
+        parts = [
+            server.run_on(listener),
+            announcer.record(),
+            _every(_TIDY_SECONDS, "Housekeeping", partial(housekeeping.tidy, store)),
+        ]
+        if client.embedded:
+            parts.append(_every(_REVIVE_SECONDS, "The embedded Redis", client.embedded.revive))
+        if reader and send_snapshot:
+            parts += [reader.run(), reader.watch(), announcer.relay(send_snapshot)]
+        async with _together(parts):
+            yield client
+
+
+@asynccontextmanager
+async def _together(parts: list[Coroutine[None, None, None]]) -> AsyncIterator[None]:
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(part) for part in parts]
+            yield
+            for task in tasks:
+                task.cancel()
+    except BaseExceptionGroup as failed:
+        raise failed.exceptions[0] from failed.exceptions[0].__cause__
+
+
+async def _every(seconds: float, activity: str, work: Callable[[], None]) -> None:
+    trouble = Trouble(activity)
+    while True:
+        await asyncio.sleep(seconds)
+        with trouble.survived(), suppress(Loading):
+            await asyncio.to_thread(work)
+
+
+async def _announce_last(announcer: Announcer, send: Send | None) -> None:
+    with suppress(AuditError, TimeoutError):
+        await asyncio.wait_for(announcer.finish(send), _DRAIN_SECONDS)
+
+
+def _listen(settings: Settings) -> socket.socket:
+    host, port = settings.host, settings.port
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = str(error.strerror).partition(" (")[0]
+        raise BadInput(
+            f"cannot listen on {host}:{port}: {reason}. Choose another --host or --port"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    return listener
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, app: Callable[..., object]) -> None:
+        super().__init__(
+            uvicorn.Config(
+                app,
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                timeout_graceful_shutdown=_DRAIN_SECONDS,
+            )
+        )
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They are for whoever runs the service."""
+        yield
+
+    async def run_on(self, listener: socket.socket) -> None:
+        """Until cancelled. Requests in flight are then answered."""
+        serving = asyncio.create_task(self.serve([listener]))
+        try:
+            await asyncio.shield(serving)
+            raise AuditError("the HTTP server has stopped")
+        finally:
+            self.should_exit = True
+            await serving

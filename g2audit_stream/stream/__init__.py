@@ -1,0 +1,1 @@
+"""Kafka. An event goes from `seam` through `reader` and `batch` to `auditor`."""

@@ -1,0 +1,158 @@
+"""Keep an audit's stored positions true to what Kafka holds, and say so when events are lost."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from g2audit_stream import times
+from g2audit_stream.audit.sides import Side
+from g2audit_stream.errors import AuditError, BadInput, Unavailable
+from g2audit_stream.logs import log as logger
+from g2audit_stream.settings import TopicSettings
+from g2audit_stream.store.commit import Transaction, committing
+from g2audit_stream.store.head import Head, Lost, Position, SideState, Start, Topic, unique
+from g2audit_stream.store.snapshot import note_ends
+from g2audit_stream.store.store import Store
+from g2audit_stream.stream.cluster import Cluster, Log
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The head, and then one topic's log. In that order, no position has run past the end."""
+
+    side: Side
+    before: Head
+    log: Log
+    at_export: dict[int, int] | None  # the offsets at the side's `as_of`, where they are needed
+    keeps_ms: float  # how long retention leaves a message alone, at least
+
+
+async def settle(
+    store: Store, cluster: Cluster, topics: Sequence[TopicSettings], *, backlog: bool = False
+) -> Head:
+    """`backlog` makes the status `catching_up` until all that the topics now hold is read."""
+    before = await asyncio.to_thread(store.head)
+    surveys = [await _survey(cluster, topic, before) for topic in topics]
+    return await asyncio.to_thread(_store, store, surveys, backlog)
+
+
+async def _survey(cluster: Cluster, topic: TopicSettings, before: Head) -> Survey:
+    log = await cluster.log(topic.name)
+    stored, as_of = before.topics.get(topic.name), before.sides[topic.side].as_of
+    if as_of is None or (stored and stored.positions):
+        return Survey(topic.side, before, log, None, 0)
+    at_export = await cluster.offsets_at(log, as_of)
+    return Survey(topic.side, before, log, at_export, await _keeps_ms(cluster, topic.name))
+
+
+async def _keeps_ms(cluster: Cluster, topic: str) -> float:
+    try:
+        config = await cluster.config(topic)
+    except Unavailable:
+        raise
+    except AuditError:  # not ours to see
+        return 0
+    # Where age removes nothing, whatever is gone went for another reason.
+    by_age = "delete" in config["cleanup.policy"] and int(config["retention.bytes"]) < 0
+    return max(0, int(config["retention.ms"])) if by_age else 0
+
+
+def _store(store: Store, surveys: Sequence[Survey], backlog: bool) -> Head:
+    def changed(head: Head, now: int) -> bool:
+        old = head.model_copy(deep=True)
+        for survey in surveys:
+            _apply(survey, head, now, backlog)
+        return head != old
+
+    def work(begun: Transaction) -> Head:
+        if changed(begun.head, begun.link.now()):
+            begun.head.sequence += 1
+            begun.commit()
+        return begun.head
+
+    before = head = surveys[0].before
+    if backlog or changed(before.model_copy(deep=True), 0):
+        head = committing(store, work)
+    ends = {s.log.name: {str(each): end for each, end in s.log.ends.items()} for s in surveys}
+    note_ends(store, ends)
+    for side, state in head.sides.items():
+        for lost in state.lost[len(before.sides[side].lost) :]:
+            logger.error("Load the %s side again: in topic %s, %s", side, lost.topic, lost.reason)
+    return head
+
+
+def _apply(survey: Survey, head: Head, now: int, backlog: bool) -> None:
+    log, side = survey.log, head.sides[survey.side]
+    topic = head.topics.setdefault(log.name, Topic(side=survey.side))
+    if topic.side != survey.side:
+        raise BadInput(
+            f"topic {log.name} is bound to this audit's {topic.side} side: "
+            f"to read it as the {survey.side} side, use another --audit"
+        )
+    before = survey.before.topics.get(log.name) or Topic(side=survey.side)
+    same_side = side.generation == survey.before.sides[survey.side].generation
+    if not same_side or (topic.epoch, topic.id) != (before.epoch, before.id):
+        return  # a load or another worker came between, and the next survey will see to it
+
+    if not topic.positions:
+        _begin(survey, topic, side, now)
+    elif topic.id != log.id:
+        side.lost.append(Lost(topic=log.name, reason="the topic was deleted and made again"))
+        topic.positions, topic.starts, topic.remade_at = {}, {}, now
+        topic.id, topic.epoch = log.id, unique()
+
+    for partition, end in log.ends.items():
+        start = log.starts[partition]
+        known = before.positions.get(partition)
+        position = topic.positions.setdefault(partition, Position(offset=0))
+        if topic.epoch != before.epoch or position.offset == (known.offset if known else 0):
+            _keep_within(log, partition, position, side, fresh=not before.positions)
+        if position.target is None or (backlog and position.offset < end):
+            position.target = end
+        if partition not in topic.starts or topic.starts[partition].offset < start:
+            topic.starts[partition] = Start(offset=start, since=now)
+
+
+def _begin(survey: Survey, topic: Topic, side: SideState, now: int) -> None:
+    """Give every partition its first position: at the export if there was one, else the start."""
+    log, as_of = survey.log, side.as_of
+    offsets = survey.at_export or log.starts
+    topic.id, topic.epoch = log.id, unique()
+    topic.positions = {each: Position(offset=offset) for each, offset in offsets.items()}
+    if as_of is not None and as_of < (topic.remade_at or 0):
+        reason = f"the topic was made again after {times.iso(as_of)}"
+        side.lost.append(Lost(topic=log.name, reason=reason))
+    for partition, start in log.starts.items():
+        if start == 0 or offsets[partition] > start:
+            continue  # nothing is gone, or a message from before the export is still there
+        if as_of is None:
+            lost, reason = side.loaded_at is None, "retention removed the first events"
+        else:
+            if seen := topic.starts.get(partition):
+                lost = seen.offset != start or seen.since > as_of
+            else:
+                lost = now - as_of >= survey.keeps_ms
+            reason = f"retention may have removed events from after {times.iso(as_of)}"
+        if lost:
+            _lose(side, log, partition, 0 if as_of is None else None, start, reason)
+
+
+def _keep_within(log: Log, partition: int, at: Position, side: SideState, *, fresh: bool) -> None:
+    start, end = log.starts[partition], log.ends[partition]
+    if at.offset < start:
+        _lose(side, log, partition, at.offset, start, "retention removed unread events")
+        at.offset = start
+    elif at.offset > end and not fresh:  # a first position may be younger than `end`
+        _lose(side, log, partition, end, at.offset, "the log no longer has events that were read")
+        at.offset = at.target = end
+
+
+def _lose(
+    side: SideState, log: Log, partition: int, start: int | None, end: int, reason: str
+) -> None:
+    """One range for each partition and reason, so that the head stays small."""
+    for lost in side.lost:
+        if (lost.topic, lost.partition, lost.reason) == (log.name, partition, reason):
+            lost.end = max(end, lost.end or 0)
+            return
+    side.lost.append(Lost(topic=log.name, partition=partition, start=start, end=end, reason=reason))
