@@ -18,11 +18,12 @@ from g2audit_stream.findings.models import (
     RecordLookup,
     RecordsPage,
 )
-from g2audit_stream.web import reviews
+from g2audit_stream.web import exports, reviews
 from g2audit_stream.web.depends import TheAudit
 
 router = APIRouter()
 router.include_router(reviews.router)
+router.include_router(exports.router)
 
 # Those who wait for a scan must not hold the threads that answer quick queries.
 _SCANS = ThreadPoolExecutor(2, "breakdown")

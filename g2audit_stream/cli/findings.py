@@ -1,0 +1,175 @@
+"""`g2audit findings` and `g2audit lookup`."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+from typing import TypeVar, get_args
+
+import click
+
+from g2audit_stream.audit.sides import SIDES, Side
+from g2audit_stream.cli import grids
+from g2audit_stream.cli.options import Command, with_settings, working_on
+from g2audit_stream.cli.output import json_option, print_json, show
+from g2audit_stream.findings.browsing import Findings
+from g2audit_stream.findings.models import (
+    CATEGORIES,
+    Category,
+    EntityLookup,
+    Grid,
+    Order,
+    RecordsPage,
+)
+from g2audit_stream.findings.naming import PAGE_ROWS
+from g2audit_stream.settings import Settings
+
+Paged = TypeVar("Paged", Grid, EntityLookup, RecordsPage)
+
+_MORE = "There are more: raise --limit, or give --all."
+
+
+def _browsing(command: Command) -> Command:
+    for option in (
+        json_option,
+        click.option("--swap", is_flag=True, help="Judge the prior side against the newer."),
+        click.option("--all", "everything", is_flag=True, help="Show every row."),
+        click.option("--limit", type=click.IntRange(1), default=50, show_default=True),
+    ):
+        command = option(command)
+    return command
+
+
+def gathered(read: Callable[[str | None, int], Paged], limit: int | None) -> Paged:
+    return _joined(_pages(read, limit))
+
+
+def _pages(read: Callable[[str | None, int], Paged], limit: int | None) -> list[Paged]:
+    """Until they hold `limit` records. `read` takes a cursor and a page's size."""
+    pages: list[Paged] = []
+    left = limit or sys.maxsize
+    while not pages or (pages[-1].next and left > 0):
+        pages.append(read(pages[-1].next if pages else None, min(left, PAGE_ROWS)))
+        left -= len(pages[-1].records)
+    return pages
+
+
+def _joined(pages: list[Paged]) -> Paged:
+    """The first page's fingerprint is kept, so a change while paging is noticed by a review."""
+    records = [record for page in pages for record in page.records]
+    return replace(pages[0], records=records, next=pages[-1].next)
+
+
+def _entity(browser: Findings, side: Side, entity_id: str, limit: int | None) -> EntityLookup:
+    pages = _pages(lambda at, size: browser.entity(side, entity_id, cursor=at, limit=size), limit)
+    distinct = {found.id: found for page in pages for found in page.findings}
+    return replace(_joined(pages), findings=list(distinct.values()))
+
+
+@click.command()
+@click.argument("finding", required=False)
+@click.option("--category", type=click.Choice(CATEGORIES))
+@click.option("--order", type=click.Choice(get_args(Order)), default="damage", show_default=True)
+@click.option("--data-source", metavar="NAME", help="Those with a record from this source.")
+@click.option("--match-key", metavar="KEY", help="Those with this key on a record, on either side.")
+@click.option("--only", type=click.Choice(SIDES), help="List the records that only this side has.")
+@_browsing
+@with_settings
+def findings(
+    settings: Settings,
+    finding: str | None,
+    category: Category | None,
+    order: Order,
+    data_source: str | None,
+    match_key: str | None,
+    only: Side | None,
+    limit: int,
+    everything: bool,
+    swap: bool,
+    as_json: bool,
+) -> None:
+    """List findings, the worst first, or show the records of one FINDING."""
+    for_listing = category or match_key or order != "damage"
+    if finding and (for_listing or only or data_source is not None):
+        raise click.UsageError("filters are for a listing: leave out the finding, or the filters")
+    if only and for_listing:
+        raise click.UsageError("--only lists records, which can be filtered by --data-source alone")
+    most = None if everything else limit
+    with working_on(settings) as audit:
+        browser = Findings(audit.store, swap)
+        if finding:
+            grid = gathered(lambda at, size: browser.get(finding, cursor=at, limit=size), most)
+        elif only:
+            page = gathered(
+                lambda at, size: browser.one_sided(only, data_source=data_source, cursor=at), most
+            )
+        else:
+            listed = browser.all(
+                category, order=order, data_source=data_source, match_key=match_key
+            )
+            found, more = list(islice(listed, most)), next(listed, None) is not None
+            counts = browser.page(limit=1).counts
+
+    if finding and as_json:
+        print_json(grid)
+    elif finding:
+        show(*grids.grid(grid), *[_MORE] * bool(grid.next), "", f"Fingerprint {grid.fingerprint}")
+    elif only:
+        _show_one_sided(page, only, most, as_json)
+    elif as_json:
+        print_json({"findings": found, "counts": counts, "more": more})
+    else:
+        in_all = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        show(grids.findings(found) if found else "No findings.", "", f"In the audit: {in_all}.")
+        show(*[_MORE] * more)
+
+
+def _show_one_sided(page: RecordsPage, side: Side, limit: int | None, as_json: bool) -> None:
+    records = page.records[:limit]
+    more = len(records) < len(page.records) or bool(page.next and len(records) < page.total)
+    if as_json:
+        print_json({"records": records, "total": page.total, "more": more})
+    else:
+        total = f"In the audit: {page.total:,} only in {side}."
+        show(grids.records(records), "", total, *[_MORE] * more)
+
+
+@click.command()
+@click.argument("record_id", required=False)
+@click.option("--data-source", metavar="NAME", default="", help="The record's data source.")
+@click.option("--prior", metavar="ENTITY", help="Show this entity of the prior side.")
+@click.option("--newer", metavar="ENTITY", help="Show this entity of the newer side.")
+@_browsing
+@with_settings
+def lookup(
+    settings: Settings,
+    record_id: str | None,
+    data_source: str,
+    prior: str | None,
+    newer: str | None,
+    limit: int,
+    everything: bool,
+    swap: bool,
+    as_json: bool,
+) -> None:
+    """Show a record or an entity, with the findings that it takes part in."""
+    if sum(map(bool, (record_id, prior, newer))) != 1:
+        raise click.UsageError("give one of RECORD_ID, --prior ENTITY and --newer ENTITY")
+    side: Side = "prior" if prior else "newer"
+    with working_on(settings) as audit:
+        browser = Findings(audit.store, swap)
+        found = (
+            browser.record(data_source, record_id)
+            if record_id
+            else _entity(browser, side, prior or newer or "", None if everything else limit)
+        )
+    if as_json:
+        print_json(found)
+        return
+    if isinstance(found, EntityLookup):
+        show(grids.entity(found.entity), "", grids.records(found.records))
+        show(*[_MORE] * bool(found.next))
+    else:
+        homes = filter(None, (found.prior, found.newer))
+        show(grids.records([found.record]), "", *map(grids.entity, homes))
+    show("", grids.findings(found.findings) if found.findings else "It is in no finding.")

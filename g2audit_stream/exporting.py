@@ -1,0 +1,94 @@
+"""Write a live audit out: as sz_audit's report, or one side as an entity map."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from g2audit_stream.audit.scores import figures
+from g2audit_stream.audit.sides import Side
+from g2audit_stream.audit.state import RECORDS
+from g2audit_stream.errors import BadInput, Conflict
+from g2audit_stream.findings.breakdowns import parts
+from g2audit_stream.formats.files.writer import write_entity_map
+from g2audit_stream.formats.sz_audit import report_paths, write_report
+from g2audit_stream.store.head import Head
+from g2audit_stream.store.picture import picture
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables, decode
+
+_DRAWN = "prior:drawn"
+
+
+class Export:
+    """Files show one commit, although the stream runs on while they are read."""
+
+    def __init__(self, store: Store, progress: Callable[[str], None] = lambda step: None) -> None:
+        self._store, self._progress = store, progress
+
+    def report(self, root: str | Path) -> tuple[Path, Path]:
+        """Write ROOT.csv and ROOT.json, and give their paths."""
+        paths = report_paths(root)
+        _check_replaceable(paths[0])
+        taken = picture(self._store, ["records"], self._progress)
+        records = decode(taken.tables.pop("records"), RECORDS)
+        self._progress(f"Writing {paths[0]} and {paths[1]}")
+        write_report(
+            root, _side(records, "prior"), _side(records, "newer"), figures(taken.head.totals)
+        )
+        return paths
+
+    def entity_map(self, side: Side, path: str | Path) -> int:
+        """Write CSV, or Parquet if `path` ends so. Gives the number of records."""
+        self._check_filled(self._store.head(), side)
+        taken = picture(self._store, ["records", _DRAWN], self._progress)
+        rows = _side(decode(taken.tables.pop("records"), RECORDS), side)
+        self._progress(f"Writing {path}")
+        rows = _with_draws(rows, side, taken.tables[_DRAWN]).sort("entity", "record")
+        write_entity_map(rows, path)
+        return len(rows)
+
+    def csv_parts(self, side: Side) -> Iterator[bytes]:
+        """An entity map in bounded memory, unsorted. A record that moves meanwhile is in either
+        place, and a load breaks it off with `Conflict`."""
+        head = self._store.head()
+        self._check_filled(head, side)
+        return self._csv_parts(head, side)
+
+    def _csv_parts(self, head: Head, side: Side) -> Iterator[bytes]:
+        with self._store.link() as link, TemporaryDirectory() as folder:
+            tables, part = Tables(link, self._store.keys, head), Path(folder, "part.csv")
+            drawn = tables.whole(_DRAWN)
+            for number, records in enumerate(parts(tables)):
+                write_entity_map(_with_draws(_side(records, side), side, drawn), part)
+                text = part.read_bytes()
+                yield text.partition(b"\n")[2] if number else text
+            if self._store.read_head(link).generation != head.generation:
+                raise Conflict(f"audit {self._store.audit} was reloaded meanwhile: try again")
+
+    def _check_filled(self, head: Head, side: Side) -> None:
+        if not getattr(head.totals, side).records:
+            raise Conflict(f"the {side} side of audit {self._store.audit} has no record to export")
+
+
+def _side(records: pl.DataFrame, side: Side) -> pl.DataFrame:
+    return records.select("record", entity=side, match_key=f"{side}_key").drop_nulls("entity")
+
+
+def _with_draws(rows: pl.DataFrame, side: Side, drawn: pl.DataFrame) -> pl.DataFrame:
+    if side != "prior" or drawn.is_empty():
+        return rows
+    draws = drawn.select(record="field", DRAWN=pl.col("value").cast(pl.Int64))
+    return rows.join(draws, on="record", how="left")
+
+
+def _check_replaceable(path: Path) -> None:
+    """`export -o truth` would replace the truth set with the report."""
+    with suppress(OSError):  # writing will name what is wrong with the path
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(16)
+            if start and b"AUDIT_ID" not in start.upper():
+                raise BadInput(f"{path} exists and is not an earlier report: choose another root")

@@ -1,0 +1,33 @@
+import pytest
+
+from g2audit_stream.audit import rosters
+from g2audit_stream.findings import grid, listing, subjects
+from g2audit_stream.findings.browsing import Findings
+from g2audit_stream.findings.review import Reviews
+
+
+@pytest.fixture
+def findings(audit):
+    return Findings(audit.store)
+
+
+@pytest.fixture
+def reviews(audit):
+    return Reviews(audit.store)
+
+
+@pytest.fixture
+def cramped(monkeypatch):
+    """Entities of a few records are giants, and every budget runs out."""
+    monkeypatch.setattr(rosters, "INLINE_CHARACTERS", 12)
+    monkeypatch.setattr(subjects, "GIANT", 3)
+    monkeypatch.setattr(grid, "GIANT", 3)
+    monkeypatch.setattr(grid, "_RECORDS_PER_REQUEST", 4)
+    monkeypatch.setattr(listing, "_RECORDS_PER_REQUEST", 3)
+    monkeypatch.setattr(listing, "_SPARE_PLACES", 2)
+
+
+@pytest.fixture(params=["roomy", "cramped"])
+def either_size(request):
+    if request.param == "cramped":
+        request.getfixturevalue("cramped")
