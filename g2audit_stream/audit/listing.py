@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from g2audit_stream.audit.counts import Ints
+from g2audit_stream.audit.recount import join_sides
 from g2audit_stream.audit.results import RESULT, anchors, result
 from g2audit_stream.audit.sides import SIDES, Side
 
@@ -17,10 +18,10 @@ _NONE = -1
 def with_match_keys(prior: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
     """`side_by_side`, with each record's `prior_match_key` and `newer_match_key`."""
     left, right = (
-        entity_map.lazy().rename({"entity": side, "match_key": f"{side}_match_key"})
+        entity_map.rename({"entity": side, "match_key": f"{side}_match_key"})
         for side, entity_map in zip(SIDES, (prior, newer), strict=True)
     )
-    return left.join(right, on="record", how="full", coalesce=True).collect(engine="streaming")
+    return join_sides(left, right)
 
 
 def listing(records: pl.DataFrame) -> pl.DataFrame:

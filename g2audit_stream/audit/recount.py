@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from g2audit_stream.audit.counts import Counts
+from g2audit_stream.audit.counts import Counts, Ints, Mask
 from g2audit_stream.audit.sides import OTHER, SIDES, Side
 from g2audit_stream.audit.totals import Totals
 
@@ -21,38 +22,62 @@ class Recount:
 
 def side_by_side(prior: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
     """Each record of two entity maps, with its `prior` and its `newer` entity or null."""
-    return prior.select("record", prior="entity").join(
-        newer.select("record", newer="entity"), on="record", how="full", coalesce=True
+    return join_sides(
+        prior.select("record", prior="entity"), newer.select("record", newer="entity")
     )
+
+
+def join_sides(prior: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
+    # Two runs over one input often list its records in the same order.
+    if prior["record"].equals(newer["record"]):
+        return prior.hstack(newer.drop("record"))
+    joined = prior.lazy().join(newer.lazy(), on="record", how="full", coalesce=True)
+    return joined.collect(engine="streaming")
 
 
 def recount(records: pl.DataFrame, late: pl.Expr | None = None) -> Recount:
     """`late` marks the records that count towards their newer entity's `late`."""
-    groups = records.group_by(SIDES).agg(
-        cell=pl.len().cast(pl.Int64), late=pl.lit(0) if late is None else late.sum()
+    groups = (
+        records.lazy()
+        .group_by(SIDES)
+        .agg(cell=pl.len(), late=pl.lit(0) if late is None else late.sum())
+        .cast({"cell": pl.Int64, "late": pl.Int64})
+        .collect(engine="streaming")
     )
-    cells = (
-        groups.drop_nulls(SIDES)
-        .drop("late")
-        .with_columns(pl.len().over(side).alias(f"{side}_degree") for side in SIDES)
+    # An entity's sums gather at its first group, so that ids are hashed only this once more.
+    firsts = groups.with_row_index().select(
+        pl.col("index").min().over(side).alias(side) for side in SIDES
     )
-    return Recount(cells, {side: _entities(side, groups, cells) for side in SIDES})
+    first = {side: firsts[side].cast(pl.Int64).to_numpy() for side in SIDES}
+    is_cell = (groups["prior"].is_not_null() & groups["newer"].is_not_null()).to_numpy()
+    degree = {side: _sums(first[side], is_cell)[first[side]] for side in SIDES}
+    cells = groups.drop("late").with_columns(
+        pl.Series(f"{side}_degree", degree[side], pl.UInt32) for side in SIDES
+    )
+    entities = {
+        side: _entities(groups, side, first[side], is_cell, degree[OTHER[side]]) for side in SIDES
+    }
+    return Recount(cells.filter(is_cell), entities)
 
 
-def _entities(side: Side, groups: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
-    cell = pl.col("cell")
-    judged = cells.group_by(entity=side).agg(
-        shared=cell.sum(),
-        degree=pl.len(),
-        wide=(pl.col(f"{OTHER[side]}_degree") > 1).sum(),
-        squares=(cell * cell).sum(),
+def _sums(first: Ints, values: Ints | Mask) -> Ints:
+    sums = np.zeros_like(first)
+    np.add.at(sums, first, values.astype(np.int64, copy=False))
+    return sums
+
+
+def _entities(
+    groups: pl.DataFrame, side: Side, first: Ints, is_cell: Mask, other_degree: Ints
+) -> pl.DataFrame:
+    size = groups["cell"].to_numpy()
+    cell = size * is_cell
+    counts = Counts(
+        size=_sums(first, size),
+        shared=_sums(first, cell),
+        degree=_sums(first, is_cell),
+        wide=_sums(first, is_cell & (other_degree > 1)),
+        squares=_sums(first, cell * cell),
+        late=_sums(first, groups["late"].to_numpy() * ~is_cell),
     )
-    one_sided = groups.filter(pl.col(OTHER[side]).is_null() & pl.col(side).is_not_null())
-    return (
-        judged.join(
-            one_sided.select("cell", "late", entity=side), on="entity", how="full", coalesce=True
-        )
-        .fill_null(0)
-        .with_columns(size=pl.col("shared") + cell)
-        .select("entity", pl.col(Counts._fields).cast(pl.Int64))
-    )
+    entities = pl.DataFrame({"entity": groups[side], **counts._asdict()})
+    return entities.filter(pl.col("size") > 0, pl.col("entity").is_not_null())
