@@ -15,6 +15,7 @@ _AUDITS = 8
 
 class _Kept(NamedTuple, Generic[T]):
     token: str
+    began: float
     finished: float
     value: T
 
@@ -26,20 +27,22 @@ class Cache(Generic[T]):
         self._kept: OrderedDict[str, _Kept[T]] = OrderedDict()
 
     def get(self, view: View, seconds: float) -> T:
-        """The value at the view's commit, or one that was finished at most `seconds` ago."""
-        oldest, head = time.monotonic() - seconds, view.head
+        """The value at the view's commit or later, or one finished at most `seconds` ago."""
+        asked, head = time.monotonic(), view.head
 
         def usable() -> _Kept[T] | None:
-            kept = self._kept.get(head.generation)
-            fresh = kept and (kept.token == head.token or (seconds and kept.finished >= oldest))
-            return kept if fresh else None
+            if not (kept := self._kept.get(head.generation)):
+                return None
+            is_current = kept.token == head.token or kept.began >= asked
+            return kept if is_current or (seconds and kept.finished >= asked - seconds) else None
 
         if kept := usable():
             return kept.value
         with self._working:
             if not (kept := usable()):
-                value = self._work(view)
-                kept = self._kept[head.generation] = _Kept(head.token, time.monotonic(), value)
+                began, value = time.monotonic(), self._work(view)
+                kept = _Kept(head.token, began, time.monotonic(), value)
+                self._kept[head.generation] = kept
                 self._kept.move_to_end(head.generation)
                 if len(self._kept) > _AUDITS:
                     self._kept.popitem(last=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, compress
 
 from pydantic import BaseModel
 
@@ -14,9 +15,10 @@ from g2audit_stream.findings.places import Place, Run
 from g2audit_stream.findings.subjects import Subject, subjects_of, summaries
 from g2audit_stream.store.view import View
 
-_SPARE_PLACES = 300  # that a request may pass over
-_RECORDS_PER_REQUEST = 1500  # that it may search for a match key
-_ROUNDS = 4
+_SPARE_PLACES = 100  # that a request may pass over
+_RECORDS_PER_REQUEST = 800  # that it may search for a match key
+_RECORDS_PER_GLANCE = 3
+_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,7 @@ class _Listing:
         left, ended = query.limit + _SPARE_PLACES, False
         for round_ in range(_ROUNDS):
             # Unfiltered, the first round fills the page, and its one spare place says if it ends.
-            sparse = round_ or query.source or query.match_key
-            run = self._run(left if sparse else query.limit + 1)
+            run = self._run(left if round_ else query.limit + 1)
             left -= len(run.places)
             if self._take(run) and run.is_last:
                 ended, at.in_log = not at.in_log, False
@@ -136,37 +137,47 @@ class _Listing:
         return not self._at.horizon or place._replace(rank=changed) < self._at.horizon
 
     def _with_source(self, subjects: dict[Place, Subject]) -> dict[Place, Subject]:
-        """Members are in order of source, so one seek settles it at any size."""
         if not (source := self._query.source):
             return subjects
-        entities = [subject.entity for subject in subjects.values()]
-        firsts = self._view.rosters(entities, "members", 1, after=source)
-        return {
-            place: subject
-            for (place, subject), first in zip(subjects.items(), firsts, strict=True)
-            if first and first[0].startswith(source)
-        }
+        have = self._view.have_member([subject.entity for subject in subjects.values()], source)
+        return dict(compress(subjects.items(), have))
 
     def _has_match_key(self, subjects: dict[Place, Subject]) -> dict[Place, bool]:
         """A verdict on as many of the first subjects as the request can afford."""
-        if not (key := self._query.match_key):
+        if not self._query.match_key:
             return dict.fromkeys(subjects, True)
-        searched: dict[Place, list[str]] = {}
+        # A glance finds a common key, so that large entities do not use up the request.
+        entities = [subject.entity for subject in subjects.values()]
+        glances = self._view.some_members(entities, _RECORDS_PER_GLANCE)
+        glanced = self._searched(dict(zip(subjects, glances, strict=True)))
+        verdicts = {
+            place: found
+            for place, found in glanced.items()
+            if found or subjects[place].entity.size <= _RECORDS_PER_GLANCE
+        }
+        unsure = {place: subject for place, subject in subjects.items() if place not in verdicts}
+        return verdicts | self._searched_through(unsure)
+
+    def _searched_through(self, subjects: dict[Place, Subject]) -> dict[Place, bool]:
+        members: dict[Place, list[str]] = {}
         giant, last = self._at.within or ("", "")
         for place, subject in subjects.items():
             after = last if subject.id == giant else ""
-            members = self._view.roster(subject.entity, "members", self._records_left, after)
-            searched[place] = members
-            self._records_left -= len(members)
+            members[place] = self._view.roster(subject.entity, "members", self._records_left, after)
+            self._records_left -= len(members[place])
             if not self._records_left:
                 break
-        records = self._view.records({member for ids in searched.values() for member in ids})
-        hits = {r.id for r in records.values() if key in (r.prior_key, r.newer_key)}
-        verdicts = {place: not hits.isdisjoint(members) for place, members in searched.items()}
+        verdicts = self._searched(members)
         if not self._records_left and not verdicts[place]:
             del verdicts[place]
-            self._at.within = (subjects[place].id, searched[place][-1])
+            self._at.within = (subjects[place].id, members[place][-1])
         return verdicts
+
+    def _searched(self, members: dict[Place, list[str]]) -> dict[Place, bool]:
+        key = self._query.match_key
+        records = self._view.records(chain.from_iterable(members.values()))
+        hits = {r.id for r in records.values() if key in (r.prior_key, r.newer_key)}
+        return {place: not hits.isdisjoint(ids) for place, ids in members.items()}
 
     def _completed(self, row: Finding, time: int | None) -> Finding:
         """A row that was made from only some records still names what it was chosen for."""

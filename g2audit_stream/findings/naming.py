@@ -3,6 +3,7 @@
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
+from functools import lru_cache
 from typing import TypeVar
 
 import polars as pl
@@ -40,18 +41,23 @@ def _literal(text: str) -> pl.Expr:
 
 
 def stored_record(data_source: str, record_id: str) -> str:
+    if _URL_SAFE.fullmatch(record_id):  # it needs no tidying
+        return stored_source(data_source) + record_id
     return pl.select(ids.record(_literal(data_source), _literal(record_id))).item() or ""
 
 
+@lru_cache(64)
 def stored_source(data_source: str) -> str:
     """What the source's records begin with."""
-    return stored_record(data_source, "-").removesuffix("-")
+    record: str = pl.select(ids.record(_literal(data_source), pl.lit("-"))).item()
+    return record.removesuffix("-")
 
 
 def stored_entity(text: str) -> str:
     return pl.select(ids.entity(_literal(text))).item() or ""
 
 
+@lru_cache(64)
 def stored_match_key(text: str) -> str:
     return pl.select(ids.match_key(_literal(text))).item() or ""
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
-from g2audit_stream.audit.ids import ITEM, PART
-from g2audit_stream.audit.rosters import SPILLED
+from g2audit_stream.audit.ids import PART
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.findings import naming
 from g2audit_stream.findings.models import Category, Confirmation, Finding
@@ -21,8 +20,8 @@ SIDE_OF: dict[Category, Side] = {
     "strangers": "newer",
 }
 # An entity of more records is a giant, and no query reads it whole.
-GIANT = 1024
-_RECORDS_PER_SUMMARY = 12
+GIANT = 400
+_RECORDS_PER_SUMMARY = 8
 
 
 class Subject(NamedTuple):
@@ -99,15 +98,7 @@ def confirmations(view: View, subjects: Sequence[Subject]) -> dict[str, Mark]:
 
 
 def summaries(view: View, subjects: Sequence[Subject]) -> list[Finding]:
-    spilled = [entity for _, entity in subjects if entity.members == SPILLED]
-    firsts = iter(view.rosters(spilled, "members", _RECORDS_PER_SUMMARY))
-    # An inline roster ends with its latest arrivals, whose keys say most about what went wrong.
-    samples = [
-        next(firsts)
-        if entity.members == SPILLED
-        else entity.members.rsplit(ITEM, _RECORDS_PER_SUMMARY)[-_RECORDS_PER_SUMMARY:]
-        for _, entity in subjects
-    ]
+    samples = view.some_members([entity for _, entity in subjects], _RECORDS_PER_SUMMARY)
     records = view.records({record for sample in samples for record in sample})
     marks = confirmations(view, subjects)
     return [

@@ -20,6 +20,14 @@ Roster = Literal["members", "neighbours"]
 
 _FIELDS_PER_READ = 1000
 _ATTEMPTS = 3
+# One command for many ranges: beside a busy stream, each command waits for the interpreter lock.
+_RANGES = """
+local found = {}
+for i, key in ipairs(KEYS) do
+  found[i] = redis.call('ZRANGEBYLEX', key, ARGV[2 * i - 1], ARGV[2 * i], 'LIMIT', 0, ARGV[#ARGV])
+end
+return found
+"""
 
 
 class Record(NamedTuple):
@@ -123,16 +131,11 @@ class View:
         self, entities: Sequence[Entity], name: Roster, count: int, after: str = ""
     ) -> list[list[str]]:
         """For each entity, the first `count` items above `after`, in order."""
-        replies = iter(
-            self.link.pipeline(
-                (
-                    *("ZRANGEBYLEX", self.key(entity.side, name)),
-                    *(f"({entity.id}{FIELD}{after}", roster_range(entity.id)[1], "LIMIT", 0, count),
-                )
-                for entity in entities
-                if getattr(entity, name) == SPILLED
-            )
-        )
+        spilled = [entity for entity in entities if getattr(entity, name) == SPILLED]
+        keys = [self.key(entity.side, name) for entity in spilled]
+        bounds = ((f"({e.id}{FIELD}{after}", roster_range(e.id)[1]) for e in spilled)
+        arguments = (*keys, *chain.from_iterable(bounds), str(count))
+        replies = iter(self.link.call("EVAL", _RANGES, len(keys), *arguments) if keys else ())
         found = []
         for entity in entities:
             if (roster := getattr(entity, name)) == SPILLED:
@@ -142,6 +145,21 @@ class View:
                 start = bisect_right(items, after)
                 found.append(items[start : start + count])
         return found
+
+    def some_members(self, entities: Sequence[Entity], count: int) -> list[list[str]]:
+        """The latest arrivals, where the roster is inline and so keeps their order."""
+        firsts = iter(self.rosters([e for e in entities if e.members == SPILLED], "members", count))
+        return [
+            next(firsts) if e.members == SPILLED else e.members.rsplit(ITEM, count)[-count:]
+            for e in entities
+        ]
+
+    def have_member(self, entities: Sequence[Entity], prefix: str) -> list[bool]:
+        """A spilled roster is sorted, so one seek settles this at any size."""
+        spilled = [entity for entity in entities if entity.members == SPILLED]
+        firsts = (ITEM.join(first) for first in self.rosters(spilled, "members", 1, after=prefix))
+        rosters = (next(firsts) if e.members == SPILLED else e.members for e in entities)
+        return [ITEM + prefix in ITEM + roster for roster in rosters]
 
     def _records(self, ids: Sequence[str], values: Sequence[bytes | None]) -> list[Record]:
         rows = (

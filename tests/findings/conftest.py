@@ -25,6 +25,7 @@ def cramped(monkeypatch):
     monkeypatch.setattr(grid, "_RECORDS_PER_REQUEST", 4)
     monkeypatch.setattr(listing, "_RECORDS_PER_REQUEST", 3)
     monkeypatch.setattr(listing, "_SPARE_PLACES", 2)
+    monkeypatch.setattr(listing, "_RECORDS_PER_GLANCE", 1)
 
 
 @pytest.fixture(params=["roomy", "cramped"])

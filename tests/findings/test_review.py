@@ -178,3 +178,17 @@ def test_too_much_is_refused_and_nothing_is_logged(loaded, reviews, accept, monk
     with pytest.raises(TooLarge, match="note"):
         reviews.confirm("merged-1", "", "x" * 2001)
     assert reviews.log().reviews == []
+
+
+def test_a_baseline_of_whole_entities_can_be_corrected_and_then_overridden(
+    audit, reviews, accept, baseline
+):
+    whole = {"entity_id": "p", "records": [{"record_id": record} for record in "ABC"]}
+    commit(audit, "prior", [whole])
+    audit.load("newer", frame("A BC"))
+    accept("split-p")
+    assert groups(baseline()) == "A BC"
+    commit(audit, "prior", [whole], [1])
+    assert (groups(baseline()), audit.verify().mismatches) == ("ABC", [])
+    with pytest.raises(Conflict, match="have changed"):
+        reviews.undo(1)
