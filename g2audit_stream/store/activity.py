@@ -1,12 +1,51 @@
-"""What recent commits did, for the alert rules."""
+"""A log of what recent commits did, which the alert rules read and clear."""
 
+from functools import cache
+from typing import NamedTuple
+
+import orjson
+from pydantic import TypeAdapter
+
+from g2audit_stream.audit.activity import Activity, summarise
 from g2audit_stream.audit.assign import Moves
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.tally import Tally
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.keys import Keys
-from g2audit_stream.store.link import Command
+from g2audit_stream.store.link import Command, Link
+from g2audit_stream.store.snapshot import Snapshot
+
+COMMITS = 1000
+
+
+class Unread(NamedTuple):
+    commits: list[Activity]
+    overflowed: bool  # older commits may have been dropped while nobody was reading
+    clear: list[Command]  # takes them out of the log
 
 
 def note(keys: Keys, head: Head, side: Side, moves: Moves, tally: Tally, now: int) -> list[Command]:
-    return []
+    activity = orjson.dumps(summarise(side, moves, tally, head.totals), default=tuple)
+    entry = ("sequence", head.sequence, "generation", head.generation, "activity", activity)
+    return [("XADD", keys.of("activity"), "MAXLEN", COMMITS, "*", *entry)]
+
+
+def unread(link: Link, keys: Keys, snapshot: Snapshot) -> Unread:
+    """The commits of the snapshot's generation, up to its own."""
+    key = keys.of("activity")
+    entries = link.call("XRANGE", key, "-", "+")
+    commits, read = [], []
+    for entry, (_, sequence, _, generation, _, activity) in entries:
+        if int(sequence) <= snapshot.sequence:
+            read.append(entry)
+            if generation.decode() == snapshot.generation:
+                commits.append(_adapter().validate_json(activity))
+    clear: list[Command] = (
+        [("XTRIM", key, "MINID", read[-1]), ("XDEL", key, read[-1])] if read else []
+    )
+    return Unread(commits, len(entries) >= COMMITS, clear)
+
+
+@cache
+def _adapter() -> TypeAdapter[Activity]:
+    return TypeAdapter(Activity)

@@ -1,0 +1,97 @@
+"""From activity to evidence: the entities, match keys and data sources to look at."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Literal
+
+import polars as pl
+
+from g2audit_stream.alerts.incidents import Cause, Change, Entity, Evidence
+from g2audit_stream.alerts.messages import quoted
+from g2audit_stream.alerts.view import Slice, View
+from g2audit_stream.audit import ids
+from g2audit_stream.audit.activity import Gain, Group, Harm, Placements, Standing, gains_in
+from g2audit_stream.audit.scores import ratio
+from g2audit_stream.audit.sides import Side
+
+Label = Literal["match_key", "data_source"]
+LABELS: tuple[Label, Label] = ("match_key", "data_source")
+Measure = Callable[[Placements], int]
+
+SHOWN = 5
+
+
+def counts(groups: Iterable[Group], label: Label, measure: Measure) -> Counter[str]:
+    sums: Counter[str] = Counter()
+    for group in groups:
+        sums[getattr(group, label)] += measure(group.placements)
+    return sums
+
+
+def causes(found: Mapping[str, int], expected: Mapping[str, float], sign: int = 1) -> list[Cause]:
+    """Those furthest from what was expected: above it, or below with a `sign` of -1."""
+
+    def excess(name: str) -> float:
+        return sign * (found.get(name, 0) - expected.get(name, 0))
+
+    names = sorted(
+        (n for n in sorted({*found, *expected}) if excess(n) > 0), key=excess, reverse=True
+    )
+    return [
+        Cause(shown or None, found.get(name, 0), round(expected.get(name, 0), 1))
+        for name, shown in zip(names, plain(names[:SHOWN]), strict=False)
+    ]
+
+
+def entities(slices: Sequence[Slice], harm: Harm, keys: Sequence[Cause] = ()) -> list[Entity]:
+    """Those that went wrong again and again come first, then those under the leading key."""
+    gains = gains_in((each.activity for each in slices), harm)
+    side: Side = "prior" if harm == "prior" else "newer"
+    texts = plain([text for gain in gains for text in (gain.entity, gain.match_key)])
+    found = map(Gain, texts[::2], texts[1::2], *list(zip(*gains, strict=True))[2:])
+    shown = [Entity(side, g.entity, g.size, g.records, g.pairs, g.match_key or None) for g in found]
+
+    def rank(entity: Entity) -> tuple[int, bool, int]:
+        repeated = entity.records if keys and entity.records >= 10 else 0
+        return repeated, bool(keys) and entity.match_key == keys[0].name, entity.pairs
+
+    return sorted(shown, key=rank, reverse=True)[:SHOWN]
+
+
+def keys_of(slices: Sequence[Slice]) -> dict[str, str]:
+    """The match key under which each newer entity last gained records, where that is known."""
+    return {
+        gain.entity: gain.match_key
+        for each in slices
+        for gain in (*each.activity.gains["newer"], *each.activity.gains["unjudged"])
+    }
+
+
+def pair_figures(view: View, side: Side, before: Standing) -> list[Change]:
+    pairwise, claimed = view.snapshot.scores.pairwise, getattr(before, side)
+    score, wrong, after = (
+        ("pairwise precision", "new positives", pairwise.precision)
+        if side == "newer"
+        else ("pairwise recall", "new negatives", pairwise.recall)
+    )
+    return [
+        Change(score, ratio(before.common, claimed) if claimed else None, after),
+        Change(wrong, claimed - before.common, view.wrong_pairs(side)),
+        Change("shared records", before.shared, view.snapshot.records.shared),
+    ]
+
+
+def pointer(evidence: Evidence) -> str:
+    """The end of a summary: where to look first."""
+    places = [
+        f"{what} {quoted(found[0].name)}"
+        for what, found in (("match key", evidence.match_keys), ("source", evidence.data_sources))
+        if found and found[0].name
+    ]
+    places += [f"{e.side} entity {quoted(e.entity_id)}" for e in evidence.entities[:1]]
+    return f" Look at {', '.join(places)}." if places else ""
+
+
+def plain(texts: Sequence[str]) -> list[str]:
+    column = pl.lit(pl.Series(texts, dtype=pl.String))
+    return pl.select(ids.plain(column)).to_series().to_list()

@@ -1,0 +1,19 @@
+"""The names of an audit's keys for alerts."""
+
+from g2audit_stream.store.keys import Keys
+
+
+class AlertKeys:
+    def __init__(self, keys: Keys) -> None:
+        self.lease = keys.of("alerts:lease")
+        self.memory = keys.of("alerts:memory")
+        self.token = keys.of("alerts:token")
+        self.slices = keys.of("alerts:slices")
+        self.open = keys.of("alerts:open")
+        self.resolved = keys.of("alerts:resolved")
+        self.silence = keys.of("alerts:silence")
+        self.deliveries = keys.of("alerts:deliveries")
+        self._keys = keys
+
+    def outbox(self, receiver: str) -> str:
+        return self._keys.of(f"alerts:outbox:{receiver}")

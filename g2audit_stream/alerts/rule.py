@@ -1,0 +1,47 @@
+"""What all rules have: a severity, a duration, and a pure check."""
+
+from abc import abstractmethod
+from math import sqrt
+from typing import Annotated, ClassVar
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from g2audit_stream import times
+from g2audit_stream.alerts.incidents import Severity
+from g2audit_stream.alerts.view import Breach, Mark, Track, View
+from g2audit_stream.errors import BadInput
+from g2audit_stream.settings import Section
+
+
+def _milliseconds(text: object) -> int:
+    try:
+        return round(times.parse_duration(str(text)) * 1000)
+    except BadInput as error:
+        raise ValueError(error) from None
+
+
+Duration = Annotated[int, BeforeValidator(_milliseconds)]
+
+
+class Rule(Section):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    # Rules about the grouping wait while the figures are those of an earlier moment.
+    waits: ClassVar[bool] = True
+
+    kind: str
+    enabled: bool = True
+    severity: Severity = "critical"
+    duration: Duration = Field(10_000, alias="for")
+
+    def mark(self, view: View, track: Track) -> Mark | None:
+        """What to measure from. `check` is given it, and so is the next look."""
+        return None
+
+    @abstractmethod
+    def check(self, view: View, track: Track) -> Breach | None: ...
+
+
+def least_count(records: int) -> int:
+    """The fewest records worth an alert: 10 in a small audit, and 50 in one of a million."""
+    return max(10, round(sqrt(records) / 20))

@@ -1,0 +1,72 @@
+"""The kinds of rule, the defaults, and reading both from the settings."""
+
+import re
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+
+from g2audit_stream.alerts.burst import Burst
+from g2audit_stream.alerts.health import Incomplete, Lag, Rejected, Silent
+from g2audit_stream.alerts.levels import EntitySize, Fall, Floor
+from g2audit_stream.alerts.rule import Rule
+from g2audit_stream.alerts.unjudged import UnjudgedShift
+from g2audit_stream.errors import BadInput
+from g2audit_stream.settings import Settings, first_problem
+
+Table = Mapping[str, object]
+
+KINDS: dict[str, type[Rule]] = {
+    "floor": Floor,
+    "fall": Fall,
+    "burst": Burst,
+    "unjudged_shift": UnjudgedShift,
+    "entity_size": EntitySize,
+    "lag": Lag,
+    "silent": Silent,
+    "rejected": Rejected,
+    "incomplete": Incomplete,
+}
+DEFAULTS: dict[str, Table] = {
+    "precision_burst": {"kind": "burst", "of": "new_positives"},
+    "recall_burst": {"kind": "burst", "of": "new_negatives"},
+    "precision_fall": {"kind": "fall", "score": "precision"},
+    "recall_fall": {"kind": "fall", "score": "recall"},
+    "coverage_fall": {"kind": "fall", "score": "coverage", "by": 0.05, "severity": "warning"},
+    "unjudged_shift": {"kind": "unjudged_shift"},
+    "entity_size": {"kind": "entity_size", "severity": "warning"},
+    "lag": {"kind": "lag", "for": "10m"},
+    "rejected": {"kind": "rejected"},
+    "incomplete": {"kind": "incomplete"},
+}
+
+
+def rules_of(settings: Settings, audit: str) -> dict[str, Rule]:
+    """The audit's rules in force. A mistake in any audit of the file is refused."""
+    parsed = {name: parse(own.rules, name) for name, own in settings.audits.items()}
+    return parsed[audit] if audit in parsed else parse({}, audit)
+
+
+def parse(tables: Mapping[str, Table], audit: str) -> dict[str, Rule]:
+    rules = {}
+    for name, own in {**DEFAULTS, **tables}.items():
+        default = DEFAULTS.get(name, {})
+        same_kind = own.get("kind", default.get("kind")) == default.get("kind")
+        try:
+            rules[name] = _rule(name, {**default, **own} if same_kind else own)
+        except BadInput as error:
+            raise BadInput(f"rule {name[:80]} of audit {audit}: {error}") from None
+    return {name: rule for name, rule in rules.items() if rule.enabled}
+
+
+def _rule(name: str, table: Table) -> Rule:
+    if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
+        raise BadInput("a name has up to 64 letters, digits, underscores and hyphens")
+    kind = KINDS.get(str(table.get("kind")))
+    if kind is None:
+        raise BadInput(
+            f"give it a kind ({', '.join(KINDS)}), or name a default ({', '.join(DEFAULTS)})"
+        )
+    try:
+        return kind.model_validate(table)
+    except ValidationError as error:
+        raise BadInput(first_problem(error).replace("Value error, ", "")) from None

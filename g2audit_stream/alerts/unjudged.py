@@ -1,0 +1,140 @@
+"""A shift in how records that the baseline lacks are matched. No score can show one."""
+
+from collections import Counter
+from collections.abc import Iterator
+from math import sqrt
+from operator import attrgetter
+
+from pydantic import Field
+
+from g2audit_stream.alerts import evidence
+from g2audit_stream.alerts.evidence import Label, Measure, counts
+from g2audit_stream.alerts.incidents import Change, Evidence, Severity
+from g2audit_stream.alerts.rule import Rule, least_count
+from g2audit_stream.alerts.view import SLICE_MS, WINDOWS_MS, Breach, Track, View, Window
+from g2audit_stream.audit.activity import Placements, groups_in, total
+from g2audit_stream.audit.scores import ratio
+
+_LEAST_HISTORY = 50
+_HOLD_MS = WINDOWS_MS[-1]
+_PLACED = attrgetter("unjudged")
+
+
+class UnjudgedShift(Rule):
+    severity: Severity = "warning"
+    by: float = Field(0.01, gt=0, lt=1)
+    at_least: int | None = Field(None, ge=1)
+    sigmas: float = Field(6, gt=0)
+
+    def check(self, view: View, track: Track) -> Breach | None:
+        found = max(self._shifts(view.without(track.skip)), key=attrgetter("peak"), default=None)
+        held = track.breach
+        if held is None or (found is None and view.now - held.seen > _HOLD_MS):
+            return found
+        worst = found if found and found.peak > held.peak else held
+        seen = (found or held).seen
+        return Breach(worst.summary, worst.evidence, worst.peak, held.start, seen)
+
+    def _shifts(self, view: View) -> Iterator[Breach]:
+        records = view.snapshot.records
+        if not records.shared or not records.only_newer:
+            return
+        least = self.at_least or least_count(records.shared + records.only_newer)
+        # Counted in slices, so that slow arrivals are compared over a longer time.
+        for length in (span // SLICE_MS + 1 for span in WINDOWS_MS):
+            window = view.window(length)
+            # While the baseline's own records are still arriving, this is a first load.
+            if window.history and records.shared <= 1.25 * window.history[0].activity.before.shared:
+                yield from self._judge(view, _Arrivals(window), least)
+
+    def _judge(self, view: View, arrivals: "_Arrivals", least: int) -> Iterator[Breach]:
+        if arrivals.placed < least or arrivals.known < max(_LEAST_HISTORY, arrivals.placed / 2):
+            return
+        least = max(least, round(self.by * arrivals.placed))
+        # The more new records there are, the likelier the next is to match one.
+        earlier, before = (part[0].activity.before.only_newer for part in arrivals.window[::-1])
+        growth = max(1, ratio(before + view.snapshot.records.only_newer, earlier + before))
+        for name, drift in (("onto_baseline", 1), ("onto_new", growth)):
+            measure = attrgetter(name)
+            found, expected = arrivals.by("match_key", measure)
+            dispersion = arrivals.dispersion(measure)
+            tests = [(found.total(), sum(expected.values()))]
+            tests += [(found[key], expected.get(key, 0)) for key in {*found, *expected}]
+            for count, usual in tests:
+                shift = count - min(max(count, usual), usual * drift)
+                noise = arrivals.noise(count, count - shift) * sqrt(dispersion)
+                if abs(shift) >= max(least, self.sigmas * noise):
+                    yield arrivals.breach(view, shift)
+                    return
+
+
+class _Arrivals:
+    def __init__(self, window: Window) -> None:
+        self.window = window
+        self._recent, self._past = (groups_in(s.activity for s in part) for part in window)
+        self._placed, self._known = (
+            counts(groups, "data_source", _PLACED) for groups in (self._recent, self._past)
+        )
+        self.placed, self.known = self._placed.total(), self._known.total()
+        # Sources match at rates of their own, so each is compared with itself where it can be.
+        self._familiar = {
+            source: count
+            for source, count in self._placed.items()
+            if count and self._known[source] >= count / 2
+        }
+
+    def by(self, label: Label, measure: Measure) -> tuple[Counter[str], dict[str, float]]:
+        expected: dict[str, float] = {}
+        for group in self._past:
+            name, source = getattr(group, label), group.data_source
+            weight = ratio(self._familiar.get(source, 0), self._known[source])
+            expected[name] = expected.get(name, 0) + weight * measure(group.placements)
+        compared = (group for group in self._recent if group.data_source in self._familiar)
+        return counts(compared, label, measure), expected
+
+    def noise(self, count: int, expected: float) -> float:
+        """Of the difference between two shares, pooled as if they were the same."""
+        placed = sum(self._familiar.values())
+        known = sum(self._known[source] for source in self._familiar)
+        share = ratio(count + expected * ratio(known, placed), placed + known)
+        return sqrt(placed * max(0, share * (1 - share)) * (1 + ratio(placed, known)) + 1)
+
+    def dispersion(self, measure: Measure) -> float:
+        """How much more than chance the matches have varied from slice to slice."""
+        rates = {
+            source: ratio(count, self._known[source])
+            for source, count in counts(self._past, "data_source", measure).items()
+        }
+        squares = chance = 0.0
+        for each in self.window.history:
+            residual = 0.0
+            for _, source, placements in each.activity.groups:
+                usual = placements.unjudged * rates[source]
+                residual += measure(placements) - usual
+                chance += usual * (1 - rates[source])
+            squares += residual**2
+        return max(1, ratio(squares, chance))
+
+    def breach(self, view: View, shift: float) -> Breach:
+        sign, recent = 1 if shift > 0 else -1, self.window.recent
+        keys = evidence.causes(*self.by("match_key", _matched), sign)
+        before, after = (
+            ratio(_matched(sums := total(g.placements for g in groups)), sums.unjudged)
+            for groups in (self._past, self._recent)
+        )
+        only_newer = recent[0].activity.before.only_newer, view.snapshot.records.only_newer
+        shown = Evidence(
+            [Change("arrivals matched", before, after), Change("only newer", *only_newer)],
+            evidence.entities(recent, "unjudged", keys) if shift > 0 else [],
+            keys,
+            evidence.causes(*self.by("data_source", _matched), sign),
+        )
+        summary = (
+            f"Matching has shifted for {abs(shift):,.0f} of the last {self.placed:,} records that "
+            f"the baseline lacks: {after:.1%} matched, after {before:.1%}.{evidence.pointer(shown)}"
+        )
+        return Breach(summary, shown, abs(shift), recent[0].start, recent[-1].end)
+
+
+def _matched(placements: Placements) -> int:
+    return placements.onto_baseline + placements.onto_new

@@ -1,0 +1,106 @@
+"""Looks at an audit on a timer and delivers its notices, in one worker at a time."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from g2audit_stream.alerts.incidents import Alerts
+from g2audit_stream.alerts.keys import AlertKeys
+from g2audit_stream.alerts.lookout import Lookout
+from g2audit_stream.alerts.outbox import Outbox
+from g2audit_stream.alerts.receivers import Endpoint, Receiver, Send, Topic, Undelivered, endpoints
+from g2audit_stream.alerts.rules import rules_of
+from g2audit_stream.errors import AuditError
+from g2audit_stream.logs import Trouble, log
+from g2audit_stream.settings import Settings
+from g2audit_stream.store.lease import Lease
+from g2audit_stream.store.store import Store
+
+LOOK_SECONDS = 0.5
+LEASE_SECONDS = 4.0
+RESTATE_SECONDS = 30.0
+_LONGEST_WAIT_SECONDS = 60.0
+
+
+class Watcher:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._url = store, settings.url
+        self._rules = rules_of(settings, store.audit)
+        self._endpoints = endpoints(settings)
+        self._lease = Lease(store, AlertKeys(store.keys).lease, LEASE_SECONDS)
+        self._leads_until = 0.0
+        self._restate_at = 0.0
+
+    async def run(self, send: Send | None) -> None:
+        """Until cancelled. `send` writes a key and a value to the topic for alerts."""
+        receivers: list[Receiver] = [*self._endpoints, *([Topic(send)] if send else [])]
+        lookout = Lookout(self._store, self._rules, self._url, (each.kind for each in receivers))
+        look = partial(asyncio.to_thread, self._look, lookout)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(_repeat("Checking the alert rules", look, LEASE_SECONDS / 2))
+                for receiver in receivers:
+                    deliver = partial(self._deliver, receiver, Outbox(self._store, receiver.kind))
+                    what = f"Delivery to {receiver.kind}"
+                    tasks.create_task(_repeat(what, deliver, _LONGEST_WAIT_SECONDS))
+        finally:
+            await asyncio.to_thread(self._lease.release)
+
+    def _look(self, lookout: Lookout) -> None:
+        asked = time.monotonic()
+        self._leads_until = asked + LEASE_SECONDS if self._lease.take() else 0
+        if self._leads_until:
+            for notice in lookout.look():
+                incident = notice.incident
+                log.warning(
+                    "Incident %s %s: %s: %s",
+                    incident.id,
+                    notice.event,
+                    incident.rule,
+                    incident.summary,
+                )
+
+    async def _deliver(self, receiver: Receiver, outbox: Outbox) -> None:
+        """In order, so that no receiver hears of an incident's end before its start."""
+        while time.monotonic() < self._leads_until:
+            waiting = await asyncio.to_thread(outbox.first)
+            try:
+                if waiting is None:
+                    return await self._restate(receiver)
+                await receiver.deliver(waiting[1])
+            except Undelivered as error:
+                await asyncio.to_thread(outbox.note_failure)
+                if waiting and error.for_good:
+                    await asyncio.to_thread(outbox.settle, waiting[0], "dropped")
+                raise
+            await asyncio.to_thread(outbox.settle, waiting[0], "delivered")
+        return None
+
+    async def _restate(self, receiver: Receiver) -> None:
+        due = time.monotonic() >= self._restate_at
+        if due and isinstance(receiver, Endpoint) and receiver.kind == "alertmanager":
+            incidents = await asyncio.to_thread(Alerts(self._store).list, open_only=True)
+            if told := [incident for incident in incidents if incident.notices]:
+                await receiver.restate(told)
+            self._restate_at = time.monotonic() + RESTATE_SECONDS
+
+
+async def _repeat(what: str, work: Callable[[], Awaitable[None]], longest_wait: float) -> None:
+    """Backs off while `work` fails. A fault here must not end the audit itself."""
+    wait, trouble = LOOK_SECONDS, Trouble(what)
+    while True:
+        try:
+            await work()
+        except AuditError as error:
+            trouble.report(error)
+            asked = error.retry_after if isinstance(error, Undelivered) else 0
+            wait = min(max(wait * random.uniform(1.5, 2.5), asked), longest_wait)
+        except Exception:
+            log.exception("%s failed", what)
+            wait = _LONGEST_WAIT_SECONDS
+        else:
+            trouble.clear()
+            wait = LOOK_SECONDS
+        await asyncio.sleep(wait)

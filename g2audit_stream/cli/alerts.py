@@ -1,0 +1,137 @@
+"""`g2audit alerts`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from g2audit_stream.alerts.incidents import Alerts, Incident
+from g2audit_stream.alerts.messages import details
+from g2audit_stream.alerts.outbox import deliveries
+from g2audit_stream.api import Client
+from g2audit_stream.cli.options import with_settings
+from g2audit_stream.cli.output import json_option, print_json, show, table, text
+from g2audit_stream.errors import Unavailable
+from g2audit_stream.settings import Settings
+
+_note_option = click.option("--note", metavar="TEXT", help="A few words for others.")
+
+
+class _Group(click.Group):
+    """With no subcommand it lists, so options belong to the subcommands alone."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names):
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_Group)
+def alerts() -> None:
+    """List incidents, or act on them."""
+
+
+@contextmanager
+def _alerts_of(settings: Settings) -> Iterator[Alerts]:
+    with Client(settings) as client:
+        yield Alerts(client.audit().store)
+
+
+def _state(incident: Incident) -> str:
+    if incident.resolution:
+        return f"resolved ({incident.resolution.replace('_', ' ')})"
+    return "acknowledged" if incident.acknowledged else "open"
+
+
+@alerts.command("list")
+@click.option("--open", "open_only", is_flag=True, help="Leave out the resolved ones.")
+@json_option
+@with_settings
+def list_(settings: Settings, open_only: bool, as_json: bool) -> None:
+    """List incidents, the open ones first. This is the default."""
+    with Client(settings) as client:
+        store = client.audit().store
+        incidents, silence = Alerts(store).list(open_only=open_only), Alerts(store).silenced()
+        waiting = [each for each in deliveries(store) if each.pending]
+    if as_json:
+        print_json(incidents)
+        return
+    if incidents:
+        rows = [(i.id, _state(i), i.severity, i.rule, i.opened, i.summary) for i in incidents]
+        show(table(("Incident", "State", "Severity", "Rule", "Opened", "Summary"), rows))
+    else:
+        click.echo(f"No {'open ' * open_only}incidents. Rules run while `g2audit serve` does.")
+    if silence:
+        click.echo(text(f"Silenced until {silence.until}. {silence.note or ''}".strip()))
+    for each in waiting:
+        click.echo(f"Notices waiting for {each.receiver}: {each.pending:,}")
+
+
+@alerts.command("show")
+@click.argument("incident")
+@json_option
+@with_settings
+def show_(settings: Settings, incident: str, as_json: bool) -> None:
+    """Show an incident with its evidence."""
+    with _alerts_of(settings) as own:
+        found = own.get(incident)
+    if as_json:
+        print_json(found)
+        return
+    moments = {name: getattr(found, name) for name in ("opened", "acknowledged", "resolved")}
+    lines = [
+        f"Incident {found.id} is {_state(found)}: {found.rule}, {found.severity}",
+        ", ".join(f"{name} {moment}" for name, moment in moments.items() if moment),
+        *([f"note: {found.note}"] if found.note else []),
+        "",
+        found.summary,
+        *(f"  {line}" for line in details(found)),
+        found.link,
+    ]
+    click.echo("\n".join(map(text, lines)))
+
+
+@alerts.command()
+@click.argument("incident")
+@_note_option
+@with_settings
+def acknowledge(settings: Settings, incident: str, note: str | None) -> None:
+    """Say that somebody is on an incident."""
+    with _alerts_of(settings) as own:
+        click.echo(f"Acknowledged incident {own.acknowledge(incident, note).id}.")
+
+
+@alerts.command()
+@click.option("--for", "duration", required=True, metavar="DURATION", help="Such as 30m or 2h.")
+@_note_option
+@with_settings
+def silence(settings: Settings, duration: str, note: str | None) -> None:
+    """Hold back notices during planned work."""
+    with _alerts_of(settings) as own:
+        click.echo(f"Silenced audit {settings.audit} until {own.silence(duration, note).until}.")
+
+
+@alerts.command()
+@with_settings
+def unsilence(settings: Settings) -> None:
+    """End a silence. Incidents that it held back are sent if still open."""
+    with _alerts_of(settings) as own:
+        own.unsilence()
+    click.echo(f"Audit {settings.audit} is not silenced.")
+
+
+@alerts.command()
+@click.option("--webhook", metavar="URL", help="Where to post alerts.")
+@click.option("--kafka", metavar="HOST:PORT", help="Kafka.")
+@with_settings
+def test(settings: Settings) -> None:
+    """Check the rules, and send a trial to each receiver."""
+    import asyncio
+
+    from g2audit_stream.alerts.trial import trial
+
+    outcomes = asyncio.run(trial(settings))
+    for receiver, problem in outcomes.items():
+        click.echo(text(f"{receiver}: {problem or 'delivered'}"))
+    if failed := [receiver for receiver, problem in outcomes.items() if problem]:
+        raise Unavailable(f"the trial did not reach {', '.join(failed)}")

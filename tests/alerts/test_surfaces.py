@@ -1,0 +1,63 @@
+"""The commands and the HTTP routes."""
+
+import subprocess
+import sys
+
+import orjson
+import pytest
+from click.testing import CliRunner
+from fastapi.testclient import TestClient
+
+from g2audit_stream.cli import g2audit
+from g2audit_stream.web.app import create_app
+from tests.alerts.rig import merging
+
+
+@pytest.fixture
+def incident(rig):
+    rig.audit.send(merging(range(0, 20, 2), "NAME\x1b[2J"))
+    rig.wait(11)
+    return rig.open()["precision_burst"]
+
+
+def test_commands_list_show_acknowledge_and_silence(incident, redis_url):
+    def run(*args):
+        where = ("--redis", redis_url, "--audit", incident.audit)
+        result = CliRunner().invoke(g2audit, ["alerts", *args, *where], catch_exceptions=False)
+        assert result.exit_code == 0 and "\x1b" not in result.output
+        return result.output
+
+    assert incident.id in run() and "waiting for webhook: 1" in run()
+    assert orjson.loads(run("--json")) == orjson.loads(orjson.dumps([incident]))
+    run("acknowledge", incident.id, "--note", "on it")
+    shown = run("show", incident.id)
+    assert "is acknowledged" in shown and "new positives: 0 -> 40" in shown and "on it" in shown
+    run("silence", "--for", "2h")
+    assert "Silenced until" in run()
+    run("unsilence")
+    assert "Silenced" not in run()
+
+
+def test_routes_list_acknowledge_and_silence(incident, client):
+    web = TestClient(create_app(client), base_url="http://localhost")
+    path = f"/audits/{incident.audit}/alerts"
+    [listed] = web.get(path, params={"open": True}).json()
+    assert listed == web.get(f"{path}/{incident.id}").json() == orjson.loads(orjson.dumps(incident))
+    assert listed["evidence"]["match_keys"][0]["name"] == "NAME\x1b[2J"
+    assert web.post(f"{path}/{incident.id}/acknowledge").json()["acknowledged"]
+    assert web.post(f"{path}/{incident.id}/acknowledge", json={"note": "x"}).json()["note"] == "x"
+
+    silence = web.post(f"{path}/silence", json={"for": "2h"}).json()
+    assert web.get(f"{path}/silence").json() == silence
+    assert web.delete(f"{path}/silence").status_code == 204
+    assert web.get(f"{path}/silence").json() is None
+
+    assert web.post(f"{path}/silence", json={"for": "soon"}).status_code == 400
+    assert web.get(f"{path}/nothing").status_code == 404
+    assert web.post("/audits/nothing/alerts/silence", json={"for": "2h"}).status_code == 404
+
+
+def test_listing_needs_no_heavy_library():
+    script = "import sys, g2audit_stream.cli.alerts; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"polars", "numpy", "httpx", "fastapi"} & set(loaded)
