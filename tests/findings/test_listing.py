@@ -143,3 +143,10 @@ def test_cursors_that_do_not_fit(audit, findings):
     audit.repair()
     with pytest.raises(Conflict, match="replaced"):
         findings.page(order="recent", cursor=cursor)
+
+
+def test_a_commit_that_the_log_has_half_lost_is_listed_whole(audit, findings, monkeypatch):
+    for module in (edits, rankings):
+        monkeypatch.setattr(module, "RECENT_ENTRIES", 2)
+    case = stream(audit, splits(range(150)), batches=1)
+    assert sorted(names(listed(findings, order="recent"))) == sorted(case.findings())
