@@ -70,10 +70,12 @@ class _Formatter(logging.Formatter):
 
 
 def _secrets(settings: Settings) -> Iterator[str]:
-    for _, value in settings:
+    for name, value in settings:
         if isinstance(value, SecretStr) and (secret := value.get_secret_value()):
             passwords = ["".join(found) for found in _URL_PASSWORD.findall(secret)]
-            yield from (secret, *passwords, *map(unquote, passwords))
+            yield from (*passwords, *map(unquote, passwords))
+            if name != "redis":  # whose address the operator needs to see
+                yield secret
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -14,6 +14,7 @@ from functools import partial
 import uvicorn
 
 from g2audit_stream import housekeeping, logs
+from g2audit_stream.alerts.watcher import Watcher
 from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Loading
 from g2audit_stream.logs import Trouble, log
@@ -88,7 +89,9 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
             return "the worker is joining its group" if reader and not reader.joined else None
 
         server = _Server(create_app(client, why_not_ready))
+        watcher = Watcher(store, settings)
         send_snapshot: Send | None = None
+        send_alert: Send | None = None
         if settings.kafka or settings.topics:
             # Faust takes a while to import.
             from g2audit_stream.stream import outputs
@@ -96,6 +99,7 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
 
             reader = await stack.enter_async_context(reading(settings, store))
             send_snapshot = partial(reader.outputs.send, outputs.SNAPSHOTS)
+            send_alert = partial(reader.outputs.send, outputs.ALERTS)
         else:
             await asyncio.to_thread(store.create)
 
@@ -104,6 +108,7 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
         parts = [
             server.run_on(listener),
             announcer.record(),
+            watcher.run(send_alert),
             _every(_TIDY_SECONDS, "Housekeeping", partial(housekeeping.tidy, store)),
         ]
         if client.embedded:

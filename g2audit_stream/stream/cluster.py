@@ -4,7 +4,7 @@ import asyncio
 import re
 import ssl
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -140,7 +140,7 @@ class Cluster:
             raise await self._why_not() from None
 
     async def close(self) -> None:
-        await self._client.close()
+        await briefly(self._client.close())
 
     async def _why_not(self) -> AuditError:
         """aiokafka only logs why it could not connect, so connect once more to see."""
@@ -164,6 +164,12 @@ class Cluster:
         except OSError as error:
             return Unavailable(f"{self.name} cannot be reached: {error.strerror or 'no answer'}")
         return Unavailable(f"{self.name} does not answer: check whether it needs SASL")
+
+
+async def briefly(courtesy: Awaitable[object]) -> None:
+    """Do not wait on a broker that hangs: even closing a TLS connection would take 30 seconds."""
+    with suppress(TimeoutError, errors.KafkaError):
+        await asyncio.wait_for(courtesy, 0.5)
 
 
 def _check(code: int, *words: str) -> None:

@@ -18,14 +18,14 @@ from faust.transport.drivers import aiokafka as driver
 from mode import ServiceT
 
 from g2audit_stream.errors import Unavailable
-from g2audit_stream.stream.cluster import Cluster
+from g2audit_stream.stream.cluster import Cluster, briefly
 
 T = TypeVar("T")
 Partition = tuple[str, int]
 
 # The most that waits in memory for each broker, unless one batch of messages is larger.
 _FETCH_BYTES = 4 * 2**20
-_LEAVE_SECONDS = 3
+_LEAVE_SECONDS = 2
 
 
 class Message(Protocol):
@@ -99,8 +99,15 @@ class _Thread(driver.AIOKafkaConsumerThread):
         self._consumer._fetcher._prefetch_backoff = 86400
 
     async def on_thread_stop(self) -> None:
-        with suppress(TimeoutError, errors.KafkaError):
-            await asyncio.wait_for(super().on_thread_stop(), _LEAVE_SECONDS)
+        """If the broker hangs, aiokafka's tasks outlast one cancellation each."""
+        leaving = asyncio.create_task(super().on_thread_stop())
+        await asyncio.wait([leaving], timeout=_LEAVE_SECONDS)
+        if not leaving.done() or leaving.exception():
+            while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks, timeout=0.01)
+            await briefly(self._consumer._client.close())
 
     def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
         """Faust would print what `start` also raises."""
@@ -239,8 +246,7 @@ class Feed:
 
     async def mirror(self, offsets: Mapping[Partition, int]) -> None:
         """Tell the group where we are, for lag tools. Nothing reads this back."""
-        with suppress(errors.KafkaError, TimeoutError):
-            await asyncio.wait_for(self._in_thread(self._thread.mirror(offsets)), 1)
+        await briefly(self._in_thread(self._thread.mirror(offsets)))
 
     async def _call(self, call: Coroutine[Any, Any, T]) -> T:
         with self._cluster.guard(f"serve consumer group {self._group}"):

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import numpy as np
-from aiokafka import AIOKafkaProducer, errors
+from aiokafka import AIOKafkaProducer
 from numpy.typing import NDArray
 
 from g2audit_stream import times
 from g2audit_stream.errors import AuditError, TooLarge
 from g2audit_stream.settings import Settings
-from g2audit_stream.stream.cluster import Cluster, connected
+from g2audit_stream.stream.cluster import Cluster, briefly, connected
 
 _BATCH_BYTES = 256 * 2**10
 _FRAMING_BYTES = 100  # what a batch of one message adds to it, at most
@@ -105,9 +105,8 @@ async def producing(cluster: Cluster, producer: AIOKafkaProducer) -> AsyncIterat
             await asyncio.wait_for(producer.start(), _PATIENCE_SECONDS)
         yield
     finally:
-        with suppress(TimeoutError, errors.KafkaError):
-            await asyncio.wait_for(producer.stop(), 1)
-        await producer.client.close()
+        await briefly(producer.stop())
+        await briefly(producer.client.close())
 
 
 @asynccontextmanager
