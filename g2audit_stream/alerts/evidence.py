@@ -44,18 +44,24 @@ def causes(found: Mapping[str, int], expected: Mapping[str, float], sign: int = 
 
 
 def entities(slices: Sequence[Slice], harm: Harm, keys: Sequence[Cause] = ()) -> list[Entity]:
-    """Those that went wrong again and again come first, then those under the leading key."""
+    """Given `keys`, runaways come first, then entities under the leading key."""
     gains = gains_in((each.activity for each in slices), harm)
-    side: Side = "prior" if harm == "prior" else "newer"
     texts = plain([text for gain in gains for text in (gain.entity, gain.match_key)])
-    found = map(Gain, texts[::2], texts[1::2], *list(zip(*gains, strict=True))[2:])
-    shown = [Entity(side, g.entity, g.size, g.records, g.pairs, g.match_key or None) for g in found]
+    gains = [
+        gain._replace(entity=entity, match_key=key)
+        for gain, entity, key in zip(gains, texts[::2], texts[1::2], strict=True)
+    ]
 
-    def rank(entity: Entity) -> tuple[int, bool, int]:
-        repeated = entity.records if keys and entity.records >= 10 else 0
-        return repeated, bool(keys) and entity.match_key == keys[0].name, entity.pairs
+    def rank(gain: Gain) -> tuple[int, bool, float]:
+        runaway = keys and gain.records >= max(10, keys[0].count / 4)
+        under_key = any(gain.match_key == (key.name or "") for key in keys[:1])
+        return gain.records if runaway else 0, under_key, gain.weight(harm)
 
-    return sorted(shown, key=rank, reverse=True)[:SHOWN]
+    side: Side = "prior" if harm == "prior" else "newer"
+    return [
+        Entity(side, gain.entity, gain.size, gain.records, gain.pairs, gain.match_key or None)
+        for gain in sorted(gains, key=rank, reverse=True)[:SHOWN]
+    ]
 
 
 def keys_of(slices: Sequence[Slice]) -> dict[str, str]:

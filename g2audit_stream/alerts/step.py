@@ -57,6 +57,8 @@ class Step:
         now, memory = self._now, self._with(unread)
         current = snapshot.status not in ("loading", "catching_up")
         filling = memory.filling
+        if filling and memory.unseen:
+            filling = replace(filling, end=now)  # a backlog is recent once it can be judged
         view = View(
             now=now,
             snapshot=snapshot,

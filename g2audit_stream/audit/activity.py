@@ -74,6 +74,10 @@ class Gain(NamedTuple):
     pairs: int
     size: int
 
+    def weight(self, harm: Harm) -> float:
+        """A large entity is expected to gain unjudged records, in step with its size."""
+        return self.records**2 / self.size if harm == "unjudged" else self.pairs
+
 
 @dataclass(frozen=True)
 class Activity:
@@ -116,8 +120,8 @@ def combined(parts: Sequence[Activity]) -> Activity:
         before=parts[0].before,
         baseline_changed=any(part.baseline_changed for part in parts),
         errors={side: errors_in(parts, side) for side in SIDES},
-        groups=nlargest(GROUPS, groups_in(parts), key=_weight),
-        gains={harm: _leading(gains_in(parts, harm)) for harm in HARMS},
+        groups=nlargest(GROUPS, groups_in(parts), key=_interest),
+        gains={harm: _leading(gains_in(parts, harm), harm) for harm in HARMS},
     )
 
 
@@ -242,7 +246,7 @@ def _groups(
 _WEIGHTS = {**dict.fromkeys(Placements._fields, 1), "newer": 20, "prior": 20}
 
 
-def _weight(group: Group) -> int:
+def _interest(group: Group) -> int:
     return sum(map(int.__mul__, group.placements, _WEIGHTS.values()))
 
 
@@ -261,18 +265,19 @@ def _gains(harm: Harm, tally: Tally, keys: pl.Series, blamed: Mask) -> list[Gain
         tally.destinations[side][records], return_index=True, return_counts=True
     )
     if harm == "unjudged":
-        pairs = counts * (2 * now.size[rows] - counts - 1) // 2
+        pairs, weights = counts * (2 * now.size[rows] - counts - 1) // 2, counts**2 / now.size[rows]
     else:
         pairs = (now.damage - was.damage)[rows]
-    top = np.argpartition(-pairs, min(_CANDIDATES, len(pairs) - 1))[:_CANDIDATES]
+        weights = pairs.astype(float)
+    top = np.argpartition(-weights, min(_CANDIDATES, len(rows) - 1))[:_CANDIDATES]
     labels = map(_label, keys.gather(records[first[top]]).to_list())
     figures = (column[top].tolist() for column in (counts, pairs, now.size[rows]))
-    return _leading(list(map(Gain, touched.ids[rows[top]].tolist(), labels, *figures)))
+    return _leading(list(map(Gain, touched.ids[rows[top]].tolist(), labels, *figures)), harm)
 
 
-def _leading(gains: list[Gain]) -> list[Gain]:
-    """The worst by records and by pairs, and some of each key, since any may prove the cause."""
-    gains = sorted(gains, key=attrgetter("pairs"), reverse=True)
+def _leading(gains: list[Gain], harm: Harm) -> list[Gain]:
+    """The worst by records and by weight, and some of each key, since any may prove the cause."""
+    gains = sorted(gains, key=lambda gain: gain.weight(harm), reverse=True)
     by_key: dict[str, list[Gain]] = {}
     for gain in gains:
         by_key.setdefault(gain.match_key, []).append(gain)

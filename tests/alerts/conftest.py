@@ -1,6 +1,7 @@
 import pytest
 
 from tests.alerts.rig import Rig, load_both, pairs_of
+from tests.alerts.servers import Webhook
 
 
 @pytest.fixture
@@ -10,3 +11,9 @@ def rig(audit):
     made = Rig(audit)
     made.wait(1)
     return made
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as receiver:
+        yield receiver

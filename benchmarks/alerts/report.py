@@ -1,0 +1,101 @@
+"""The tables, and which of their rows must hold."""
+
+from benchmarks.alerts import scenarios
+from benchmarks.harness import row, spread, table
+
+
+def show(results, options):
+    """Gives the failures."""
+    last = options.seed + options.seeds - 1
+    print(f"\nAlerts on {options.records:,} records, with seeds {options.seed} to {last}.")
+    return [
+        *_faults(results),
+        *_alarms(results, options),
+        *_smallest(results),
+        *_glued(results),
+    ]
+
+
+def _rows(results, part, labels=2):
+    rows = {}
+    for each in results:
+        for key, value in getattr(each, part).items():
+            rows.setdefault(key[:labels], []).append(value)
+    return rows
+
+
+def _of(outcomes, *qualities):
+    return [f"{sum(bool(getattr(o, q)) for o in outcomes)} of {len(outcomes)}" for q in qualities]
+
+
+def _seconds(outcomes):
+    seconds = [outcome.seconds for outcome in outcomes if outcome.seconds]
+    return spread(seconds, ranged=len(set(seconds)) > 1) if seconds else "-"
+
+
+def _faults(results):
+    table(
+        f"Faults of {scenarios.MISTAKES} mistakes, at true precision 0.90, 0.97 and 1.0",
+        *("Traffic", "Fault", "Seconds", f"Caught in {scenarios.IN_TIME} s", "Entity named"),
+        *("Stays open", "Resolves", "Key named", "Plain threshold", "Burst in the totals"),
+    )
+    rows, joins = _rows(results, "faults"), {}
+    musts = ("caught", "entity_named", "stayed_open", "resolved")
+    for (traffic, fault), outcomes in rows.items():
+        has_key = scenarios.FAULTS[fault][1] is not None
+        named = _of(outcomes, "key_named") if has_key else ["-"]
+        plain = _of(outcomes, "by_threshold", "by_totals")
+        row(traffic, fault, _seconds(outcomes), *_of(outcomes, *musts), *named, *plain)
+        if has_key:
+            joins.setdefault(traffic, []).extend(outcomes)
+        if traffic in ("idle", "churn"):
+            for quality in (*musts, *(["key_named"] if has_key else [])):
+                if not all(getattr(outcome, quality) for outcome in outcomes):
+                    yield f"{fault}, {traffic}: {quality.replace('_', ' ')}"
+    table(
+        "The three faults of precision, together",
+        *("Traffic", "Default rules", "Plain threshold", "Burst in the totals"),
+    )
+    for traffic, outcomes in joins.items():
+        row(traffic, *_of(outcomes, "caught", "by_threshold", "by_totals"))
+
+
+def _alarms(results, options):
+    table(
+        f"False alarms. The long churn is committed {options.step} s at a time",
+        *("Healthy scenario", "Runs", "Default rules", "Plain threshold", "Burst in the totals"),
+    )
+    for (name,), runs in _rows(results, "alarms", 1).items():
+        ours, *plain = zip(*runs, strict=True)
+        summaries = [summary for each in ours for summary in each]
+        row(name, len(runs), len(summaries), *("-" if None in c else sum(c) for c in plain))
+        yield from (f"{name}: no alert, but: {summary}" for summary in summaries)
+
+
+def _smallest(results):
+    table(
+        "Wrong merges under churn, at true precision 0.97",
+        "New records a second",
+        "Made under",
+        f"Fewest caught in {scenarios.TRIES} tries of {scenarios.TRIES}, by seed",
+        f"{scenarios.SLOW_MISTAKES} over {scenarios.SLOW_SECONDS} s: caught",
+        "Seconds",
+    )
+    slow = _rows(results, "slow")
+    for (rate, key), sizes in _rows(results, "smallest").items():
+        fewest = ", ".join(str(size or f"over {scenarios.SIZES[-1]}") for size in sizes)
+        row(f"{rate:,}", key, fewest, *_of(slow[rate, key], "seconds"), _seconds(slow[rate, key]))
+    return []
+
+
+def _glued(results):
+    table(
+        f"A frozen baseline, with {scenarios.GLUED:.0%} of 100 new records a second misplaced",
+        *("Glued", "Under", "Seconds", f"Noticed in {scenarios.GLUE_SECONDS} s"),
+        *("Entity named", "Key named"),
+    )
+    for (how, key), outcomes in _rows(results, "glued").items():
+        named = _of(outcomes, "key_named") if scenarios.KEYS[key] else ["-"]
+        row(how, key, _seconds(outcomes), *_of(outcomes, "seconds", "entity_named"), *named)
+        if key == "rare key" and not all(o.entity_named and o.key_named for o in outcomes):
+            yield f"glued {how}: noticed and named"

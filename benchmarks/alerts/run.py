@@ -1,0 +1,82 @@
+"""An audit in a Redis of its own, fed by a simulated engine and watched on a simulated clock."""
+
+import copy
+from contextlib import contextmanager
+
+import polars as pl
+
+from benchmarks.alerts.plain import Threshold, TotalsBurst
+from benchmarks.harness import scratch
+from g2audit_stream import auditor, connect, replacing, times
+from g2audit_stream.alerts.incidents import Alerts
+from g2audit_stream.alerts.lookout import Lookout
+from g2audit_stream.alerts.rules import parse
+from g2audit_stream.simulation.engine import Engine, Population
+from g2audit_stream.simulation.world import World, together
+from tests.servers.redis import RedisServer
+
+RESERVE = 600_000  # records that are yet to arrive
+TURNOVER = 1  # mistakes made a second in churn; as many are fixed, and entities renumbered
+RULES = parse({}, "default")
+
+
+@contextmanager
+def running(records, precision, seed):
+    population = Population(records + RESERVE, data_sources=("CRM", "BILLING", "WEB"))
+    world = World(Engine(population, seed), records, precision)
+    with (
+        scratch() as folder,
+        RedisServer(folder, rdbcompression="no") as server,
+        connect(server.url) as client,
+    ):
+        yield Run(server, client.audit("default"), world, precision)
+
+
+class Run:
+    """`rate` (records a second) and `turnover` are the healthy traffic while time passes."""
+
+    def __init__(self, server, audit, world, precision):
+        self._server, self.audit, self.world = server, audit, world
+        self._lookout = Lookout(audit.store, RULES, "", ())
+        self.now = times.now()
+        self.rate = self.turnover = 0
+        self.threshold, self.totals = Threshold(precision), TotalsBurst()
+        self.false_alarms = []
+
+    def load(self, side, entity_map):
+        replacing.load(self.audit.store, side, entity_map, progress=lambda step: None)
+
+    def commit(self, events, side="newer"):
+        events = events.with_columns(time=pl.lit(self.now, pl.Int64))
+        auditor.commit(self.audit.store, lambda draft: draft.take(side, events), len(events))
+
+    def tick(self, seconds=1, arrive=None):
+        """One commit for all the traffic of that time, then one look. Gives what has opened."""
+        self.now += seconds * 1000
+        traffic = [(arrive or self.world.arrive)(self.rate * seconds)] if self.rate else []
+        traffic += [self.world.churn(self.turnover * seconds)] if self.turnover else []
+        if traffic:
+            self.commit(together(*traffic))
+        snapshot = self.audit.snapshot()
+        self.threshold.see(snapshot)
+        self.totals.see(self.now, snapshot)
+        return [each.incident for each in self._lookout.look(self.now) if each.event == "opened"]
+
+    def healthy(self, seconds, step):
+        for _ in range(seconds // step):
+            self.false_alarms += self.tick(step)
+
+    def open(self):
+        return {incident.id for incident in Alerts(self.audit.store).list(open_only=True)}
+
+    def checkpoint(self):
+        """Gives a function that takes Redis, the engine and the clock back to this moment."""
+        self._server.call("SAVE")
+        saved = copy.deepcopy((self.world, self.now, self.threshold, self.totals))
+
+        def restore():
+            self._server.kill()
+            self._server.start()
+            self.world, self.now, self.threshold, self.totals = copy.deepcopy(saved)
+
+        return restore

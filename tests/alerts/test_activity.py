@@ -1,0 +1,95 @@
+from collections import Counter
+
+import polars as pl
+import pytest
+
+from g2audit_stream import auditor, replacing
+from g2audit_stream.audit import activity as summary
+from g2audit_stream.audit.activity import Errors, Standing, combined, total
+from g2audit_stream.simulation.engine import Engine, Population
+from g2audit_stream.store import activity
+from tests.helpers import assignments, commit, frame
+
+
+def drain(audit):
+    with audit.store.link() as link:
+        unread = activity.unread(link, audit.store.keys, audit.snapshot())
+        link.pipeline(unread.clear)
+    return unread.commits
+
+
+def test_errors_are_those_counted_from_scratch_and_each_has_one_record_to_blame(audit):
+    engine = Engine(Population(300, data_sources=("A", "B")), seed=1)
+    engine.resolve_all()
+    replacing.load(audit.store, "prior", engine.truth_map(), progress=print)
+    replacing.load(audit.store, "newer", engine.export(), progress=print)
+
+    def errors():
+        cells = set(zip(engine.truth, engine.entity, strict=True))
+        return [
+            Counter(cell[at] for cell in cells) - Counter({c[at] for c in cells}) for at in (0, 1)
+        ]
+
+    for size in (1, 2, 5, 40, 3, 200, 1, 30):
+        was, figures = errors(), audit.snapshot()
+        events = engine.move_at_random(size)
+        auditor.commit(audit.store, lambda draft, events=events: draft.take("newer", events))
+        [done] = drain(audit)
+        pairs = figures.pairs
+        assert done.before == Standing(300, 0, pairs.prior, pairs.newer, pairs.common)
+        blamed = total(group.placements for group in done.groups)
+        for side, before, after in zip(("prior", "newer"), was, errors(), strict=True):
+            assert done.errors[side] == Errors((after - before).total(), (before - after).total())
+            assert getattr(blamed, side) == done.errors[side].made
+
+
+def test_the_stranger_is_blamed_when_a_merge_gives_all_records_a_new_id(audit):
+    audit.load("prior", frame("ABC D"))
+    audit.load("newer", frame("ABC D"))
+    events = assignments("ABCD", match_key="RIGHT", entity_id="new")
+    events[-1]["match_key"] = "WRONG"
+    audit.send(events)
+    [done] = drain(audit)
+    assert {g.match_key: g.placements.newer for g in done.groups} == {"RIGHT": 0, "WRONG": 1}
+    assert done.gains["newer"] == [("new", "WRONG", 1, 3, 4)]
+
+
+def test_a_split_is_put_down_to_the_key_that_was_lost(audit):
+    audit.load("prior", frame("ABC"))
+    audit.send(assignments("ABC", match_key="PHONE"))
+    audit.send(assignments("C", entity_id=None))
+    [group] = drain(audit)[-1].groups
+    assert (group.match_key, group.placements.prior) == ("PHONE", 1)
+
+
+@pytest.mark.parametrize("batch", [1, 2, 6])
+def test_unjudged_matches_do_not_depend_on_batches(audit, batch):
+    audit.load("prior", frame("A"))
+    audit.send(assignments("A", entity_id="old"))
+    places = zip("BCDEFG", ["old", "x", "x", "x", "y", None], strict=True)
+    events = [{"record_id": record, "data_source": "S", "entity_id": to} for record, to in places]
+    for start in range(0, 6, batch):
+        audit.send(events[start : start + batch])
+    [group] = combined(drain(audit)[1:]).groups
+    assert group.placements[-3:] == (6, 1, 2)
+
+
+@pytest.mark.parametrize(("delay", "expected"), [(10, Errors(made=1)), (3600, Errors(revised=1))])
+def test_a_label_that_soon_follows_its_record_judges_the_engine(audit, delay, expected):
+    commit(audit, "newer", assignments("AB"))
+    commit(audit, "prior", assignments("A B"), [delay * 1000] * 2)
+    assert drain(audit)[-1].errors["newer"] == expected
+
+
+def test_the_log_is_bounded_whatever_the_keys_and_the_rate(audit, monkeypatch):
+    monkeypatch.setattr(activity, "COMMITS", 2)
+    engine = Engine(Population(2000), seed=1)
+    replacing.load(audit.store, "prior", engine.truth_map(), progress=print)
+    for _ in range(3):
+        keys = pl.col("event").cast(pl.String).str.pad_end(1000, "x")
+        events = engine.move_at_random(2000).with_columns(match_key=keys)
+        auditor.commit(audit.store, lambda draft, events=events: draft.take("newer", events))
+    with audit.store.link() as link:
+        entries = link.call("XRANGE", audit.store.keys.of("activity"), "-", "+")
+    assert len(entries) == 2 and all(len(entry[1][-1]) < 25_000 for entry in entries)
+    assert len(combined(drain(audit)).groups) == summary.GROUPS

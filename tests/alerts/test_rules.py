@@ -1,0 +1,186 @@
+import pytest
+
+from g2audit_stream.alerts.rules import DEFAULTS, parse
+from g2audit_stream.alerts.watcher import Watcher
+from g2audit_stream.errors import BadInput
+from g2audit_stream.settings import Settings
+from g2audit_stream.store.commit import committing
+from g2audit_stream.store.head import Lost, Position, Topic
+from g2audit_stream.store.snapshot import note_ends
+from tests.alerts.rig import Rig, load_both, merging, pairs_of, restoring
+from tests.helpers import assignments, frame
+
+OFF = {name: {"enabled": False} for name in DEFAULTS}
+
+
+def change_head(audit, **fields):
+    def work(begun):
+        begun.head = begun.head.model_copy(update=fields)
+        begun.commit()
+
+    committing(audit.store, work)
+
+
+def reading_at(audit, offset, target):
+    topic = Topic(side="newer", positions={0: Position(offset=offset, target=target)})
+    change_head(audit, topics={"events": topic})
+
+
+def strangers(count, entity, **more):
+    return assignments({("WEB", f"new{n}"): entity for n in range(count)}, **more)
+
+
+@pytest.mark.parametrize(
+    ("table", "problem"),
+    [
+        ({}, "give it a kind"),
+        ({"kind": "flor"}, "give it a kind"),
+        ({"kind": "floor", "score": "precision"}, "below: Field required"),
+        ({"kind": "floor", "score": "precison", "below": 0.9}, "score: name one of precision"),
+        ({"kind": "floor", "score": "f1", "below": 98}, "below: .* less than or equal to 1"),
+        ({"kind": "lag", "abve": 5}, "abve: there is no such key"),
+        ({"kind": "lag", "above": True}, "above"),
+        ({"kind": "lag", "for": 10}, "for: '10' is not a duration"),
+        ({"kind": "lag", "severity": "high"}, "severity"),
+        ({"kind": "entity_size", "above": 3}, "above"),
+    ],
+)
+def test_a_mistake_in_any_audit_is_refused_by_name(audit, table, problem):
+    settings = Settings(audits={"other": {"rules": {"mine": table}}})
+    with pytest.raises(BadInput, match=f"^rule mine of audit other: {problem}"):
+        Watcher(audit.store, settings)
+
+
+def test_a_table_named_like_a_default_changes_or_disables_it():
+    rules = parse({"recall_fall": {"by": 0.1, "for": "1m"}, "lag": {"enabled": False}}, "a")
+    fall = rules["recall_fall"]
+    assert (fall.score, fall.by, fall.duration) == ("recall", 0.1, 60_000)
+    assert rules.keys() == DEFAULTS.keys() - {"lag"}
+
+
+def test_a_floor_holds_while_the_score_is_below_it(rig):
+    rig.restart(**OFF, low={"kind": "floor", "score": "bcubed.f1", "below": 0.9999, "for": "0s"})
+    assert rig.wait(1) == []
+    rig.audit.send(merging([0]))
+    assert rig.wait(3) == [("low", "opened")]
+    evidence = rig.open()["low"].evidence
+    assert (evidence.figures[0].before, evidence.entities[0].entity_id) == (1, "e1")
+    rig.audit.send(restoring([0]))
+    assert rig.wait(1) == [("low", "resolved")]
+
+
+def test_a_fall_catches_decay_too_slow_for_a_burst_in_a_small_audit(audit):
+    load_both(audit, pairs_of(250))
+    rig = Rig(audit)
+    heard = rig.wait(1)
+    for number in range(0, 10, 2):
+        assert heard == []
+        audit.send(merging([number]))
+        heard = rig.wait(1200, step=600)
+    assert heard == [("precision_fall", "opened")]
+    audit.send(restoring([0, 2]))
+    assert rig.wait(1) == []
+    audit.send(restoring([4]))
+    assert rig.wait(1) == [("precision_fall", "resolved")]
+
+
+def test_one_stray_in_a_large_entity_is_quiet(audit):
+    load_both(audit, pairs_of(1000) | {("CRM", f"big{n}"): "big" for n in range(40)})
+    rig = Rig(audit)
+    rig.wait(1)
+    audit.send(assignments({("CRM", "0a"): "big"}))
+    assert audit.snapshot().scores.pairwise.precision < 0.98
+    assert rig.wait(20) == []
+
+
+def test_score_rules_use_the_estimate_of_a_sample(audit):
+    audit.load("prior", frame(pairs_of(100)), sample="entities")
+    audit.load("newer", frame(pairs_of(100)))
+    rig = Rig(audit)
+    rig.wait(1)
+    audit.send(strangers(30, "e7", match_key="ZIP"))
+    assert audit.snapshot().scores.pairwise.precision == 1
+    assert rig.wait(11) == [("precision_fall", "opened")]
+    incident = rig.open()["precision_fall"]
+    assert incident.evidence.figures[0].figure == "estimated precision"
+    assert "'ZIP'" in incident.summary and "'e7'" in incident.summary
+
+
+def test_correcting_the_baseline_raises_nothing_and_hides_nothing(rig):
+    rig.audit.send(merging(range(0, 400, 2)), "prior")
+    rig.audit.send(assignments({("CRM", f"{n}a"): None for n in range(500, 700)}), "prior")
+    assert rig.audit.snapshot().scores.pairwise.f1 < 0.9
+    assert rig.wait(400, step=20) == []
+    rig.audit.send(merging(range(1000, 1020, 2)))
+    assert rig.wait(11) == [("precision_burst", "opened")]
+
+
+def test_accepting_the_damage_into_the_baseline_resolves(rig):
+    rig.audit.send(merging(range(0, 60, 2)))
+    assert len(rig.wait(11)) == 2
+    rig.audit.send(merging(range(0, 58, 2)), "prior")
+    assert rig.wait(1) == [("precision_burst", "resolved"), ("precision_fall", "resolved")]
+
+
+def test_score_rules_wait_for_a_backlog_and_then_judge_it(rig):
+    reading_at(rig.audit, 0, 50)
+    rig.audit.send(merging(range(0, 20, 2)))
+    assert rig.wait(3600, step=600) == []
+    reading_at(rig.audit, 50, 50)
+    assert rig.wait(11) == [("precision_burst", "opened")]
+
+
+def test_entity_size_counts_records_that_the_baseline_lacks(rig):
+    rig.audit.send(strangers(300, "glue", match_key="PHONE"))
+    assert rig.wait(11) == [("entity_size", "opened")]
+    evidence = rig.open()["entity_size"].evidence
+    assert [(e.entity_id, e.size, e.match_key) for e in evidence.entities] == [
+        ("glue", 300, "PHONE")
+    ]
+    assert evidence.data_sources[0].name == "WEB"
+    rig.audit.freeze()
+    assert rig.wait(11) == [("entity_size", "resolved")]
+    rig.restart(entity_size={"above": 299})
+    assert rig.wait(11) == [("entity_size", "opened")]
+
+
+def test_falling_coverage(rig):
+    rig.audit.send(assignments(pairs_of(150), deleted=True))
+    assert rig.wait(11) == [("coverage_fall", "opened")]
+    rig.audit.send(assignments(pairs_of(150)))
+    assert rig.wait(1) == [("coverage_fall", "resolved")]
+
+
+def test_lag_spares_a_first_backlog_only_while_it_is_being_read(rig):
+    rig.restart(lag={"above": 100, "for": "0s"})
+    note_ends(rig.audit.store, {"events": {"0": 500}})
+    reading_at(rig.audit, 0, 500)
+    assert rig.wait(50, step=10) == []
+    assert rig.wait(20, step=10) == [("lag", "opened")]
+    reading_at(rig.audit, 500, 500)
+    assert rig.wait(1) == [("lag", "resolved")]
+    note_ends(rig.audit.store, {"events": {"0": 601}})
+    assert rig.wait(1) == [("lag", "opened")]
+
+
+def test_a_silent_stream(rig):
+    rig.restart(quiet={"kind": "silent", "after": "5m", "for": "0s"})
+    assert rig.wait(300, step=60) == []
+    assert rig.wait(60, step=60) == [("quiet", "opened")]
+    rig.audit.send(restoring([0]))
+    assert rig.wait(1) == [("quiet", "resolved")]
+
+
+def test_rejected_messages(rig):
+    change_head(rig.audit, rejected=3)
+    assert rig.wait(300, step=30) == [("rejected", "opened")]
+    assert rig.wait(30, step=30) == [("rejected", "resolved")]
+
+
+def test_an_incomplete_audit(rig):
+    sides = rig.audit.store.head().sides
+    sides["newer"].lost = [Lost(topic="events", reason="retention")]
+    change_head(rig.audit, sides=sides)
+    assert rig.wait(11) == [("incomplete", "opened")]
+    rig.audit.load("newer", frame(pairs_of(2000)))
+    assert rig.wait(11) == [("incomplete", "resolved")]
