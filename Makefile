@@ -7,7 +7,7 @@ BIN := .venv/bin
 UV := .tools/uv/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 FETCH := $(BIN)/python -m tests.servers.tools
-PEERS := pathway==0.33.0 'opentelemetry-sdk==1.39.*' duckdb
+PEERS := pathway==0.33.0 'opentelemetry-sdk==1.39.*' duckdb er-evaluation==2.3.0
 
 .PHONY: help test lint tools servers demo kafka bench soak constraints
 

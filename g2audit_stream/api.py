@@ -20,6 +20,10 @@ from g2audit_stream.store.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store.store import Store, audit_names
 
 if TYPE_CHECKING:
+    from g2audit_stream.alerts.incidents import Alerts
+    from g2audit_stream.exporting import Export
+    from g2audit_stream.findings.browsing import Findings
+    from g2audit_stream.findings.review import Reviews
     from g2audit_stream.formats.files.columns import Columns
     from g2audit_stream.formats.files.reader import Source
     from g2audit_stream.verifying import Disagreements, Verdict
@@ -41,6 +45,30 @@ class Audit:
     def __init__(self, store: Store, progress: Callable[[str], None] = _silent) -> None:
         self.store = store
         self.progress = progress
+
+    @property
+    def findings(self) -> Findings:
+        from g2audit_stream.findings.browsing import Findings
+
+        return Findings(self.store)
+
+    @property
+    def reviews(self) -> Reviews:
+        from g2audit_stream.findings.review import Reviews
+
+        return Reviews(self.store)
+
+    @property
+    def alerts(self) -> Alerts:
+        from g2audit_stream.alerts.incidents import Alerts
+
+        return Alerts(self.store)
+
+    @property
+    def export(self) -> Export:
+        from g2audit_stream.exporting import Export
+
+        return Export(self.store, self.progress)
 
     def snapshot(self, *, swapped: bool = False) -> Snapshot:
         """The present figures. `swapped` judges the prior side against the newer."""

@@ -10,9 +10,11 @@ from pathlib import Path
 import polars as pl
 
 from g2audit_stream.audit import ids
+from g2audit_stream.audit.estimate import estimate, labelled
 from g2audit_stream.audit.listing import listing, with_match_keys
 from g2audit_stream.audit.recount import recount, side_by_side
-from g2audit_stream.audit.scores import Figures, figures
+from g2audit_stream.audit.scores import Estimate, Figures, figures
+from g2audit_stream.audit.sides import Drawing
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.reader import EntityMap, Source, name_of, read_entity_map
@@ -37,13 +39,20 @@ def compare(
     prior_columns: Columns | None = None,
     newer_columns: Columns | None = None,
     report: str | Path | None = None,
+    sample: Drawing | None = None,
 ) -> Figures:
     """Each side is a file, a folder or a data frame.
 
-    `report` is the root of a CSV and a JSON file to write, in sz_audit's format.
+    `report` is the root of a CSV and a JSON file to write, in sz_audit's format. `sample` declares
+    that the prior is a sample of complete entities, and how it was drawn.
     """
     (run,) = rank(
-        prior, [newer], prior_columns=prior_columns, newer_columns=newer_columns, report=report
+        prior,
+        [newer],
+        prior_columns=prior_columns,
+        newer_columns=newer_columns,
+        report=report,
+        sample=sample,
     )
     return run.figures
 
@@ -55,6 +64,7 @@ def rank(
     prior_columns: Columns | None = None,
     newer_columns: Columns | None = None,
     report: str | Path | None = None,
+    sample: Drawing | None = None,
     progress: Callable[[str], None] = lambda step: None,
 ) -> list[Run]:
     """Compare each newer side with the prior, best F1 first. Several reports are numbered."""
@@ -74,25 +84,26 @@ def rank(
             baseline = reading.result()
             progress(f"Comparing {baseline.records.height:,} records with {side.records.height:,}")
             join = side_by_side if root is None else with_match_keys
-            records = join(baseline.records, side.records)
+            judged = labelled(baseline.records, baseline.drawn) if sample else baseline.records
+            records = join(judged, side.records)
             listed = None if root is None else beside.submit(listing, records)
-            counted = figures(recount(records).totals)
+            estimated = _estimate(judged, side.records, sample) if sample else None
+            counted = figures(recount(records).totals, estimated)
             if not counted.records.shared:
                 raise BadInput(
-                    f"no record is on both sides: {name_of(prior)} has {_sample(baseline)}, and "
-                    f"{name} has {_sample(side)}; check each side's record ids and data sources"
+                    f"no record is on both sides: {name_of(prior)} has {_example(baseline)}, and "
+                    f"{name} has {_example(side)}; check each side's record ids and data sources"
                 )
             if root is not None and listed is not None:
                 progress(f"Writing {root}.csv and {root}.json")
                 write_listing(root, listed.result(), counted, side.related)
             runs.append(Run(index, name, counted, root))
-    return sorted(runs, key=_merit, reverse=True)
+    return sorted(runs, key=lambda run: run.figures.rank())
 
 
-def _merit(run: Run) -> tuple[float, bool]:
-    # With no pair on either side there is no F1, which still beats finding only wrong pairs.
-    f1 = run.figures.scores.headline.f1
-    return f1 or 0.0, f1 is None
+def _estimate(sample: pl.DataFrame, newer: pl.DataFrame, drawing: Drawing) -> Estimate:
+    sized = newer.select("record", newer="entity", size=pl.len().over("entity"))
+    return estimate(sample.rename({"entity": "prior"}).join(sized, "record", "left"), drawing)
 
 
 def _check_report(root: str, inputs: Sequence[Source]) -> None:
@@ -107,7 +118,7 @@ def _check_report(root: str, inputs: Sequence[Source]) -> None:
                     )
 
 
-def _sample(side: EntityMap) -> str:
+def _example(side: EntityMap) -> str:
     least = pl.col("record").min()
     source, record_id = side.records.select(
         source=ids.data_source_of(least), record_id=ids.record_id_of(least)

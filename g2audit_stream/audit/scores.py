@@ -87,10 +87,10 @@ class Figures:
     unjudged: Unjudged
     caveat: str | None  # what a reader must know of the precision, where there are outside pairs
 
-    def rank(self, by: RankBy = "f1") -> float:
-        """Sorts the best headline score first, and a null one last."""
+    def rank(self, by: RankBy = "f1") -> tuple[float, bool, bool]:
+        """Sorts the best headline score first. Having no pair to judge beats only wrong pairs."""
         score: float | None = getattr(self.scores.headline, by)
-        return 1.0 if score is None else -score
+        return -(score or 0.0), not self.records.shared, score is not None
 
 
 def figures(totals: Totals, estimated: Estimate | None = None) -> Figures:

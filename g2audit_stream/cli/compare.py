@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from g2audit_stream.audit.gates import Gate
+from g2audit_stream.audit.sides import Drawing
 from g2audit_stream.cli.columns import with_columns
-from g2audit_stream.cli.output import json_option, print_json, progress, show, table, text
+from g2audit_stream.cli.gates import exit_code, failures, sample_option, with_gates
+from g2audit_stream.cli.output import json_option, print_json, progress, show, text
 from g2audit_stream.formats.files.columns import Columns
 
 if TYPE_CHECKING:
@@ -41,6 +44,8 @@ if TYPE_CHECKING:
     metavar="ROOT",
     help="Write ROOT.csv and ROOT.json, in sz_audit's format.",
 )
+@sample_option
+@with_gates
 @json_option
 @with_columns("prior")
 @with_columns("newer")
@@ -58,12 +63,15 @@ def compare(
     prior: str,
     newer: tuple[str, ...],
     output: str | None,
+    sample: Drawing | None,
+    gates: list[Gate],
+    shared_only: bool,
     as_json: bool,
     prior_columns: Columns,
     newer_columns: Columns,
     checker: bool,
     logging: bool,
-) -> None:
+) -> int:
     """Audit two files, with no server."""
     from g2audit_stream.comparison import rank
 
@@ -74,6 +82,7 @@ def compare(
             prior_columns=prior_columns,
             newer_columns=newer_columns,
             report=None if checker else output,
+            sample=sample,
             progress=step,
         )
     if not as_json:
@@ -82,6 +91,11 @@ def compare(
         print_json(runs[0].figures)
     else:
         print_json([{"newer": run.name, "report": run.report, **vars(run.figures)} for run in runs])
+    return exit_code(
+        f"{run.name}: {reason}" if len(runs) > 1 else reason
+        for run in runs
+        for reason in failures(gates, run.figures, shared_only)
+    )
 
 
 def _log(step: str) -> None:
@@ -94,8 +108,8 @@ def _show(runs: list[Run]) -> None:
     if len(runs) == 1:
         show(*render.figures(runs[0].figures))
     else:
-        rows = ((n, run.name, *render.summary(run.figures)) for n, run in enumerate(runs, 1))
-        show(table(("Rank", "Newer", *render.SUMMARY), rows))
+        rows = [((n, run.name), run.figures) for n, run in enumerate(runs, 1)]
+        show(*render.summaries(("Rank", "Newer"), rows))
     for run in runs:
         if run.report is not None:
             show(text(f"Wrote {run.report}.csv and {run.report}.json for {run.name}"))

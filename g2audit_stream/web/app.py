@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 
 from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Conflict, NotFound, TooLarge, Unavailable
-from g2audit_stream.web import alerts, events, findings, snapshots
+from g2audit_stream.web import alerts, dashboard, events, findings, metrics, snapshots
 from g2audit_stream.web.access import Access, check_access
 
 # The first that matches decides.
@@ -22,7 +22,7 @@ def create_app(client: Client, why_not_ready: Callable[[], str | None] = lambda:
     app = FastAPI(title="g2audit", version=version("g2audit-stream"), docs_url=None, redoc_url=None)
     app.state.client, app.state.intake = client, events.Intake()
     app.add_middleware(Access, client.settings)
-    for routes in (snapshots, events, findings, alerts):
+    for routes in (snapshots, events, findings, alerts, metrics, dashboard):
         app.include_router(routes.router)
 
     @app.get("/healthz")

@@ -1,0 +1,130 @@
+"""A worker with default settings on its own Redis and topic, and a producer that feeds it."""
+
+import asyncio
+import http.client
+import json
+import re
+import time
+import uuid
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from aiokafka import AIOKafkaProducer
+
+from benchmarks.harness import check, scratch
+from g2audit_stream import connect, replacing
+from g2audit_stream.formats.events.encode import encode
+from g2audit_stream.settings import load_settings
+from g2audit_stream.stream.cluster import connected
+from g2audit_stream.stream.sender import Sender, producing
+from tests.servers import free_port
+from tests.servers.kafka import Kafka
+from tests.servers.process import Process
+from tests.servers.redis import RedisServer
+
+
+@contextmanager
+def broker():
+    with scratch() as folder, Kafka(folder, quick=False) as kafka:
+        yield kafka
+
+
+@contextmanager
+def redis_server():
+    """Persistent, as the compose file runs it."""
+    with scratch() as folder, RedisServer(folder, appendonly="yes") as server:
+        yield server
+
+
+@contextmanager
+def rig(kafka):
+    with redis_server() as redis, connect(redis.url) as client:
+        made = Rig(kafka, redis, client.audit(f"bench-{uuid.uuid4().hex[:8]}"))
+        try:
+            yield made
+        finally:
+            if made.worker:
+                made.worker.close()
+            kafka.delete_topic(made.topic)
+
+
+class Rig:
+    def __init__(self, kafka, redis, audit):
+        self.kafka, self.redis, self.audit = kafka, redis, audit
+        self.topic, self.port = kafka.create_topic(), free_port()
+        self.worker = None
+
+    def load(self, side, entity_map):
+        replacing.load(self.audit.store, side, entity_map, progress=lambda step: None)
+
+    def launch(self):
+        self.worker = Process(
+            *("serve", "--audit", self.audit.store.audit, "--redis", self.redis.url),
+            *("--kafka", self.kafka.address, "--topic", self.topic, "--port", str(self.port)),
+        )
+
+    def start(self):
+        self.launch()
+        self.worker.wait_for_log("Partitions here")
+
+    def settle(self):
+        """Let Redis finish rewriting its log, as the peer is left to finish its earlier work."""
+        self.worker.wait_until(lambda: not self.redis.call("INFO")["aof_rewrite_in_progress"], 300)
+        time.sleep(1)
+
+    @asynccontextmanager
+    async def producer(self, **options):
+        async with connected(load_settings(kafka=self.kafka.address)) as cluster:
+            producer = AIOKafkaProducer(**cluster.options, max_batch_size=2**18, **options)
+            async with producing(cluster, producer):
+                yield producer, Sender(cluster, producer, self.topic, None)
+
+    def stream(self, events):
+        """Seconds from the moment that all of `events` can be read, to their snapshot."""
+        goal = self.audit.snapshot().stream.events + events["event"].n_unique()
+
+        async def release():
+            # One transaction makes them appear at once, so the producer's work is not timed.
+            async with self.producer(
+                transactional_id=self.topic, transaction_timeout_ms=600_000
+            ) as (producer, sender):
+                await producer.begin_transaction()
+                await sender.send(*encode(events))
+                await asyncio.to_thread(self.settle)
+                began = time.perf_counter()
+                await producer.commit_transaction()
+                return began
+
+        began = asyncio.run(release())
+        self.wait_for_events(goal)
+        return time.perf_counter() - began
+
+    def wait_for_events(self, count):
+        while self.audit.snapshot().stream.events < count:
+            check("the worker's state", self.worker.alive or self.worker.log, True)
+            time.sleep(0.02)
+
+    def check_counts(self, expected):
+        found = asdict(self.audit.snapshot())
+        check("the snapshot", {name: found[name] for name in vars(expected)}, asdict(expected))
+
+    def redis_bytes(self):
+        info = self.redis.call("INFO")
+        return info["used_memory"] - info["used_memory_startup"]
+
+    def worker_peak_mb(self):
+        status = Path(f"/proc/{self.worker.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+
+    def getter(self):
+        """GETs a path under the audit, on one connection."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port)
+
+        def get(path):
+            connection.request("GET", f"/audits/{self.audit.store.audit}{path}")
+            answer = connection.getresponse()
+            check(f"the status of {path}", answer.status, 200)
+            return json.loads(answer.read())
+
+        return get

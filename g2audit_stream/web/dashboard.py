@@ -1,0 +1,5 @@
+"""Routes for the dashboard."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

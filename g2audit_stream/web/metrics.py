@@ -1,0 +1,5 @@
+"""Routes for the metrics."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
