@@ -43,7 +43,7 @@ def compare(
 ) -> Figures:
     """Each side is a file, a folder or a data frame.
 
-    `report` is the root of a CSV and a JSON file to write, in sz_audit's format. `sample` declares
+    `report` is the root of a CSV and a JSON file to write, in sz_audit's format. `sample` says
     that the prior is a sample of complete entities, and how it was drawn.
     """
     (run,) = rank(

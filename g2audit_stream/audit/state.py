@@ -30,7 +30,7 @@ ENTITIES = pl.Schema(
     {
         "entity": pl.String,
         **dict.fromkeys(Counts._fields, pl.Int64),
-        "changed": pl.Int64,  # the last commit that changed it, kept only while it is wide
+        "changed": pl.Int64,  # its last commit, kept only while it is wide or its members spilled
         "neighbours": pl.String,
         "members": pl.String,
     }

@@ -10,7 +10,7 @@ import polars as pl
 
 from g2audit_stream.audit import rosters
 from g2audit_stream.audit.counts import Counts, Ints, Mask
-from g2audit_stream.audit.rosters import Items, Spill, Texts
+from g2audit_stream.audit.rosters import SPILLED, Items, Spill, Texts
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.state import RosterName, State
 
@@ -67,7 +67,7 @@ class Touched:
             {
                 "entity": pl.Series(self.ids.tolist(), dtype=pl.String),
                 **self.after._asdict(),
-                "changed": np.where(self.wide, sequence, 0),
+                "changed": np.where(self.wide | (self.rosters["members"] == SPILLED), sequence, 0),
                 "neighbours": pl.Series(self.rosters["neighbours"].tolist(), dtype=pl.String),
                 "members": pl.Series(self.rosters["members"].tolist(), dtype=pl.String),
             }
