@@ -1,0 +1,1 @@
+"""A simulated engine that goes wrong, watched through the real pipeline."""

@@ -1,0 +1,169 @@
+"""Where the demo plays: a Redis, an audit and a topic that hold nothing of a user's."""
+
+import asyncio
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aiokafka.admin import AIOKafkaAdminClient
+from pydantic import ValidationError
+
+from g2audit_stream import replacing, times
+from g2audit_stream.api import Audit, Client
+from g2audit_stream.demo.story import Story
+from g2audit_stream.errors import AuditError, BadInput, Conflict, NotFound
+from g2audit_stream.logs import log
+from g2audit_stream.settings import Settings, first_problem
+from g2audit_stream.store import embedded
+from g2audit_stream.store.store import Store
+from g2audit_stream.stream.cluster import briefly, connected
+from g2audit_stream.stream.outputs import ALERTS
+
+AUDIT = "demo"
+
+# This key holds the generation of the baseline that the demo loaded, so that an audit stops being
+# the demo's once a user loads another into it.
+_MARK = "demo"
+_NOT_YET_LOADED = b"loading"
+_DELETE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Stage:
+    settings: Settings
+    audit: Audit
+    topic: str | None  # with none, events go over HTTP
+    serves: bool  # or a separate `serve` does
+
+
+@contextmanager
+def alone(
+    story: Story, *, audit: str | None, redis: str | None, kafka: str | None, port: int | None
+) -> Iterator[Stage]:
+    """Reads no variable and no file, since those name a user's real servers and receivers."""
+    topic = f"g2audit-demo-{secrets.token_hex(4)}" if kafka else None
+    given = {"audit": audit or AUDIT, "kafka": kafka, "topic": topic, "log_level": "error"}
+    with ExitStack() as stack:
+        if not redis:
+            folder = stack.enter_context(TemporaryDirectory(prefix="g2audit-demo-"))
+            redis = stack.enter_context(embedded.start(Path(folder))).url
+        try:
+            chosen = {"redis": redis, "port": _free_port() if port is None else port}
+            settings = Settings.model_validate(given | chosen)
+        except ValidationError as error:
+            raise BadInput(f"setting {first_problem(error)}") from None
+        own = stack.enter_context(Client(settings)).audit()
+        if own.store.exists() and not _is_the_demos(own.store):
+            raise _not_ours(own.store)
+        listened_to = False
+        if topic:
+            listened_to = asyncio.run(_has_alert_topic(settings))
+            stack.callback(lambda: asyncio.run(_delete_topic(settings, topic)))
+            asyncio.run(_open_topic(settings, topic))
+        with suppress(NotFound):
+            own.store.delete()  # with the last run's topic and history
+        _load(own.store, story)
+        if listened_to:
+            own.alerts.silence("30d", f"Keeps the demo's alert out of topic {ALERTS}")
+        yield Stage(settings, own, topic, serves=True)
+
+
+@contextmanager
+def beside_a_worker(story: Story, settings: Settings) -> Iterator[Stage]:
+    topics = settings.topics
+    if not settings.kafka or [(t.side, t.format) for t in topics] != [("newer", "native")]:
+        raise BadInput(
+            "--engine-only needs --kafka HOST:PORT and one --topic NAME, "
+            "of native events for the newer side"
+        )
+    topic = topics[0].name
+    with Client(settings) as client:
+        store = client.audit().store
+        rerun = store.exists() and _is_the_demos(store)
+        if not rerun and store.exists() and not _is_empty(store):
+            raise _not_ours(store)
+        known = rerun and topic in store.head().topics
+        if asyncio.run(_open_topic(settings, topic)) and not known:
+            raise Conflict(
+                f"topic {topic} has events that are not the demo's: name a new one with --topic"
+            )
+        _load(store, story)
+        yield Stage(settings, client.audit(), topic, serves=False)
+
+
+def _is_the_demos(store: Store) -> bool:
+    with store.link() as link:
+        mark = link.call("GET", store.keys.of(_MARK))
+        baseline = store.read_head(link).sides["prior"].generation
+    return mark in (_NOT_YET_LOADED, baseline.encode())
+
+
+def _is_empty(store: Store) -> bool:
+    head = store.head()
+    return not (head.totals.prior.records or head.totals.newer.records or head.events)
+
+
+def _not_ours(store: Store) -> Conflict:
+    return Conflict(
+        f"audit {store.audit} was not made by the demo, which would replace it: "
+        "name another with --audit"
+    )
+
+
+def _load(store: Store, story: Story) -> None:
+    def mark(value: bytes | str) -> None:
+        with store.link() as link:
+            link.call("SET", store.keys.of(_MARK), value)
+
+    mark(_NOT_YET_LOADED)
+    try:
+        replacing.load(store, "prior", story.truth, progress=log.debug)
+    finally:
+        if store.exists():
+            mark(store.head().sides["prior"].generation)
+    replacing.load(store, "newer", story.export, as_of=times.now(), progress=log.debug)
+
+
+def _free_port() -> int:
+    usual = Settings.model_construct()
+    try:
+        probe = socket.create_server((usual.host, usual.port))
+    except OSError:
+        probe = socket.create_server((usual.host, 0))
+    with probe:
+        return int(probe.getsockname()[1])
+
+
+async def _has_alert_topic(settings: Settings) -> bool:
+    """If so, somebody may be paged by what is written to it."""
+    async with connected(settings) as cluster:
+        with suppress(NotFound):
+            await cluster.describe(ALERTS)
+            return True
+    return False
+
+
+async def _open_topic(settings: Settings, topic: str) -> int:
+    """Create it if it is missing, and count the messages that it has ever had."""
+    async with connected(settings) as cluster:
+        await cluster.ensure(topic, {})
+        return sum((await cluster.log(topic)).ends.values())
+
+
+async def _delete_topic(settings: Settings, topic: str) -> None:
+    try:
+        async with connected(settings) as cluster:
+            admin = AIOKafkaAdminClient(**cluster.options)
+            try:
+                with cluster.guard("delete it"):
+                    async with asyncio.timeout(_DELETE_SECONDS):
+                        await admin.start()
+                        await admin.delete_topics([topic])
+            finally:
+                await briefly(admin.close())
+    except AuditError as error:
+        log.error("The demo's topic %s is left: %s", topic, error)
