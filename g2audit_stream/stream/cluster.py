@@ -169,7 +169,8 @@ class Cluster:
 async def briefly(courtesy: Awaitable[object]) -> None:
     """Do not wait on a broker that hangs: even closing a TLS connection would take 30 seconds."""
     with suppress(TimeoutError, errors.KafkaError):
-        await asyncio.wait_for(courtesy, 0.5)
+        async with asyncio.timeout(0.5):
+            await courtesy
 
 
 def _check(code: int, *words: str) -> None:

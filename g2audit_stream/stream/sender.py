@@ -102,7 +102,8 @@ async def producing(cluster: Cluster, producer: AIOKafkaProducer) -> AsyncIterat
     """Starts and stops it, without waiting long for a broker that is gone."""
     try:
         with cluster.guard("start a producer"):
-            await asyncio.wait_for(producer.start(), _PATIENCE_SECONDS)
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await producer.start()
         yield
     finally:
         await briefly(producer.stop())
