@@ -17,7 +17,7 @@ HEALTHY_STEPS, FAULTY_STEPS = 44, 32
 _POPULATION = Population(20_000, largest=30, data_sources=("CRM", "BILLING", "WEB"))
 _PRECISION = 0.98
 # In each step.
-_ARRIVALS, _TURNOVER, _WRONG_MERGES = 50, 0.25, 8
+_ARRIVALS, _TURNOVER, _WRONG_MERGES = 10, 0.25, 12
 
 
 class Story:
