@@ -1,20 +1,35 @@
 """A broker of these tests' own, which asks for client certificates, and which they break."""
 
+import asyncio
+
 import httpx
 import orjson
 import pytest
+from aiokafka.protocol.admin import CreateAclsRequest
 
 from g2audit_stream import times
+from g2audit_stream.errors import AuditError
+from g2audit_stream.service import running
+from g2audit_stream.settings import Settings
 from tests.failures.rig import get
 from tests.helpers import assignments
 from tests.servers import HOST, free_port, topics, wait_until
 from tests.servers.kafka import Kafka
 from tests.servers.redis import SecureRedis
 
+TOPIC, GROUP, LITERAL, READ, ALLOW = 2, 3, 3, 3, 3  # Kafka's codes for ACLs
+
 
 @pytest.fixture(scope="module")
 def kafka(tmp_path_factory):
-    with Kafka(tmp_path_factory.mktemp("kafka"), secure=True, ssl_client_auth="required") as own:
+    with Kafka(
+        tmp_path_factory.mktemp("kafka"),
+        secure=True,
+        ssl_client_auth="required",
+        authorizer_class_name="org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        allow_everyone_if_no_acl_found="true",
+        super_users="User:ANONYMOUS",
+    ) as own:
         yield own
 
 
@@ -87,3 +102,17 @@ def test_sasl_and_redis_tls_with_no_secret_in_a_log_or_a_reply(make_rig, kafka, 
             kafka.child.cont()
     assert "s3cret" not in worker.log + "".join(replies)
     assert {orjson.loads(line)["audit"] for line in worker.log.splitlines()} == {rig.name}
+
+
+@pytest.mark.parametrize("kind", [TOPIC, GROUP])
+async def test_a_topic_or_group_that_an_acl_closes_is_named(kafka, topic, redis_url, kind):
+    name = topic if kind == TOPIC else f"g2audit.{topic}"
+    only_others = CreateAclsRequest(kind, name, LITERAL, "User:other", "*", READ, ALLOW)
+    kafka.admin(lambda admin: admin._send_request(only_others))
+    await asyncio.sleep(0.5)  # for the broker to hear of it
+    flags = {"redis": redis_url, "kafka": kafka.sasl_address, "topic": topic, "port": free_port()}
+    flags |= {"kafka_ca_file": kafka.certificates.ca, "kafka_sasl_mechanism": "PLAIN"}
+    flags |= {"kafka_username": kafka.username, "kafka_password": kafka.password}
+    with pytest.raises(AuditError, match=f"refused .* {name}: .*AuthorizationFailed"):
+        async with running(Settings(audit=topic, **flags)):
+            await asyncio.sleep(15)
