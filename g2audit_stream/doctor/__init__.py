@@ -1,0 +1,1 @@
+"""Checks of a set-up. None of them changes anything."""

@@ -1,0 +1,165 @@
+"""Whether a topic's latest messages decode, keep their order, and name the baseline's records."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import polars as pl
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from g2audit_stream.audit import ids
+from g2audit_stream.audit.state import RECORDS
+from g2audit_stream.doctor.checks import Check, Subject
+from g2audit_stream.settings import TopicSettings
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables, decode
+from g2audit_stream.stream.batch import Decoder
+from g2audit_stream.stream.cluster import Cluster, Log, briefly
+from g2audit_stream.stream.seam import never_create_topics
+
+_MESSAGES = 1000
+_BYTES = 8 * 2**20
+_SECONDS = 10
+_TOLERATED = 0.01  # of messages rejected: above it the set-up is wrong, not a stray message
+_RECORDS_LOOKED_UP = 10_000
+_SCANS_FOR_AN_EXAMPLE = 20
+
+
+async def latest_messages(cluster: Cluster, log: Log) -> list[ConsumerRecord]:
+    """From the end of each partition. With no group, no worker is disturbed."""
+    held = [each for each, end in log.ends.items() if end > log.starts[each]]
+    unread = {TopicPartition(log.name, each) for each in held}
+    messages: list[ConsumerRecord] = []
+    if not unread:
+        return messages
+    consumer = AIOKafkaConsumer(
+        **cluster.options,
+        enable_auto_commit=False,
+        auto_offset_reset="earliest",
+        isolation_level="read_committed",
+        fetch_max_wait_ms=20,
+        fetch_max_bytes=_BYTES,
+    )
+    never_create_topics(consumer._client)
+    share, size = max(10, _MESSAGES // len(held)), 0
+    try:
+        with cluster.guard(f"read topic {log.name}"):
+            async with asyncio.timeout(_SECONDS):
+                await consumer.start()
+                consumer.assign(unread)
+                for each in unread:
+                    end = log.ends[each.partition]
+                    consumer.seek(each, max(log.starts[each.partition], end - share))
+                while unread and size < _BYTES:
+                    found = await consumer.getmany(*unread, timeout_ms=100, max_records=share)
+                    for message in (message for part in found.values() for message in part):
+                        messages.append(message)
+                        size += len(message.value or b"")
+                    for each in list(unread):
+                        if await consumer.position(each) >= log.ends[each.partition]:
+                            unread.remove(each)
+    finally:
+        with suppress(asyncio.CancelledError):  # aiokafka lets its own tasks' cancellation out
+            await briefly(consumer.stop())
+        await briefly(consumer._client.close())
+    return messages
+
+
+def check_messages(
+    subject: Subject,
+    topic: TopicSettings,
+    decoder: Decoder,
+    messages: Sequence[ConsumerRecord],
+    partitions: int,
+    store: Store | None,
+) -> Iterator[Check]:
+    if not messages:
+        fix = "Start the engine's producer, or try `g2audit publish FILE`, and check again."
+        yield subject.warning("decoding", "It has no recent message to check.", fix)
+        return
+    decoded = decoder(
+        [message.value for message in messages],
+        [message.key for message in messages],
+        [message.timestamp for message in messages],
+    )
+    if rejected := decoded.rejected:
+        index, reason = min(rejected.items())
+        yield (subject.problem if len(rejected) > _TOLERATED * len(messages) else subject.warning)(
+            "decoding",
+            f"{len(rejected):,} of the latest {len(messages):,} messages would be rejected. "
+            f"Partition {messages[index].partition}, offset {messages[index].offset}: {reason}.",
+            f"Correct the producer, or the topic's format, now {topic.format} (docs/engines.md).",
+        )
+    else:
+        yield subject.ok("decoding", f"The latest {len(messages):,} decode as {topic.format}.")
+    if decoded.events.is_empty():
+        return
+    events = decoded.events.with_columns(
+        partition=pl.Series([m.partition for m in messages]).gather(decoded.events["message"]),
+        keyed=pl.Series([m.key is not None for m in messages]).gather(decoded.events["message"]),
+    )
+    forms = {"entity" if whole else "record" for whole in events["whole"].unique()}
+    stored = store.head().sides[topic.side].form if store else None
+    if len({*forms, stored} - {None}) > 1:
+        yield subject.problem(
+            "form",
+            f"The {topic.side} side gets per-record and whole-entity events, and takes one form.",
+            "Send one form. To change it, load the side again.",
+        )
+    else:
+        yield _keys(subject, events, partitions)
+    if store and topic.side == "newer":
+        yield from _overlap(subject, events, store)
+
+
+def _keys(subject: Subject, events: pl.DataFrame, partitions: int) -> Check:
+    racing = events.filter(pl.col("version").is_null())
+    if partitions == 1 or racing.is_empty():
+        reason = "its one partition" if partitions == 1 else "each event's version"
+        return subject.ok("keys", f"Order does not depend on keys: {reason} decides.")
+    what = "entity" if racing["whole"].any() else "record"
+    fix = f"Key each message by its {what}, or give each event a version."
+    if unkeyed := racing.filter(~pl.col("keyed"))["message"].n_unique():
+        found = f"{unkeyed:,} have no key, so one {what}'s events can apply out of order."
+        return subject.problem("keys", found, fix)
+    spread = racing.drop_nulls(what).group_by(what).agg(pl.col("partition").n_unique())
+    if count := len(spread.filter(pl.col("partition") > 1)):
+        found = f"Events of one {what} lie in several partitions, so they race. Cases: {count:,}."
+        return subject.problem("keys", found, fix)
+    return subject.ok("keys", f"They have keys, and no {what} is in two partitions.")
+
+
+def _overlap(subject: Subject, events: pl.DataFrame, store: Store) -> Iterator[Check]:
+    named = events["record"].drop_nulls().unique(maintain_order=True).head(_RECORDS_LOOKED_UP)
+    with store.link() as link:
+        head = store.read_head(link)
+        if named.is_empty() or not head.totals.prior.records:
+            return
+        tables = Tables(link, store.keys, head)
+        known = tables.records(named.to_list())["prior"].count()
+        example = None if known else _baseline_record(tables)
+    found = f"The baseline has {known:,} of the {len(named):,} records that they name."
+    if known:
+        yield subject.ok("overlap", found)
+        return
+    found += f" The topic has {_shown(named[0])}"
+    found += f", and the baseline has {_shown(example)}." if example else "."
+    fix = "spell data sources and record ids alike on both sides."
+    # A sample is small, and a frozen baseline lacks the records that came after it.
+    if head.sample or head.totals.prior.shared:
+        yield subject.warning("overlap", found, f"Unless these are new or unsampled, {fix}")
+    else:
+        yield subject.problem("overlap", f"{found} Nothing is judged.", fix.capitalize())
+
+
+def _baseline_record(tables: Tables) -> str | None:
+    for _, part in zip(range(_SCANS_FOR_AN_EXAMPLE), tables.scan("records"), strict=False):
+        for record in decode(part, RECORDS).drop_nulls("prior")["record"].head(1):
+            return str(record)
+    return None
+
+
+def _shown(record: str) -> str:
+    parts = ids.data_source_of(pl.lit(record)).alias("source"), ids.record_id_of(pl.lit(record))
+    source, record_id = pl.select(parts).row(0)
+    return f"record {record_id[:80]!r} of data source {source[:80]!r}"
