@@ -1,0 +1,62 @@
+// Fields, forms that navigate, and buttons that change something.
+
+import { Refusal } from "../api.js";
+import { h, show } from "../dom.js";
+import { askForToken } from "../token.js";
+import { notice, problem } from "./blocks.js";
+
+export const input = (label, name, value, more = {}) =>
+  h("label", label, h("input", { id: `field-${name}`, name, value, autocomplete: "off", spellcheck: "false", ...more }));
+
+export function select(label, name, options, chosen) {
+  const option = ([value, text]) => h("option", { value, selected: value === chosen }, text);
+  return h("label", label, h("select", { id: `field-${name}`, name }, options.map(option)));
+}
+
+/** Goes to `hrefOf(values)`, where a field left empty is null. */
+export function searchForm(hrefOf, action, ...fields) {
+  function onsubmit(event) {
+    event.preventDefault();
+    const values = [...new FormData(event.target)].map(([name, value]) => [name, value || null]);
+    const before = location.hash;
+    location.hash = hrefOf(Object.fromEntries(values));
+    if (location.hash === before) dispatchEvent(new HashChangeEvent("hashchange"));
+  }
+  return h("form.fields", { onsubmit }, fields, h("button", { id: action.replaceAll(" ", "-") }, action));
+}
+
+/**
+ * Runs one change at a time, and says in its `element` why one was refused.
+ * `explain` may put a refusal in the view's own words.
+ */
+export function changes(explain = () => null) {
+  const element = h("div", { role: "alert" });
+  let busy = false;
+
+  async function run(work) {
+    if (busy) return;
+    busy = true;
+    show(element);
+    try {
+      await work();
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      show(element, explain(error) ?? refusal(error));
+      element.scrollIntoView({ block: "nearest" });
+    } finally {
+      busy = false;
+    }
+  }
+
+  function refusal(error) {
+    if (error.status === 403 && error.message.includes("read-only")) {
+      const onclick = () => askForToken({ refused: false }).then(() => show(element));
+      return notice("warning", "Your token is read-only, so nothing was changed. ", h("button", { onclick }, "Use another token"));
+    }
+    if (!error.status) return notice("critical", "The server did not answer. Check whether this took effect before you try again.");
+    return problem(error);
+  }
+
+  const button = (selector, label, work) => h(selector, { type: "button", onclick: () => run(work) }, label);
+  return { element, run, button };
+}

@@ -1,0 +1,122 @@
+// The history charts. The past is read seldom, and the feed's snapshots extend it in between.
+
+import { h, show } from "../dom.js";
+import { compact, count, moment, score } from "../format.js";
+import { every } from "../poll.js";
+import { card } from "./blocks.js";
+import { chart } from "./chart.js";
+import { followIncidents, incidentLink } from "./incidents.js";
+import { isSharedOnly } from "./scores.js";
+
+const RANGES = new Map([["15m", 900], ["1h", 3600], ["6h", 21600], ["24h", 86400], ["7d", 604800], ["30d", 2592000]]);
+const REREAD_SECONDS = 120;
+const POINTS = 400;
+const INCIDENTS_NAMED = 6;
+const DASHED = { dash: [6, 4], stroke: "dashed" };
+const DOTTED = { dash: [2, 3], stroke: "dotted" };
+
+const SHARES = {
+  format: score,
+  tick: (value) => String(+value.toFixed(4)),
+  range(min, max) {
+    const margin = Math.max((max - min) / 10, 0.005);
+    return [Math.max(0, min - margin), Math.min(1, max + margin)];
+  },
+};
+const COUNTS = {
+  format: count,
+  tick: compact,
+  range: (min, max) => [0, Math.max(4, max * 1.1)],
+  steps: Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat(),
+};
+
+const exact = (name) => (at) => (at.scores.estimated ? null : at.scores.pairwise[name]);
+const estimated = (name) => (at) => at.scores.estimated?.[name] ?? null;
+
+/** A line with no value in the range is left out. */
+function chartsOf(points) {
+  const precision = points.some(isSharedOnly) ? "Precision, shared-only" : "Precision";
+  return [
+    [
+      { label: "Estimated precision", tone: "positive", of: estimated("precision") },
+      { label: "Estimated recall", tone: "negative", of: estimated("recall"), ...DASHED },
+      { label: precision, tone: "positive", of: exact("precision") },
+      { label: "At worst", tone: "muted", of: (at) => (isSharedOnly(at) ? at.scores.worst_case_precision : null), ...DOTTED },
+      { label: "Recall", tone: "negative", of: exact("recall"), ...DASHED },
+    ],
+    [
+      { label: "New positives", tone: "positive", of: (at) => at.pairs.new_positive },
+      { label: "New negatives", tone: "negative", of: (at) => at.pairs.new_negative, ...DASHED },
+      { label: "Outside", tone: "muted", of: (at) => at.pairs.outside, ...DOTTED },
+    ],
+    [
+      { label: "Shared", tone: "good", of: (at) => at.records.shared },
+      { label: "Only newer", tone: "accent", of: (at) => at.records.only_newer, ...DASHED },
+      { label: "Only prior", tone: "muted", of: (at) => at.records.only_prior, ...DOTTED },
+    ],
+  ];
+}
+
+const seconds = (time) => Date.parse(time) / 1000;
+
+export function historyCard(page) {
+  const charts = [chart("Scores", SHARES, page.signal), chart("Pairs", COUNTS, page.signal), chart("Records", COUNTS, page.signal)];
+  const picker = h("div.choices", { role: "group", "aria-label": "Range" });
+  const marks = h("p.marks");
+  let range = RANGES.has(page.query.range) ? page.query.range : "15m";
+  let points = [];
+  let incidents = [];
+
+  async function read() {
+    const asked = range;
+    const found = await page.get("history", { since: asked, limit: POINTS });
+    if (asked !== range) return;
+    points = found;
+    draw();
+  }
+
+  function choose(chosen) {
+    range = chosen;
+    history.replaceState(null, "", page.link("", { range }));
+    draw();
+    read();
+  }
+
+  function draw() {
+    const button = (name) => h("button", { "aria-pressed": String(name === range), onclick: () => choose(name) }, name);
+    show(picker, [...RANGES.keys()].map(button));
+    const { snapshot } = page.feed;
+    if (!snapshot) return;
+    const now = seconds(snapshot.time);
+    points = [...points.filter((at) => at.time < snapshot.time && seconds(at.time) >= now - RANGES.get(range)), snapshot];
+    // A single moment has no width to draw.
+    const shown = points.length > 1 ? points : [{ ...snapshot, time: new Date((now - 1) * 1000).toISOString() }, snapshot];
+    const times = shown.map((at) => seconds(at.time));
+    const within = incidents.filter(({ resolved }) => !resolved || seconds(resolved) >= times[0]);
+    const spans = within.map(({ began, resolved, severity }) => ({
+      from: seconds(began),
+      to: resolved ? seconds(resolved) : now,
+      tone: severity,
+    }));
+    chartsOf(shown).forEach((lines, i) => {
+      const valued = lines.map((line) => ({ ...line, values: shown.map(line.of) }));
+      charts[i].draw(times, valued.filter(({ values }) => values.some((value) => value !== null)), spans);
+    });
+    const mark = (incident) =>
+      h("span", { "data-key": incident.id }, h(`span.mark.${incident.severity}`), incidentLink(page, incident), ` ${moment(incident.began)}`);
+    const more = within.length - INCIDENTS_NAMED;
+    show(marks, within.slice(0, INCIDENTS_NAMED).map(mark), more > 0 && h("a", { href: page.link("alerts") }, `${more} more`));
+  }
+
+  /** Call it once the card is on the page, since a chart needs its width. */
+  function start() {
+    page.watch(draw);
+    every(REREAD_SECONDS, page.signal, read);
+    followIncidents(page, (found) => {
+      incidents = found;
+      draw();
+    });
+  }
+
+  return { element: card("History", [h("div.charts", charts.map(({ element }) => element)), marks], picker), start };
+}

@@ -1,0 +1,45 @@
+// Incidents in lists.
+
+import { h } from "../dom.js";
+import { capital, duration, moment } from "../format.js";
+import { link } from "../routes.js";
+import { muted, tag } from "./blocks.js";
+
+const hrefOf = ({ audit }, incident) => link({ audit }, `alerts/${incident.id}`);
+
+export const incidentLink = (page, incident) => h("a", { href: hrefOf(page, incident) }, incident.rule);
+
+export const stateTag = ({ resolved, severity }) => (resolved ? tag("good", "Resolved") : tag(severity, capital(severity)));
+
+export const lasted = ({ began, resolved }, now) => duration((Date.parse(resolved ?? now) - Date.parse(began)) / 1000);
+
+export function incidentList(page, incidents) {
+  const row = (incident) =>
+    h(
+      "li",
+      { "data-key": incident.id },
+      stateTag(incident),
+      h("div", h("strong", incidentLink(page, incident)), " ", h("bdi", incident.summary)),
+      muted(
+        incident.acknowledged && !incident.resolved && "Acknowledged · ",
+        `${moment(incident.began)}, for ${lasted(incident, page.feed.snapshot.time)}`,
+      ),
+    );
+  return h("ul.incidents", incidents.map(row));
+}
+
+/** Gives `draw` every incident at each poll. The resolved ones are read only when the open ones change. */
+export function followIncidents(page, draw) {
+  let [openIds, all] = [null, null];
+  page.watch(async ({ alerts }) => {
+    const ids = alerts.map(({ id }) => id).join();
+    if (ids !== openIds) {
+      openIds = ids;
+      all = page.get("alerts");
+    }
+    const known = await all;
+    const open = page.feed.alerts;
+    if (page.signal.aborted) return;
+    draw([...open, ...known.filter(({ id }) => !open.some((incident) => incident.id === id))]);
+  });
+}

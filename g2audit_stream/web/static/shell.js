@@ -1,0 +1,63 @@
+// What surrounds every view: the audit's name, its tabs, and how far its figures can be trusted.
+
+import { byId, h, show } from "./dom.js";
+import { count, duration } from "./format.js";
+import { id, notice } from "./parts/blocks.js";
+import { STATUSES, statusTag } from "./parts/status.js";
+import { link } from "./routes.js";
+
+const TABS = [
+  ["", "Overview"],
+  ["alerts", "Alerts"],
+  ["findings", "Findings"],
+  ["reviews", "Reviews"],
+  ["lookup", "Lookup"],
+  ["one-sided", "One-sided"],
+  ["breakdown", "Breakdown"],
+];
+// Alerts and reviews belong to the audit as it was loaded.
+const UNSWAPPED = ["alerts", "reviews"];
+
+export function showShell(route, feed) {
+  const snapshot = feed?.snapshot;
+  const tab = TABS.find(([section]) => section === route.section)?.[1];
+  const open = feed?.alerts.length ? `(${feed.alerts.length}) ` : "";
+  document.title = feed ? `${open}${tab} · ${route.audit} · g2audit` : "Audits · g2audit";
+  show(byId("place"), feed && place(route, snapshot));
+  show(byId("tabs"), feed && tabs(route, feed));
+  show(byId("standing"), snapshot && standing(route, snapshot));
+}
+
+function place(route, snapshot) {
+  const age = snapshot?.stream.last_event_age ?? null;
+  const lag = snapshot?.stream.lag ?? null;
+  return [
+    h("a.audit-name", { href: link(route) }, route.audit),
+    snapshot && statusTag(snapshot.status),
+    h("span.tag.critical.when-disconnected", "Disconnected"),
+    h("span.pulse", lag !== null && h("span", `Lag ${count(lag)}`), age !== null && h("span", `Last event ${duration(age)} ago`)),
+  ];
+}
+
+function tabs(route, { alerts }) {
+  return TABS.map(([section, name]) => {
+    const href = link(route, section, UNSWAPPED.includes(section) ? { swap: null } : {});
+    const badge = section === "alerts" && alerts.length > 0 && h("span.badge", alerts.length, h("span.unseen", " open"));
+    return h("a", { href, "aria-current": section === route.section && "page" }, name, badge);
+  });
+}
+
+function standing(route, { status, stream }) {
+  const { name, tone, meaning } = STATUSES[status];
+  const lost = stream.lost.map((range) => h("div", `The ${range.side} side, topic `, id(range.topic), `: ${range.reason}`));
+  return [
+    status !== "live" && notice(tone, h("strong", `${name}. `), meaning, lost),
+    route.swap &&
+      notice(
+        "info",
+        h("strong", "The sides are swapped. "),
+        "What was loaded as prior is shown as newer, and is judged against the other side. ",
+        h("a", { href: link(route, route.section, { swap: null }) }, "Swap back"),
+      ),
+  ];
+}

@@ -1,0 +1,89 @@
+import { h, show } from "../dom.js";
+import { capital, count, moment, NONE, score } from "../format.js";
+import { card, column, empty, figure, heading, id, loading, muted, notice, table } from "../parts/blocks.js";
+import { changes, input } from "../parts/forms.js";
+import { followIncidents, lasted, stateTag } from "../parts/incidents.js";
+import { entityLink } from "../parts/listings.js";
+import { headline } from "../parts/scores.js";
+import { silenceCard } from "../parts/silence.js";
+
+const RESOLUTIONS = {
+  recovered: "the condition ended",
+  replaced: "a side was replaced",
+  rule_removed: "its rule left the settings",
+};
+
+export function alert(page) {
+  const [about, present] = [h("div.stack", loading()), h("div.stack")];
+  const acknowledging = acknowledgeCard(page);
+  page.root.append(about, h("div.columns", acknowledging, silenceCard(page)), h("h2", "The audit now"), present);
+  page.watch(({ snapshot }) => show(present, headline(page, snapshot)));
+  followIncidents(page, (incidents) => {
+    const incident = incidents.find((each) => each.id === page.id);
+    const gone = empty("There is no such alert", h("p", "Only the latest resolved ones are kept. ", h("a", { href: page.link("alerts") }, "See all alerts")));
+    acknowledging.hidden = !incident || incident.state === "resolved";
+    show(about, incident ? described(page, incident) : gone);
+  });
+}
+
+function described(page, incident) {
+  const { figures, entities, match_keys, data_sources } = incident.evidence;
+  const end = incident.resolved ? ` Resolved at ${moment(incident.resolved)}: ${RESOLUTIONS[incident.resolution]}.` : "";
+  const times = `Began at ${moment(incident.began)}, and ${incident.resolved ? "lasted" : "has lasted"} ${lasted(incident, page.feed.snapshot.time)}.${end}`;
+  const findings = h("a.button", { href: page.link("findings", { order: "recent" }) }, "Recent findings");
+  return [
+    heading([incident.rule, " ", stateTag(incident)], times, findings),
+    h("p.lead", h("bdi", incident.summary)),
+    incident.acknowledged && notice("info", `Acknowledged at ${moment(incident.acknowledged)}. `, incident.note && id(incident.note)),
+    entities.length > 0 && card("Entities to look at", entitiesTable(page, entities)),
+    h(
+      "div.columns.thirds",
+      { "data-key": "evidence" },
+      figures.length > 0 && card("Figures", figuresTable(page, figures)),
+      match_keys.length > 0 && card("Match keys", causes(page, "match_key", match_keys)),
+      data_sources.length > 0 && card("Data sources", causes(page, "data_source", data_sources)),
+    ),
+  ];
+}
+
+function entitiesTable(page, entities) {
+  const columns = [
+    column("Entity", (row) => [muted(`${capital(row.side)} `), entityLink(page, row.side, row.entity_id)]),
+    figure("Size", (row) => row.size),
+    figure("Records affected", (row) => row.records),
+    figure("Pairs affected", (row) => row.pairs),
+    column("Match key", (row) => (row.match_key ? id(row.match_key) : muted(NONE))),
+  ];
+  return table(columns, entities, (row) => `${row.side} ${row.entity_id}`);
+}
+
+function figuresTable(page, figures) {
+  const isShare = (row) => /precision|recall|f1|coverage|matched|accuracy|rand/.test(row.figure);
+  const value = (when) => figure(capital(when), (row) => row, (row) => (isShare(row) ? score : count)(row[when]));
+  const sharedOnly = ({ figure: name }) => page.feed.snapshot.pairs.outside > 0 && /^(?!estimated).*(precision|f1)/.test(name);
+  const name = (row) => [capital(row.figure), sharedOnly(row) && [" ", h("span.basis", "shared-only")]];
+  return table([column("Figure", name), value("before"), value("after")], figures);
+}
+
+function causes(page, filter, rows) {
+  const name = (row) => (row.name === null ? muted("none") : h("a", { href: page.link("findings", { [filter]: row.name }) }, id(row.name)));
+  const expected = rows.some((row) => row.expected) && figure("Expected", (row) => row.expected);
+  return table([column("Name", name), figure("Records", (row) => row.count), expected], rows, (row) => row.name);
+}
+
+function acknowledgeCard(page) {
+  const change = changes();
+
+  function onsubmit(event) {
+    event.preventDefault();
+    change.run(async () => {
+      await page.send("POST", `alerts/${page.id}/acknowledge`, { note: event.target.elements.note.value || null });
+      event.target.reset();
+      await page.feed.refresh();
+    });
+  }
+
+  const form = h("form.fields", { onsubmit }, input("Note", "note", "", { maxlength: 500 }), h("button", "Acknowledge"));
+  const about = h("p.muted", "Tells others that somebody is on this alert. It lapses if the damage doubles.");
+  return card("Acknowledge", h("div.stack.padded", about, form, change.element));
+}

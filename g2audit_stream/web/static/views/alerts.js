@@ -1,0 +1,14 @@
+import { h, show } from "../dom.js";
+import { card, empty, heading, loading } from "../parts/blocks.js";
+import { followIncidents, incidentList } from "../parts/incidents.js";
+import { silenceCard } from "../parts/silence.js";
+
+export function alerts(page) {
+  const lists = h("div.stack", loading());
+  page.root.append(heading("Alerts"), lists, silenceCard(page));
+  followIncidents(page, (incidents) => {
+    const { open, resolved } = Object.groupBy(incidents, ({ state }) => state);
+    const quiet = empty("No open alert", h("p", "Rules are checked while ", h("code", "g2audit serve"), " runs for this audit."));
+    show(lists, card("Open", open ? incidentList(page, open) : quiet), resolved && card("Resolved", incidentList(page, resolved)));
+  });
+}

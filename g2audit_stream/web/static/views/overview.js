@@ -1,0 +1,99 @@
+import { h, show } from "../dom.js";
+import { count, duration, percent, score } from "../format.js";
+import { card, column, command, empty, facts, figure, muted, table } from "../parts/blocks.js";
+import { historyCard } from "../parts/history.js";
+import { incidentList } from "../parts/incidents.js";
+import { headline } from "../parts/scores.js";
+import { STATUSES } from "../parts/status.js";
+
+export function overview(page) {
+  const [top, details] = [h("div.stack"), h("div.columns")];
+  // History is kept for the audit as it was loaded.
+  const past = page.swap ? null : historyCard(page);
+  page.root.append(h("h1.unseen", "Overview"), top, past?.element ?? "", details);
+  past?.start();
+  page.watch(({ snapshot, alerts }) => {
+    const help = !page.swap && firstSteps(snapshot);
+    show(
+      top,
+      help && h("div.card", { "data-key": "help" }, help),
+      headline(page, snapshot),
+      alerts.length > 0 && card("Open alerts", incidentList(page, alerts)),
+    );
+    show(details, confusion(page, snapshot), entities(page, snapshot), otherScores(snapshot), stream(snapshot, alerts));
+  });
+}
+
+function firstSteps({ audit, records: { shared, only_prior, only_newer } }) {
+  if (shared) return null;
+  const on = audit === "default" ? "" : ` --audit ${audit}`;
+  if (!only_prior) {
+    const freeze = only_newer ? `\ng2audit freeze${on}` : "";
+    const or = only_newer ? ", or freeze the engine's present state" : "";
+    return empty("No baseline yet", h("p", `Scores need something to compare with. Load a truth set or an earlier run${or}.`), command(`g2audit load --prior truth.csv${on}${freeze}`));
+  }
+  if (!only_newer) {
+    return empty(
+      "No events yet",
+      h("p", "The baseline is loaded. Stream the engine's events, or load its export."),
+      command(`g2audit serve --kafka HOST:PORT --topic NAME${on}\ng2audit load --newer export.csv${on}`),
+    );
+  }
+  return empty("No record is on both sides", h("p", "Check that both sides use the same data sources and record ids. The One-sided tab lists them."));
+}
+
+function confusion(page, { pairs }) {
+  const cell = (tone, value, name) => h(`td.${tone}`, h("strong", count(value)), h("small", name));
+  const head = (scope, text) => h("th", { scope }, text);
+  const matrix = h(
+    "table.matrix",
+    h("thead", h("tr", h("td"), head("col", "Together in newer"), head("col", "Apart in newer"))),
+    h(
+      "tbody",
+      h("tr", head("row", "Together in prior"), cell("same", pairs.common, "common"), cell("negative", pairs.new_negative, "new negative")),
+      h("tr", head("row", "Apart in prior"), cell("positive", pairs.new_positive, "new positive"), cell("same", pairs.same_negative, "same negative")),
+    ),
+  );
+  const swap = !page.swap && h("a", { href: page.link("", { swap: true }) }, "Swap sides");
+  const totals = h("p.marks", `${count(pairs.prior)} prior pairs, ${count(pairs.newer)} newer, ${count(pairs.outside)} outside`);
+  return card("Confusion matrix", [h("div.scrolls", matrix), totals], swap);
+}
+
+function entities(page, { entities: counts }) {
+  const findings = (category, name) => [h("a", { href: page.link("findings", { category }) }, name), count(counts[category])];
+  const share = counts.prior > 0 && muted(`${percent(counts.common / counts.prior)} of prior`);
+  return card(
+    "Entities",
+    facts([
+      ["Prior", count(counts.prior)],
+      ["Newer", count(counts.newer)],
+      ["Common", [share, " ", count(counts.common)]],
+      findings("split", "Split"),
+      findings("merged", "Merged"),
+      findings("overlapped", "Overlapped"),
+    ]),
+  );
+}
+
+function otherScores({ scores, pairs }) {
+  const rows = [["Pairwise", scores.pairwise], ["B-cubed", scores.bcubed], ["Entity", scores.entity], ["G2Audit", scores.g2audit]];
+  const part = (label, name) => figure(label, ([, values]) => values[name], score);
+  const columns = [column("Score", ([name]) => name), part("Precision", "precision"), part("Recall", "recall"), part("F1", "f1")];
+  const worst = pairs.outside > 0 && ` · Pairwise precision at worst ${score(scores.worst_case_precision)}`;
+  const more = h("p.marks", `Accuracy ${score(scores.accuracy)} · Adjusted Rand ${score(scores.adjusted_rand)}${worst || ""}`);
+  return card(pairs.outside ? "All scores, shared-only" : "All scores", [table(columns, rows), more]);
+}
+
+function stream({ status, stream: { lag, events, rejected, last_event_age: age } }, alerts) {
+  return card(
+    "Stream",
+    facts([
+      [STATUSES[status].name, muted(STATUSES[status].meaning)],
+      ["Lag, in offsets", lag === null ? muted("No worker is reading Kafka") : count(lag)],
+      ["Last event", age === null ? muted("None yet") : `${duration(age)} ago`],
+      ["Events read", count(events)],
+      ["Messages rejected", count(rejected)],
+      ["Open alerts", count(alerts.length)],
+    ]),
+  );
+}
