@@ -26,6 +26,10 @@ class TopicSettings(Section):
     format: Format = "native"
     fields: Fields = Fields()
     engine: str | None = None  # Senzing's gRPC server, for the format senzing-info
+    engine_tls: bool = False
+    engine_ca_file: Path | None = None
+    engine_cert_file: Path | None = None
+    engine_key_file: Path | None = None
 
     @property
     def source(self) -> Source:

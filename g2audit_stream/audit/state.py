@@ -1,6 +1,6 @@
 """The rows that an audit keeps, and how the counting asks for them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, Protocol
 
 import polars as pl
@@ -55,6 +55,10 @@ class State(Protocol):
     def records(self, ids: Sequence[str]) -> pl.DataFrame: ...
 
     def entities(self, side: Side, ids: Sequence[str]) -> pl.DataFrame: ...
+
+    def ask_entities(self, side: Side, ids: Sequence[str]) -> Callable[[], pl.DataFrame]:
+        """Like `entities`, but the caller can work until it calls the result."""
+        ...
 
     def claimants(self, side: Side, ids: Sequence[str]) -> pl.DataFrame: ...
 

@@ -47,10 +47,13 @@ def tally(before: pl.DataFrame, after: pl.DataFrame, late: pl.Expr, state: State
     entities = {side: Touched(side, state) for side in SIDES}
     origins: Rows = {}
     destinations: Rows = {}
+    for side, touched in entities.items():
+        origins[side] = destinations[side] = touched.rows(before[side].to_list())
+        if not after[side].equals(before[side]):
+            destinations[side] = touched.rows(after[side].to_list())
     records = after["record"].to_numpy()
     for side, touched in entities.items():
-        rows = touched.rows(before[side].to_list() + after[side].to_list())
-        origins[side], destinations[side] = rows[: len(records)], rows[len(records) :]
+        touched.read()
         _move_members(touched, records, origins[side], destinations[side])
     for frame, ends, step in ((before, origins, -1), (after, destinations, 1)):
         is_late = frame.select(late).to_series().to_numpy()
@@ -127,6 +130,8 @@ def _with_crossed_cells(entities: Sides, cells: Cells) -> Cells:
         counts += [was.shared[widened], now.shared[narrowed]]
         rows = {side: np.r_[widened, narrowed], OTHER[side]: entities[OTHER[side]].rows(sole)}
         keys.append(_cell_keys(rows))
+    for touched in entities.values():
+        touched.read()
     # The first of each key wins, so a changed cell keeps its own counts.
     distinct, first = np.unique(np.concatenate(keys), return_index=True)
     before, after = np.concatenate(counts), np.concatenate([cells.after, *counts[1:]])

@@ -1,6 +1,6 @@
 """The entities of one side that a batch touches, as they were and as they become."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from typing import Literal
@@ -26,6 +26,7 @@ class Touched:
         self.side: Side = side
         self._state = state
         self._rows: dict[str | None, int] = {None: ABSENT}
+        self._asked: list[Callable[[], pl.DataFrame]] = []
         self.ids: Texts = np.empty(0, object)
         self.before = self.after = Counts(*(np.empty(0, np.int64) for _ in Counts._fields))
         self.stored_rosters = dict.fromkeys(_ROSTERS, self.ids)
@@ -33,16 +34,20 @@ class Touched:
         self.spills: dict[RosterName, Spill] = {}
 
     def rows(self, ids: Sequence[str | None]) -> Ints:
-        """The row of each id, or ABSENT for None. Reads the entities that are new to the batch."""
+        """The row of each id, or ABSENT for None. Asks for those new to the batch: see `read`."""
         known = self._rows
         if fresh := [entity for entity in dict.fromkeys(ids) if entity and entity not in known]:
+            self._asked.append(self._state.ask_entities(self.side, fresh))
             known.update(zip(fresh, count(len(self.ids))))
-            self._append(fresh, self._state.entities(self.side, fresh))
+            self.ids = np.concatenate([self.ids, np.array(fresh, object)])
         return np.fromiter(map(known.__getitem__, ids), np.int64, len(ids))
 
-    def _append(self, ids: list[str], stored: pl.DataFrame) -> None:
+    def read(self) -> None:
+        """Wait for what `rows` asked for. Until now, the store could work while we did."""
+        if not self._asked:
+            return
+        stored, self._asked = pl.concat(rows() for rows in self._asked), []
         counts = Counts.of(stored)
-        self.ids = np.concatenate([self.ids, np.array(ids, object)])
         self.before = Counts(*map(np.concatenate, zip(self.before, counts, strict=True)))
         self.after = Counts(*map(np.concatenate, zip(self.after, counts, strict=True)))
         for name in _ROSTERS:

@@ -1,6 +1,7 @@
 """One Redis connection, for pipelines of large commands."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,16 +17,29 @@ class Link:
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection
+        self._unread: deque[tuple[int, list[Any]]] = deque()
 
-    def pipeline(self, commands: Iterable[Command]) -> list[Any]:
-        """Each command leaves as soon as it is made, so Redis works while the next is prepared."""
+    def send(self, commands: Iterable[Command]) -> Callable[[], list[Any]]:
+        """Each command leaves as soon as it is made. Call the result to wait for the replies."""
         sent = 0
         for command in commands:
             # redis-py's own packing costs two to three times as much on a large command.
             packed = hiredis.pack_command(command)  # type: ignore[arg-type]
             self._connection.send_packed_command([packed], check_health=False)
             sent += 1
-        return [self._connection.read_response() for _ in range(sent)]
+        replies: list[Any] = []
+        self._unread.append((sent, replies))
+
+        def receive() -> list[Any]:
+            while len(replies) < sent:
+                count, earliest = self._unread.popleft()
+                earliest.extend(self._connection.read_response() for _ in range(count))
+            return replies
+
+        return receive
+
+    def pipeline(self, commands: Iterable[Command]) -> list[Any]:
+        return self.send(commands)()
 
     def call(self, *command: str | bytes | int | float) -> Any:
         return self.pipeline([command])[0]

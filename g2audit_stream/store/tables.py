@@ -1,9 +1,8 @@
 """Tables as frames. A stored value is its row's fields, as text, with FIELD between them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
-import numpy as np
 import polars as pl
 
 from g2audit_stream.audit.counts import Ints
@@ -74,17 +73,21 @@ class Tables:
         return self._keys.table(self.head, table)
 
     def records(self, ids: Sequence[str]) -> pl.DataFrame:
-        return decode(pairs(ids, self._values("records", ids)), RECORDS)
+        return decode(self._ask("records", ids)(), RECORDS)
 
     def entities(self, side: Side, ids: Sequence[str]) -> pl.DataFrame:
-        return decode_entities(pairs(ids, self._values(f"{side}:entities", ids)))
+        return self.ask_entities(side, ids)()
+
+    def ask_entities(self, side: Side, ids: Sequence[str]) -> Callable[[], pl.DataFrame]:
+        stored = self._ask(f"{side}:entities", ids)
+        return lambda: decode_entities(stored())
 
     def claimants(self, side: Side, ids: Sequence[str]) -> pl.DataFrame:
-        return decode(pairs(ids, self._values(f"{side}:claimants", ids)), CLAIMANTS)
+        return decode(self._ask(f"{side}:claimants", ids)(), CLAIMANTS)
 
     def cells(self, priors: Sequence[str], newers: Sequence[str]) -> Ints:
         fields = list(map(FIELD.join, zip(priors, newers, strict=True)))
-        return np.array([int(cell or 0) for cell in self._values("cells", fields)], np.int64)
+        return self._ask("cells", fields)()["value"].cast(pl.Int64).fill_null(0).to_numpy()
 
     def spilled(self, side: Side, roster: RosterName, ids: Sequence[str]) -> list[list[str]]:
         key = self.key(f"{side}:{roster}")
@@ -103,10 +106,11 @@ class Tables:
     def whole(self, table: str) -> pl.DataFrame:
         return latest(self.scan(table))
 
-    def _values(self, table: str, fields: Sequence[str]) -> list[bytes | None]:
+    def _ask(self, table: str, fields: Sequence[str]) -> Callable[[], pl.DataFrame]:
+        """Send the read now. The result waits for the (field, value) rows."""
         key = self.key(table)
-        replies = self.link.pipeline(
+        replies = self.link.send(
             ("HMGET", key, *fields[start : start + _FIELDS_PER_READ])
             for start in range(0, len(fields), _FIELDS_PER_READ)
         )
-        return list(chain.from_iterable(replies))
+        return lambda: pairs(fields, list(chain.from_iterable(replies())))

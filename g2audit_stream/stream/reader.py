@@ -172,7 +172,14 @@ def check_topics(settings: Settings) -> None:
 
 def _decoder(topic: TopicSettings, stack: AsyncExitStack) -> Decoder:
     if topic.engine:
-        return stack.enter_context(closing(SenzingEngine(topic.engine))).decode
+        engine = SenzingEngine(
+            topic.engine,
+            tls=topic.engine_tls,
+            ca_file=topic.engine_ca_file,
+            cert_file=topic.engine_cert_file,
+            key_file=topic.engine_key_file,
+        )
+        return stack.enter_context(closing(engine)).decode
     return partial(decode, source=topic.source)
 
 

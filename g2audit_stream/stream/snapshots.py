@@ -82,4 +82,10 @@ class Announcer:
 
 
 def _gist(snapshot: Snapshot) -> object:
-    return snapshot.sequence, snapshot.generation, snapshot.status, snapshot.stream.lag
+    return (
+        snapshot.sequence,
+        snapshot.generation,
+        snapshot.status,
+        snapshot.stream.lag,
+        snapshot.scores,
+    )

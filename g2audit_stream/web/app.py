@@ -20,7 +20,7 @@ def create_app(client: Client, why_not_ready: Callable[[], str | None] = lambda:
     check_access(client.settings)
     # FastAPI's documentation pages load scripts from other hosts. /openapi.json stays.
     app = FastAPI(title="g2audit", version=version("g2audit-stream"), docs_url=None, redoc_url=None)
-    app.state.client, app.state.intake = client, events.Intake()
+    app.state.client, app.state.intake = client, events.Intake(client.settings.audit)
     app.add_middleware(Access, client.settings)
     for routes in (snapshots, events, findings, alerts, metrics, dashboard):
         app.include_router(routes.router)

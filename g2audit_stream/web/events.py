@@ -1,17 +1,19 @@
 """The route that takes events. Requests that arrive during a commit share the next."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request
 
 from g2audit_stream import limits, times
 from g2audit_stream.audit.sides import Side
-from g2audit_stream.errors import BadInput, TooLarge, Unavailable
+from g2audit_stream.errors import AuditError, BadInput, TooLarge, Unavailable
 from g2audit_stream.formats.events import decode
 from g2audit_stream.ingest import ingest
+from g2audit_stream.store import history
+from g2audit_stream.store.snapshot import read_snapshot
 from g2audit_stream.store.store import Store
 from g2audit_stream.web.depends import TheAudit
 
@@ -37,7 +39,8 @@ class Committed:
 class Intake:
     """The requests of one process that wait for a commit, within a bound on their bytes."""
 
-    def __init__(self) -> None:
+    def __init__(self, served: str) -> None:
+        self._served = served
         self._waiting: dict[tuple[str, Side], _Waiting] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._bytes = 0
@@ -79,7 +82,7 @@ class Intake:
             requests, answers = zip(*waiting, strict=True)
             outcomes: list[int | BadInput] | list[Exception]
             try:
-                outcomes = await asyncio.to_thread(ingest, store, side, requests)
+                outcomes = await asyncio.to_thread(self._commit, store, side, requests)
             except Exception as error:
                 outcomes = [error] * len(answers)
             for answer, outcome in zip(answers, outcomes, strict=True):
@@ -90,6 +93,15 @@ class Intake:
                 else:
                     answer.set_result(outcome)
         del self._waiting[key]
+
+    def _commit(
+        self, store: Store, side: Side, requests: Sequence[decode.Request]
+    ) -> list[int | BadInput]:
+        outcomes = ingest(store, side, requests)
+        if store.audit != self._served:  # no worker may be keeping this one's history
+            with suppress(AuditError):
+                history.record(store, read_snapshot(store))
+        return outcomes
 
 
 def _check_size(size: int) -> None:

@@ -98,3 +98,8 @@ def test_health_and_readiness(serving, audit):
     assert cut_off.get("/healthz").status_code == 200
     for answer in (cut_off.get("/readyz"), cut_off.get("/audits")):
         assert (answer.status_code, "hunter2" in answer.text) == (503, False)
+
+
+def test_an_audit_that_no_worker_serves_still_gets_a_history(serving, audit, audit_name):
+    serving(audit="another").post(f"/audits/{audit_name}/events", json=assignments("AB"))
+    assert [each.records.only_newer for each in audit.history()] == [2]
