@@ -8,13 +8,15 @@ import argparse
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
+from unittest.mock import patch
 
 from benchmarks.alerts import report, scenarios
 
 PRECISIONS = (0.9, 0.97, 1.0)
 JOBS = {
-    **{str(precision): (scenarios.at_precision, precision) for precision in PRECISIONS},
     "smallest": (scenarios.smallest_faults,),
+    **{str(precision): (scenarios.at_precision, precision) for precision in PRECISIONS},
+    "small": (scenarios.small_audits,),
     "frozen": (scenarios.past_the_baseline,),
 }
 
@@ -31,7 +33,10 @@ parser.add_argument("--processes", type=int, default=min(os.cpu_count(), len(JOB
 def main(options=None):
     """`options` are those that all benchmarks share."""
     options = parser.parse_args([] if options else None, options)
-    with ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as pool:
+    with (
+        patch.dict(os.environ, POLARS_MAX_THREADS="1"),  # the jobs already fill the cores
+        ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as pool,
+    ):
         jobs = [
             pool.submit(job, options, [seed, number], *arguments)
             for seed in range(options.seed, options.seed + options.seeds)

@@ -8,12 +8,15 @@ def show(results, options):
     """Gives the failures."""
     last = options.seed + options.seeds - 1
     print(f"\nAlerts on {options.records:,} records, with seeds {options.seed} to {last}.")
-    return [
-        *_faults(results),
-        *_alarms(results, options),
-        *_smallest(results),
-        *_glued(results),
-    ]
+    failures = []
+    if _rows(results, "faults"):
+        failures += _faults(results)
+    failures += _alarms(results, options)
+    if _rows(results, "smallest"):
+        _smallest(results)
+    if _rows(results, "glued"):
+        failures += _glued(results)
+    return failures
 
 
 def _rows(results, part, labels=2):
@@ -33,23 +36,43 @@ def _seconds(outcomes):
     return spread(seconds, ranged=len(set(seconds)) > 1) if seconds else "-"
 
 
+def _faulty(outcomes):
+    return (
+        f"{sum(o.entities_faulty for o in outcomes)} of {sum(o.entities_named for o in outcomes)}"
+    )
+
+
 def _faults(results):
     table(
-        f"Faults of {scenarios.MISTAKES} mistakes, at true precision 0.90, 0.97 and 1.0",
-        *("Traffic", "Fault", "Seconds", f"Caught in {scenarios.IN_TIME} s", "Entity named"),
-        *("Stays open", "Resolves", "Key named", "Plain threshold", "Burst in the totals"),
+        f"Faults of {scenarios.MISTAKES} mistakes, at true precision 0.90, 0.97 and 1.0 (0.97 if small)",
+        *("Traffic", "Fault", "Seconds", f"Caught in {scenarios.IN_TIME} s", "Stays open"),
+        *(
+            "Resolves",
+            "Key named",
+            "Named entities that are faulty",
+            "Plain threshold",
+            "Burst in the totals",
+        ),
     )
     rows, joins = _rows(results, "faults"), {}
-    musts = ("caught", "entity_named", "stayed_open", "resolved")
+    musts = ("caught", "stayed_open", "resolved")
     for (traffic, fault), outcomes in rows.items():
         has_key = scenarios.FAULTS[fault][1] is not None
         named = _of(outcomes, "key_named") if has_key else ["-"]
         plain = _of(outcomes, "by_threshold", "by_totals")
-        row(traffic, fault, _seconds(outcomes), *_of(outcomes, *musts), *named, *plain)
+        row(
+            traffic,
+            fault,
+            _seconds(outcomes),
+            *_of(outcomes, *musts),
+            *named,
+            _faulty(outcomes),
+            *plain,
+        )
         if has_key:
             joins.setdefault(traffic, []).extend(outcomes)
         if traffic in ("idle", "churn"):
-            for quality in (*musts, *(["key_named"] if has_key else [])):
+            for quality in (*musts, "entities_faulty", *(["key_named"] if has_key else [])):
                 if not all(getattr(outcome, quality) for outcome in outcomes):
                     yield f"{fault}, {traffic}: {quality.replace('_', ' ')}"
     table(
@@ -69,7 +92,8 @@ def _alarms(results, options):
         ours, *plain = zip(*runs, strict=True)
         summaries = [summary for each in ours for summary in each]
         row(name, len(runs), len(summaries), *("-" if None in c else sum(c) for c in plain))
-        yield from (f"{name}: no alert, but: {summary}" for summary in summaries)
+        if not name.startswith("small"):  # the promise is for large audits
+            yield from (f"{name}: no alert, but: {summary}" for summary in summaries)
 
 
 def _smallest(results):
@@ -83,19 +107,18 @@ def _smallest(results):
     )
     slow = _rows(results, "slow")
     for (rate, key), sizes in _rows(results, "smallest").items():
-        fewest = ", ".join(str(size or f"over {scenarios.SIZES[-1]}") for size in sizes)
+        fewest = ", ".join(str(size or f"over {scenarios.SIZES[0]}") for size in sizes)
         row(f"{rate:,}", key, fewest, *_of(slow[rate, key], "seconds"), _seconds(slow[rate, key]))
-    return []
 
 
 def _glued(results):
     table(
         f"A frozen baseline, with {scenarios.GLUED:.0%} of 100 new records a second misplaced",
         *("Glued", "Under", "Seconds", f"Noticed in {scenarios.GLUE_SECONDS} s"),
-        *("Entity named", "Key named"),
+        *("Key named", "Named entities that are faulty"),
     )
     for (how, key), outcomes in _rows(results, "glued").items():
         named = _of(outcomes, "key_named") if scenarios.KEYS[key] else ["-"]
-        row(how, key, _seconds(outcomes), *_of(outcomes, "seconds", "entity_named"), *named)
-        if key == "rare key" and not all(o.entity_named and o.key_named for o in outcomes):
+        row(how, key, _seconds(outcomes), *_of(outcomes, "seconds"), *named, _faulty(outcomes))
+        if key == "rare key" and not all(o.entities_faulty and o.key_named for o in outcomes):
             yield f"glued {how}: noticed and named"

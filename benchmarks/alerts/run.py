@@ -21,8 +21,8 @@ RULES = parse({}, "default")
 
 
 @contextmanager
-def running(records, precision, seed):
-    population = Population(records + RESERVE, data_sources=("CRM", "BILLING", "WEB"))
+def running(records, precision, seed, reserve=RESERVE):
+    population = Population(records + reserve, data_sources=("CRM", "BILLING", "WEB"))
     world = World(Engine(population, seed), records, precision)
     with (
         scratch() as folder,

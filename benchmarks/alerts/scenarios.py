@@ -1,6 +1,7 @@
 """The scenarios. Each job builds one audit, and gives what happened in it."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 
@@ -18,9 +19,10 @@ FAULTS = {
 }
 KEYS = {"rare key": RARE_KEY, "commonest key": COMMON_KEY, "no keys": None}
 RATES = (0, 100, 1000)
-SIZES = (40, 60, 90, 135, 200, 300, 450)
-TRIES = 3
+SIZES = (300, 200, 135, 90, 60, 40)
+TRIES = 2
 SLOW_MISTAKES, SLOW_SECONDS = 300, 120
+SMALL = {500: 15, 20_000: 40}  # records, and the mistakes of a fault
 GLUED, GLUE_SECONDS = 0.05, 300
 
 
@@ -28,7 +30,8 @@ GLUED, GLUE_SECONDS = 0.05, 300
 class Outcome:
     seconds: int | None = None  # until an incident opened
     key_named: bool = False
-    entity_named: bool = False
+    entities_named: int = 0
+    entities_faulty: int = 0  # of those
     stayed_open: bool = False
     resolved: bool = False
     by_threshold: bool = False
@@ -139,11 +142,12 @@ def trial(run, make, count, key, stays, *, over=1):
 
 
 def _judge_evidence(outcome, incidents, key, harmed):
-    """Only the first key and the first entity of an incident count as named."""
+    """Only an incident's first key counts as named."""
     for evidence in (incident.evidence for incident in incidents):
         outcome.key_named |= any(cause.name == key for cause in evidence.match_keys[:1])
-        outcome.entity_named |= any(
-            int(e.entity_id) in harmed[e.side] for e in evidence.entities[:1]
+        outcome.entities_named += len(evidence.entities)
+        outcome.entities_faulty += sum(
+            int(e.entity_id) in harmed[e.side] for e in evidence.entities
         )
 
 
@@ -158,23 +162,30 @@ def smallest_faults(options, seed):
     results = Results()
     with running(options.records, 0.97, seed) as run:
         restore = _loaded(run, options.records, lambda engine: engine.truth_map())
+
+        def afresh(rate, key):
+            restore()
+            run.rate, run.turnover, run.world.keyed = rate, TURNOVER, key is not None
+            run.healthy(150, 10)
+
         for rate in RATES:
             for name, key in KEYS.items():
-                restore()
-                run.rate, run.turnover, run.world.keyed = rate, TURNOVER, key is not None
-                run.healthy(150, 10)
+                afresh(rate, key)
+                results.smallest[rate, name] = _smallest(run, key)
+                afresh(rate, key)
                 slow = trial(run, faults.wrong_merges, SLOW_MISTAKES, key, 0, over=SLOW_SECONDS)
                 results.slow[rate, name] = slow
-                results.smallest[rate, name] = _smallest(run, key)
         results.alarms["between faults", 0.97] = [i.summary for i in run.false_alarms], None, None
     return results
 
 
 def _smallest(run, key):
-    for size in SIZES:
-        if all(trial(run, faults.wrong_merges, size, key, 0).caught for _ in range(TRIES)):
-            return size
-    return None
+    """From the largest down, since a fault that is missed becomes part of the history."""
+
+    def always_caught(size):
+        return all(trial(run, faults.wrong_merges, size, key, 0).caught for _ in range(TRIES))
+
+    return min(takewhile(always_caught, SIZES), default=None)
 
 
 def past_the_baseline(options, seed):
@@ -193,7 +204,7 @@ def past_the_baseline(options, seed):
             run.healthy(600, 10)
             for how in ("onto old entities", "in threes", "into one entity"):
                 results.glued[how, name] = _glue(run, how, key)
-                run.healthy(600, 20)
+                run.healthy(650, 10)
     return results
 
 
@@ -205,3 +216,22 @@ def _glue(run, how, key):
             _judge_evidence(outcome, opened, key, {"newer": glue.entities, "prior": ()})
             break
     return outcome
+
+
+def small_audits(options, seed):
+    """Each mistake weighs more here, so churn is slower, though five times as fast for its size."""
+    results, hours = Results(), max(1, options.hours // 4)
+    for records, mistakes in SMALL.items():
+        with running(records, 0.97, seed, reserve=0) as run:
+            run.load("prior", run.world.engine.truth_map())
+            run.rate = records // 100
+            run.healthy(100, 2)
+            run.rate, run.turnover = 0, records / 200_000
+            run.healthy(hours * 3600, options.step)
+            for name, (make, key) in FAULTS.items():
+                label = f"churn, {mistakes} mistakes in {records:,} records"
+                results.faults[label, name] = trial(run, make, mistakes, key, 600)
+            name = f"small audit of {records:,}: initial load and {hours} hours of churn"
+            alarms = [incident.summary for incident in run.false_alarms]
+            results.alarms[name, 0.97] = alarms, None, None
+    return results

@@ -17,7 +17,7 @@ from pydantic import Field
 from g2audit_stream.alerts import evidence
 from g2audit_stream.alerts.evidence import Label, counts
 from g2audit_stream.alerts.incidents import Cause, Evidence
-from g2audit_stream.alerts.rule import Rule, least_count
+from g2audit_stream.alerts.rule import Rule, dispersion, least_count
 from g2audit_stream.alerts.view import WINDOWS_MS, Breach, Course, Slice, Track, View, Window
 from g2audit_stream.audit.activity import Errors, errors_in, groups_in
 from g2audit_stream.audit.scores import ratio
@@ -26,6 +26,7 @@ from g2audit_stream.audit.sides import Side
 # The errors allowed for each arrival from a source that history knows too little of.
 _UNFAMILIAR_RATE = 0.15
 _REPAIR_SIGMAS = 5
+_REPAIR_ERRORS = 30  # more than this, fixed at once, are a repair and not churn
 # Over a long time a small error in the rate would pass for a repair, or for more damage.
 _RATE_BOUNDS = (0.85, 1.5)
 
@@ -40,7 +41,7 @@ class Burst(Rule):
         return "newer" if self.of == "new_positives" else "prior"
 
     def check(self, view: View, track: Track) -> Breach | None:
-        found = max(self._bursts(view.without(track.skip)), key=attrgetter("peak"), default=None)
+        found = max(self._bursts(view.without(track.faults)), key=attrgetter("peak"), default=None)
         return self._follow(view, track, track.breach, found) if track.breach else found
 
     def _bursts(self, view: View) -> Iterator[Breach]:
@@ -76,8 +77,8 @@ class Burst(Rule):
         peak = max(held.peak, found.peak if found else 0, course.initial + worse - noise)
         if course.initial + sum(_change(course.errors, low, course.dispersion)) <= peak / 2:
             return None
-        for span in WINDOWS_MS[:2]:
-            recent = view.since(view.now - span)
+        latest = [Slice(0, 0, view.latest)] if view.latest else []
+        for recent in (latest, *(view.since(view.now - span) for span in WINDOWS_MS[:2])):
             brought = course.rate * sum(each.arrived for each in recent)
             change, noise = _change(_errors(recent, self.side), brought, course.dispersion)
             if -change >= max(peak / 2, noise):
@@ -93,26 +94,30 @@ class _Judgement:
         self._view, self._window, self._side = view, window, side
         self._recent, self._past = (groups_in(s.activity for s in part) for part in window)
         self._errors, past = (_errors(part, side) for part in window)
+        self._fixed = _undone(self._errors)
+
+        # What arrivals bring, source by source, and the share of it that is not soon fixed.
         arrived, known = (
             counts(groups, "data_source", attrgetter("arrived"))
             for groups in (self._recent, self._past)
         )
         made = counts(self._past, "data_source", attrgetter(side))
         familiar = {source: min(count, 2 * known[source]) for source, count in arrived.items()}
-        gross = sum(count * ratio(made[s], known[s]) for s, count in familiar.items())
+        brought = sum(count * ratio(made[s], known[s]) for s, count in familiar.items())
         lasting = ratio(max(0, past.made - past.fixed), past.made)
         self._rate = ratio(past.made * lasting, known.total())
-        self._dispersion = _dispersion(window.history, side, self._rate)
-        # The estimate from history has noise of its own.
-        self._doubt = ratio(sum(familiar.values()), known.total())
+        self._doubt = ratio(sum(familiar.values()), known.total())  # history has noise too
+
+        # A repair in the history makes errors seem not to last, so their old pace is allowed too.
+        pace = past.made * ratio(len(window.recent), len(window.history))
+        self._usual = max(min(brought, pace), brought * lasting + self._fixed)
+        self._churn = pace * (1 - lasting)
+        self._dispersion = _dispersion(view.slices[: -len(window.recent)], side, self._rate)
 
         # An error takes two records, so its rate can rise in step with the audit's size.
-        before, shared = window.recent[0].activity.before.shared, view.snapshot.records.shared
-        earlier = window.history[0].activity.before.shared if window.history else before
-        growth = max(1, ratio(before + shared, earlier + before))
-        self._fixed = _undone(self._errors)
-        self._usual = max(gross, gross * lasting + self._fixed)
-        self._drift = gross * lasting * (growth - 1)
+        shared = view.snapshot.records.shared
+        self._drift = brought * lasting * (window.growth(attrgetter("shared"), shared) - 1)
+        before = window.recent[0].activity.before.shared
         standing = ratio(view.misplaced(side) - 2 * (self._errors.made - self._fixed), before)
         strangers = arrived.total() - sum(familiar.values())
         self._unfamiliar = strangers * max(_UNFAMILIAR_RATE, 2 * standing)
@@ -121,12 +126,10 @@ class _Judgement:
     def excess(self, sigmas: float) -> float:
         """The errors beyond those expected, or 0 if noise could explain them."""
         excess = self._errors.made - self._expected
-        noise = self._noise(self._expected, self._fixed)
+        noise = self._noise(max(self._expected, self._churn), max(self._fixed, self._churn))
         if excess >= sigmas * noise:
             return excess
-        found, expected = self._by("match_key")
-        for key, count in found.most_common():
-            usual = expected[key] + self._unfamiliar
+        for count, usual in self._by_match_key():
             # Errors that only moved here from another key are no fault.
             in_total = count - usual <= excess + self._drift + 2 * noise
             if in_total and count - usual >= sigmas * self._noise(usual, 0):
@@ -152,22 +155,25 @@ class _Judgement:
         course = Course(excess, self._rate, self._dispersion, pairs, Errors())
         return Breach(summary, shown, excess, recent[0].start, course=course)
 
-    def _noise(self, expected: float, fixed: int) -> float:
-        return sqrt(self._dispersion * (expected * (1 + self._doubt) + fixed + 1))
+    def _noise(self, made: float, fixed: float) -> float:
+        return sqrt(self._dispersion * (made * (1 + self._doubt) + fixed) + 1)
 
-    def _by(self, label: Label) -> tuple[Counter[str], dict[str, float]]:
-        """A label may have its usual share of the errors, or its share of the placements."""
-        found, past = (counts(g, label, attrgetter(self._side)) for g in (self._recent, self._past))
-        placed = counts(self._recent, label, attrgetter("judged"))
+    def _by_match_key(self) -> Iterator[tuple[int, float]]:
+        """Each key's errors, and its due: its usual share, or its share of right matches."""
+        found, past = self._counts("match_key")
+        placed = counts(self._recent, "match_key", attrgetter("judged"))
         errors, placements = past.total() + 1, placed.total()
-        return found, {
-            name: (self._usual + self._drift)
-            * max((past[name] + 1) / errors, ratio(placed[name] - count, placements))
-            for name, count in found.items()
-        }
+        usual = max(self._usual + self._drift, self._churn)
+        for key, count in found.most_common():
+            share = max((past[key] + 1) / errors, ratio(placed[key] - count, placements))
+            yield count, usual * share + self._unfamiliar
+
+    def _counts(self, label: Label) -> tuple[Counter[str], Counter[str]]:
+        errors = attrgetter(self._side)
+        return counts(self._recent, label, errors), counts(self._past, label, errors)
 
     def _causes(self, label: Label) -> list[Cause]:
-        found, past = (counts(g, label, attrgetter(self._side)) for g in (self._recent, self._past))
+        found, past = self._counts(label)
         usual = {name: self._usual * ratio(count, past.total()) for name, count in past.items()}
         return evidence.causes(found, usual)
 
@@ -188,10 +194,10 @@ def _change(errors: Errors, brought: float, dispersion: float) -> tuple[float, f
 
 
 def _dispersion(history: list[Slice], side: Side, rate: float) -> float:
-    """How much burstier than chance the errors have been. A repair is no sign of that."""
-    squares, count = 0.0, 0
+    residuals, chance = [], 0
     for each in history:
         made, fixed, _ = each.activity.errors[side]
-        squares += 2 * max(0, made - fixed - rate * each.arrived) ** 2
-        count += made + min(made, fixed)
-    return max(1, ratio(squares, count))
+        if fixed <= 2 * made + _REPAIR_ERRORS:
+            residuals.append(made - fixed - rate * each.arrived)
+            chance += made + fixed
+    return dispersion(residuals, chance)

@@ -44,23 +44,22 @@ def causes(found: Mapping[str, int], expected: Mapping[str, float], sign: int = 
 
 
 def entities(slices: Sequence[Slice], harm: Harm, keys: Sequence[Cause] = ()) -> list[Entity]:
-    """Given `keys`, runaways come first, then entities under the leading key."""
+    """Given `keys`: the runaways if there are any, else first those under the leading key."""
     gains = gains_in((each.activity for each in slices), harm)
     texts = plain([text for gain in gains for text in (gain.entity, gain.match_key)])
     gains = [
         gain._replace(entity=entity, match_key=key)
         for gain, entity, key in zip(gains, texts[::2], texts[1::2], strict=True)
     ]
+    runaways = [gain for gain in gains if keys and gain.records >= max(10, keys[0].count / 4)]
 
-    def rank(gain: Gain) -> tuple[int, bool, float]:
-        runaway = keys and gain.records >= max(10, keys[0].count / 4)
-        under_key = any(gain.match_key == (key.name or "") for key in keys[:1])
-        return gain.records if runaway else 0, under_key, gain.weight(harm)
+    def rank(gain: Gain) -> tuple[bool, float]:
+        return any(gain.match_key == (key.name or "") for key in keys[:1]), gain.weight(harm)
 
     side: Side = "prior" if harm == "prior" else "newer"
     return [
         Entity(side, gain.entity, gain.size, gain.records, gain.pairs, gain.match_key or None)
-        for gain in sorted(gains, key=rank, reverse=True)[:SHOWN]
+        for gain in sorted(runaways or gains, key=rank, reverse=True)[:SHOWN]
     ]
 
 

@@ -1,7 +1,7 @@
 """Rules on where a figure stands: a floor, a fall from its best, and the size of an entity."""
 
 from dataclasses import replace
-from math import comb
+from math import comb, sqrt
 from operator import attrgetter
 from typing import Annotated
 
@@ -16,6 +16,8 @@ from g2audit_stream.audit.activity import groups_in
 from g2audit_stream.audit.gates import FIGURES
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.store.derived import LARGE
+
+_PAIRS_NEVER_ORDINARY = 20_000
 
 
 def _known(score: str) -> str:
@@ -43,10 +45,12 @@ class _OnScore(Rule):
         }
         return by_part.get(self.score.rpartition(".")[2], ("newer", "prior"))
 
-    def breach(self, view: View, words: str, before: float | None, peak: float) -> Breach:
+    def breach(
+        self, view: View, words: str, before: float | None, since: int, peak: float
+    ) -> Breach:
         name = f"estimated {self.score}" if self.is_estimate(view) else self.score
         shown = Evidence([Change(name, before, self.value(view))])
-        recent = view.since(view.now - WINDOWS_MS[-1]) or view.slices
+        recent = view.since(since) or view.slices
         if recent and self.sides():
             side = max(self.sides(), key=view.wrong_pairs)
             groups = groups_in(each.activity for each in recent)
@@ -84,7 +88,8 @@ class Floor(_OnScore):
         if track.breach and self.below - value <= track.breach.peak:
             return track.breach
         before = track.mark.value if track.mark else None
-        return self.breach(view, f"below its floor of {self.below:g}", before, self.below - value)
+        words, since = f"below its floor of {self.below:g}", view.now - WINDOWS_MS[-1]
+        return self.breach(view, words, before, since, self.below - value)
 
 
 class Fall(_OnScore):
@@ -96,7 +101,9 @@ class Fall(_OnScore):
         value, best, shared = self.value(view), track.mark, view.snapshot.records.shared
         if value is None:
             return best
-        present = Mark(value, 0, value, shared, self._lost(view), self._misplaced(view))
+        if best and (value, shared) == (best.last, best.shared):
+            return best
+        present = Mark(value, view.now, value, shared, self._lost(view), self._misplaced(view))
         if best is None or value >= best.value:
             return present
         recent = view.since(view.now - WINDOWS_MS[-1])
@@ -117,17 +124,19 @@ class Fall(_OnScore):
             return held if damage > held.peak / 2 else None
         if not held and (fall < self.by or not self._is_broad(view, best)):
             return None
-        return self.breach(view, f"down from {number(best.value)}", best.value, damage)
+        return self.breach(view, f"down from {number(best.value)}", best.value, best.time, damage)
 
     def _is_broad(self, view: View, best: Mark) -> bool:
-        """One ordinary error in a large entity moves a pair score a long way."""
-        exempt = self.is_estimate(view) or not self.sides() or not self.at_least
-        records = 0 if exempt else min(100, best.shared / 200)
-        spread = not records or self._misplaced(view) - best.misplaced >= records
-        return spread and (not self.at_least or self._lost(view) - best.lost >= self.at_least)
+        """In a small audit, one ordinary error in a large entity moves a pair score a long way."""
+        if not self.at_least:
+            return True
+        lost = self._lost(view) - best.lost
+        exempt = self.is_estimate(view) or not self.sides() or lost >= _PAIRS_NEVER_ORDINARY
+        noise = self.at_least + 10 * sqrt(best.misplaced)
+        return lost >= self.at_least and (exempt or self._misplaced(view) - best.misplaced >= noise)
 
     def _lost(self, view: View) -> int:
-        """Records for coverage, and pairs for a score. Pairs that were right can be lost too."""
+        """Records for coverage, and pairs for a score."""
         snapshot = view.snapshot
         if not self.sides():
             return snapshot.records.only_prior

@@ -1,6 +1,8 @@
 """What all rules have: a severity, a duration, and a pure check."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
+from itertools import pairwise
 from math import sqrt
 from typing import Annotated, ClassVar
 
@@ -9,6 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from g2audit_stream import times
 from g2audit_stream.alerts.incidents import Severity
 from g2audit_stream.alerts.view import Breach, Mark, Track, View
+from g2audit_stream.audit.scores import ratio
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Section
 
@@ -45,3 +48,11 @@ class Rule(Section):
 def least_count(records: int) -> int:
     """The fewest records worth an alert: 10 in a small audit, and 50 in one of a million."""
     return max(10, round(sqrt(records) / 20))
+
+
+def dispersion(residuals: Sequence[float], chance: float) -> float:
+    """How much more a count has varied from slice to slice than by `chance`, its summed variance.
+
+    Steps between neighbours leave out a slow trend.
+    """
+    return max(1, ratio(sum((b - a) ** 2 for a, b in pairwise(residuals)) / 2, chance))

@@ -16,6 +16,7 @@ from g2audit_stream.store.snapshot import Snapshot
 # An estimate follows a commit by a second or two.
 _SETTLING_MS = 3000
 _RETELL_MS = 60_000
+_FAULTS_KEPT = 20
 
 
 @dataclass(frozen=True)
@@ -54,31 +55,37 @@ class Step:
     ) -> None:
         """`slices` are the filled ones of the snapshot's generation."""
         self._start_afresh_where_needed(snapshot)
-        now, memory = self._now, self._with(unread)
-        current = snapshot.status not in ("loading", "catching_up")
-        filling = memory.filling
-        if filling and memory.unseen:
-            filling = replace(filling, end=now)  # a backlog is recent once it can be judged
+        self._end_slice_when_due()
+        memory = self._with(unread)
         view = View(
-            now=now,
+            now=self._now,
             snapshot=snapshot,
-            slices=[*slices, filling] if filling else slices,
+            slices=[*slices, *filter(None, (self.filled, memory.filling))],
             latest=memory.unseen,
             overflowed=memory.overflowed,
-            baseline_settling=now < memory.settled_at,
+            baseline_settling=self._now < memory.settled_at,
             large=large,
         )
-        tracks = dict(memory.tracks)
-        for name, rule in self._rules.items():
-            if current or not rule.waits:
-                tracks[name] = self._follow(name, rule, view, tracks.get(name, Track()))
-        if current:
-            # A slice ends with a fault, so that the next holds none of it.
-            ended = any(track.skip and track.skip[1] == now for track in tracks.values())
-            if filling and (ended or now - filling.start >= SLICE_MS):
-                self.filled, filling = filling, None
-            memory = replace(memory, unseen=None, overflowed=False)
-        self.memory = replace(memory, filling=filling, tracks=tracks)
+        current = snapshot.status not in ("loading", "catching_up")
+        tracks = memory.tracks | {
+            name: self._follow(name, rule, view, memory.tracks.get(name, Track()))
+            for name, rule in self._rules.items()
+            if current or not rule.waits
+        }
+        memory = replace(memory, unseen=None, overflowed=False) if current else memory
+        self.memory = replace(memory, tracks=tracks)
+
+    def _end_slice_when_due(self) -> None:
+        memory, filling = self.memory, self.memory.filling
+        if filling is None:
+            return
+        # A slice ends with a fault, so that the next holds none of it.
+        ended = any(end >= filling.start for t in memory.tracks.values() for _, end in t.faults)
+        if memory.unseen:
+            # A backlog is one slice, and is recent when it can at last be judged.
+            self.memory = replace(memory, filling=replace(filling, end=self._now))
+        elif ended or self._now - filling.start >= SLICE_MS:
+            self.filled, self.memory = filling, replace(memory, filling=None)
 
     def _start_afresh_where_needed(self, snapshot: Snapshot) -> None:
         definitions = {
@@ -123,8 +130,8 @@ class Step:
         if breach is None:
             if name in self.open:
                 self._close(name, "recovered")
-            skip = (held.start, now) if held and held.start is not None else track.skip
-            return Track(mark=track.mark, skip=skip)
+            ended = [(held.start, now)] if held and held.start is not None else []
+            return Track(mark=track.mark, faults=(*track.faults, *ended)[-_FAULTS_KEPT:])
         track = replace(track, breach=breach, since=track.since if held else now)
         if name not in self.open and now - track.since >= rule.duration:
             self.open[name] = self._incident(name, rule, view.snapshot, breach, track.since)

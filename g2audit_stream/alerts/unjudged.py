@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from math import sqrt
 from operator import attrgetter
 
@@ -10,13 +11,13 @@ from pydantic import Field
 from g2audit_stream.alerts import evidence
 from g2audit_stream.alerts.evidence import Label, Measure, counts
 from g2audit_stream.alerts.incidents import Change, Evidence, Severity
-from g2audit_stream.alerts.rule import Rule, least_count
+from g2audit_stream.alerts.rule import Rule, dispersion, least_count
 from g2audit_stream.alerts.view import SLICE_MS, WINDOWS_MS, Breach, Track, View, Window
 from g2audit_stream.audit.activity import Placements, groups_in, total
 from g2audit_stream.audit.scores import ratio
 
 _LEAST_HISTORY = 50
-_HOLD_MS = WINDOWS_MS[-1]
+_HOLD_MS = 60_000
 _PLACED = attrgetter("unjudged")
 
 
@@ -27,13 +28,12 @@ class UnjudgedShift(Rule):
     sigmas: float = Field(6, gt=0)
 
     def check(self, view: View, track: Track) -> Breach | None:
-        found = max(self._shifts(view.without(track.skip)), key=attrgetter("peak"), default=None)
+        found = max(self._shifts(view.without(track.faults)), key=attrgetter("peak"), default=None)
         held = track.breach
         if held is None or (found is None and view.now - held.seen > _HOLD_MS):
             return found
         worst = found if found and found.peak > held.peak else held
-        seen = (found or held).seen
-        return Breach(worst.summary, worst.evidence, worst.peak, held.start, seen)
+        return replace(worst, seen=(found or held).seen)
 
     def _shifts(self, view: View) -> Iterator[Breach]:
         records = view.snapshot.records
@@ -52,19 +52,18 @@ class UnjudgedShift(Rule):
             return
         least = max(least, round(self.by * arrivals.placed))
         # The more new records there are, the likelier the next is to match one.
-        earlier, before = (part[0].activity.before.only_newer for part in arrivals.window[::-1])
-        growth = max(1, ratio(before + view.snapshot.records.only_newer, earlier + before))
+        growth = arrivals.window.growth(attrgetter("only_newer"), view.snapshot.records.only_newer)
         for name, drift in (("onto_baseline", 1), ("onto_new", growth)):
             measure = attrgetter(name)
             found, expected = arrivals.by("match_key", measure)
-            dispersion = arrivals.dispersion(measure)
+            spread = arrivals.dispersion(measure)
             tests = [(found.total(), sum(expected.values()))]
             tests += [(found[key], expected.get(key, 0)) for key in {*found, *expected}]
             for count, usual in tests:
                 shift = count - min(max(count, usual), usual * drift)
-                noise = arrivals.noise(count, count - shift) * sqrt(dispersion)
+                noise = arrivals.noise(count, count - shift) * sqrt(spread)
                 if abs(shift) >= max(least, self.sigmas * noise):
-                    yield arrivals.breach(view, shift)
+                    yield arrivals.breach(view, measure, shift)
                     return
 
 
@@ -100,24 +99,23 @@ class _Arrivals:
         return sqrt(placed * max(0, share * (1 - share)) * (1 + ratio(placed, known)) + 1)
 
     def dispersion(self, measure: Measure) -> float:
-        """How much more than chance the matches have varied from slice to slice."""
         rates = {
             source: ratio(count, self._known[source])
             for source, count in counts(self._past, "data_source", measure).items()
         }
-        squares = chance = 0.0
+        residuals, chance = [], 0.0
         for each in self.window.history:
             residual = 0.0
             for _, source, placements in each.activity.groups:
                 usual = placements.unjudged * rates[source]
                 residual += measure(placements) - usual
                 chance += usual * (1 - rates[source])
-            squares += residual**2
-        return max(1, ratio(squares, chance))
+            residuals.append(residual)
+        return dispersion(residuals, chance)
 
-    def breach(self, view: View, shift: float) -> Breach:
+    def breach(self, view: View, measure: Measure, shift: float) -> Breach:
         sign, recent = 1 if shift > 0 else -1, self.window.recent
-        keys = evidence.causes(*self.by("match_key", _matched), sign)
+        keys = evidence.causes(*self.by("match_key", measure), sign)
         before, after = (
             ratio(_matched(sums := total(g.placements for g in groups)), sums.unjudged)
             for groups in (self._past, self._recent)
@@ -127,13 +125,14 @@ class _Arrivals:
             [Change("arrivals matched", before, after), Change("only newer", *only_newer)],
             evidence.entities(recent, "unjudged", keys) if shift > 0 else [],
             keys,
-            evidence.causes(*self.by("data_source", _matched), sign),
+            evidence.causes(*self.by("data_source", measure), sign),
         )
         summary = (
             f"Matching has shifted for {abs(shift):,.0f} of the last {self.placed:,} records that "
             f"the baseline lacks: {after:.1%} matched, after {before:.1%}.{evidence.pointer(shown)}"
         )
-        return Breach(summary, shown, abs(shift), recent[0].start, recent[-1].end)
+        # The shift may be the new normal, so when it has passed all earlier history is set aside.
+        return Breach(summary, shown, abs(shift), start=0, seen=view.now)
 
 
 def _matched(placements: Placements) -> int:

@@ -1,11 +1,13 @@
 """What a rule is shown, and what it remembers from one look to the next."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from g2audit_stream.alerts.incidents import Evidence
-from g2audit_stream.audit.activity import Activity, Errors
+from g2audit_stream.audit.activity import Activity, Errors, Standing
+from g2audit_stream.audit.scores import ratio
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.store.snapshot import Snapshot
 
@@ -15,6 +17,8 @@ WINDOWS_MS = (10_000, 60_000, 300_000)
 
 _HISTORY_PER_SLICE = 4
 _LEAST_HISTORY = 18
+
+Spans = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,16 @@ class Slice:
 class Window(NamedTuple):
     recent: list[Slice]
     history: list[Slice]
+
+    def growth(self, records: Callable[[Standing], int], now: int) -> float:
+        """How many times more records there are in the middle of it than of its history."""
+        if not self.history:
+            return 1
+        first, last, start = (
+            records(each.activity.before)
+            for each in (self.history[0], self.history[-1], self.recent[0])
+        )
+        return max(1, ratio(start + now, first + last))
 
 
 class Large(NamedTuple):
@@ -54,10 +68,9 @@ class View:
     def since(self, moment: int) -> list[Slice]:
         return [each for each in self.slices if each.end > moment]
 
-    def without(self, span: tuple[int, int] | None) -> "View":
-        if span is None:
-            return self
-        return replace(self, slices=[s for s in self.slices if not span[0] <= s.start <= span[1]])
+    def without(self, spans: Spans) -> "View":
+        kept = [s for s in self.slices if not any(start <= s.start <= end for start, end in spans)]
+        return replace(self, slices=kept)
 
     def window(self, length: int) -> Window:
         """The last `length` slices, and enough of those before to judge them by."""
@@ -115,6 +128,6 @@ class Track:
     breach: Breach | None = None
     mark: Mark | None = None
     since: int = 0  # when the breach began
-    skip: tuple[int, int] | None = None  # the last fault's slices, which are no guide to health
+    faults: Spans = ()  # of past breaches, whose slices are no guide to health
     told_peak: float = 0
     told_at: int = 0

@@ -270,7 +270,7 @@ def _gains(harm: Harm, tally: Tally, keys: pl.Series, blamed: Mask) -> list[Gain
         pairs = (now.damage - was.damage)[rows]
         weights = pairs.astype(float)
     top = np.argpartition(-weights, min(_CANDIDATES, len(rows) - 1))[:_CANDIDATES]
-    labels = map(_label, keys.gather(records[first[top]]).to_list())
+    labels = (_label(keys[record]) for record in records[first[top]].tolist())
     figures = (column[top].tolist() for column in (counts, pairs, now.size[rows]))
     return _leading(list(map(Gain, touched.ids[rows[top]].tolist(), labels, *figures)), harm)
 

@@ -73,14 +73,14 @@ def test_a_fall_catches_decay_too_slow_for_a_burst_in_a_small_audit(audit):
     load_both(audit, pairs_of(250))
     rig = Rig(audit)
     heard = rig.wait(1)
-    for number in range(0, 10, 2):
-        assert heard == []
+    for number in range(0, 22, 2):
         audit.send(merging([number]))
-        heard = rig.wait(1200, step=600)
+        heard += rig.wait(1200, step=600)
     assert heard == [("precision_fall", "opened")]
-    audit.send(restoring([0, 2]))
+    assert len(rig.open()["precision_fall"].evidence.entities) == 5
+    audit.send(restoring(range(0, 8, 2)))
     assert rig.wait(1) == []
-    audit.send(restoring([4]))
+    audit.send(restoring([8, 10]))
     assert rig.wait(1) == [("precision_fall", "resolved")]
 
 
@@ -91,6 +91,16 @@ def test_one_stray_in_a_large_entity_is_quiet(audit):
     audit.send(assignments({("CRM", "0a"): "big"}))
     assert audit.snapshot().scores.pairwise.precision < 0.98
     assert rig.wait(20) == []
+
+
+def test_one_merge_of_two_giants_is_not(audit):
+    giants = {("CRM", f"big{n}"): f"big{n % 2}" for n in range(300)}
+    load_both(audit, pairs_of(1000) | giants)
+    rig = Rig(audit)
+    rig.wait(5)
+    audit.send(assignments(giants, entity_id="big0"))
+    assert rig.wait(11) == [("precision_fall", "opened")]
+    assert rig.open()["precision_fall"].evidence.entities[0].entity_id == "big0"
 
 
 def test_score_rules_use_the_estimate_of_a_sample(audit):
