@@ -19,16 +19,16 @@ from g2audit_stream.errors import AuditError, BadInput, Conflict, NotFound
 from g2audit_stream.logs import log
 from g2audit_stream.settings import Settings, first_problem
 from g2audit_stream.store import embedded
+from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
 from g2audit_stream.stream.cluster import briefly, connected
 from g2audit_stream.stream.outputs import ALERTS
 
 AUDIT = "demo"
 
-# This key holds the generation of the baseline that the demo loaded, so that an audit stops being
-# the demo's once a user loads another into it.
+# This key holds the generations of the sides that the demo loaded, so that an audit stops being
+# the demo's once a user loads a file into it.
 _MARK = "demo"
-_NOT_YET_LOADED = b"loading"
 _DELETE_SECONDS = 5
 
 
@@ -97,9 +97,11 @@ def beside_a_worker(story: Story, settings: Settings) -> Iterator[Stage]:
 
 def _is_the_demos(store: Store) -> bool:
     with store.link() as link:
-        mark = link.call("GET", store.keys.of(_MARK))
-        baseline = store.read_head(link).sides["prior"].generation
-    return mark in (_NOT_YET_LOADED, baseline.encode())
+        return bool(link.call("GET", store.keys.of(_MARK)) == _generations(store.read_head(link)))
+
+
+def _generations(head: Head) -> bytes:
+    return " ".join(side.generation for side in head.sides.values()).encode()
 
 
 def _is_empty(store: Store) -> bool:
@@ -115,17 +117,13 @@ def _not_ours(store: Store) -> Conflict:
 
 
 def _load(store: Store, story: Story) -> None:
-    def mark(value: bytes | str) -> None:
-        with store.link() as link:
-            link.call("SET", store.keys.of(_MARK), value)
-
-    mark(_NOT_YET_LOADED)
+    store.create()
     try:
         replacing.load(store, "prior", story.truth, progress=log.debug)
+        replacing.load(store, "newer", story.export, as_of=times.now(), progress=log.debug)
     finally:
-        if store.exists():
-            mark(store.head().sides["prior"].generation)
-    replacing.load(store, "newer", story.export, as_of=times.now(), progress=log.debug)
+        with store.link() as link:
+            link.call("SET", store.keys.of(_MARK), _generations(store.read_head(link)))
 
 
 def _free_port() -> int:
