@@ -44,7 +44,7 @@ def _faulty(outcomes):
 
 def _faults(results):
     table(
-        f"Faults of {scenarios.MISTAKES} mistakes, at true precision 0.90, 0.97 and 1.0 (0.97 if small)",
+        f"Faults of {scenarios.MISTAKES} mistakes, at true precision 0.90, 0.97 and 1.0",
         *("Traffic", "Fault", "Seconds", f"Caught in {scenarios.IN_TIME} s", "Stays open"),
         *(
             "Resolves",

@@ -47,7 +47,8 @@ class Burst(Rule):
     def _bursts(self, view: View) -> Iterator[Breach]:
         shared = view.snapshot.records.shared
         least = self.at_least or least_count(shared)
-        for length in {len(view.since(view.now - span)) for span in WINDOWS_MS} - {0}:
+        lengths = {len(view.since(view.now - span)) for span in WINDOWS_MS}
+        for length in {*lengths, min(1, *lengths)} - {0}:
             window = view.window(length)
             errors = _errors(window.recent, self.side)
             if errors.made < least or shared > 2 * window.recent[0].activity.before.shared:

@@ -118,12 +118,13 @@ class Alerts:
 
     def list(self, *, open_only: bool = False) -> builtins.list[Incident]:
         """The open ones first, then the latest first. `open_only` is cheap enough to poll."""
-        reads = [("GET", self._store.keys.head), ("HVALS", self._keys.open)]
+        # No transaction, which a full Redis refuses. One that resolves meanwhile is read twice.
         past = [] if open_only else [("LRANGE", self._keys.resolved, 0, -1)]
         with self._store.link() as link:
-            stored, *parts = link.atomically([*reads, *past]) or []
-            head, now = self._store.parse_head(stored), link.now()
-        found = [parse_incident(value).as_of(head, now) for part in parts for value in part]
+            parts = link.pipeline([("HVALS", self._keys.open), *past])
+            head, now = self._store.read_head(link), link.now()
+        stored = (parse_incident(value) for part in parts for value in part)
+        found = [*{incident.id: incident.as_of(head, now) for incident in stored}.values()]
         found.sort(key=lambda incident: (not incident.resolved, incident.opened), reverse=True)
         return [incident for incident in found if not (open_only and incident.resolved)]
 

@@ -120,20 +120,22 @@ class Fall(_OnScore):
         # Weighed by the audit's size, so that growth does not wash the damage out.
         fall = best.value - value
         damage = fall * max(view.snapshot.records.shared, best.shared)
-        if held and damage <= held.peak:
-            return held if damage > held.peak / 2 else None
-        if not held and (fall < self.by or not self._is_broad(view, best)):
+        deep = damage > held.peak / 2 if held else fall >= self.by
+        if not deep or not self._is_broad(view, best, 0.5 if held else 1):
             return None
+        if held and damage <= held.peak:
+            return held
         return self.breach(view, f"down from {number(best.value)}", best.value, best.time, damage)
 
-    def _is_broad(self, view: View, best: Mark) -> bool:
+    def _is_broad(self, view: View, best: Mark, part: float) -> bool:
         """In a small audit, one ordinary error in a large entity moves a pair score a long way."""
         if not self.at_least:
             return True
         lost = self._lost(view) - best.lost
-        exempt = self.is_estimate(view) or not self.sides() or lost >= _PAIRS_NEVER_ORDINARY
+        exempt = self.is_estimate(view) or not self.sides() or lost >= part * _PAIRS_NEVER_ORDINARY
         noise = self.at_least + 10 * sqrt(best.misplaced)
-        return lost >= self.at_least and (exempt or self._misplaced(view) - best.misplaced >= noise)
+        spread = exempt or self._misplaced(view) - best.misplaced >= part * noise
+        return spread and lost >= part * self.at_least
 
     def _lost(self, view: View) -> int:
         """Records for coverage, and pairs for a score."""

@@ -81,6 +81,8 @@ class Step:
             return
         # A slice ends with a fault, so that the next holds none of it.
         ended = any(end >= filling.start for t in memory.tracks.values() for _, end in t.faults)
+        # It also ends with a load, which would hide a fault that came soon after.
+        ended |= filling.arrived > filling.activity.before.shared / 4
         if memory.unseen:
             # A backlog is one slice, and is recent when it can at last be judged.
             self.memory = replace(memory, filling=replace(filling, end=self._now))

@@ -132,6 +132,15 @@ def test_accepting_the_damage_into_the_baseline_resolves(rig):
     assert rig.wait(1) == [("precision_burst", "resolved"), ("precision_fall", "resolved")]
 
 
+def test_a_fault_just_after_a_first_load_is_not_hidden_by_it(audit):
+    audit.load("prior", frame(pairs_of(2000)))
+    rig = Rig(audit)
+    audit.send(assignments(pairs_of(2000)))
+    rig.wait(1)
+    audit.send(merging(range(0, 20, 2)))
+    assert rig.wait(11) == [("precision_burst", "opened")]
+
+
 def test_score_rules_wait_for_a_backlog_and_then_judge_it(rig):
     reading_at(rig.audit, 0, 50)
     rig.audit.send(merging(range(0, 20, 2)))
