@@ -104,9 +104,11 @@ def test_an_entity_that_cannot_be_fetched_holds_the_position(serving, kafka, top
         engine.on_fetch = lambda entity, context: None
         wait_until(lambda: all_shared(audit))
 
-    with SenzingServer() as engine:
+    files = kafka.certificates
+    tls = {"engine_ca_file": files.ca, "engine_cert_file": files.cert, "engine_key_file": files.key}
+    with SenzingServer(files) as engine:
         engine.entities, engine.on_fetch = MEMBERS, refuse
-        serving([{"name": topic, "format": "senzing-info", "engine": engine.address}], check)
+        serving([{"name": topic, "format": "senzing-info", "engine": engine.address, **tls}], check)
     assert_exact(audit, PRIOR, NEWER)
 
 
