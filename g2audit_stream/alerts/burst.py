@@ -41,8 +41,10 @@ class Burst(Rule):
         return "newer" if self.of == "new_positives" else "prior"
 
     def check(self, view: View, track: Track) -> Breach | None:
-        found = max(self._bursts(view.without(track.faults)), key=attrgetter("peak"), default=None)
-        return self._follow(view, track, track.breach, found) if track.breach else found
+        held = track.breach
+        known = (*track.faults, *(held.course.past if held and held.course else ()))
+        found = max(self._bursts(view.without(known)), key=attrgetter("peak"), default=None)
+        return self._follow(view, held, found) if held else found
 
     def _bursts(self, view: View) -> Iterator[Breach]:
         shared = view.snapshot.records.shared
@@ -57,12 +59,10 @@ class Burst(Rule):
             if (excess := judged.excess(self.sigmas)) >= least:
                 yield judged.breach(excess)
 
-    def _follow(
-        self, view: View, track: Track, held: Breach, found: Breach | None
-    ) -> Breach | None:
+    def _follow(self, view: View, held: Breach, found: Breach | None) -> Breach | None:
         """The breach stands until half of its errors are undone, however long ago it began."""
         course, wrong = held.course, view.wrong_pairs(self.side)
-        assert course
+        assert course and held.start is not None
         # Without the commits that were dropped, only the totals can tell.
         if wrong == 0 or (view.overflowed and wrong <= sum(course.pairs) / 2):
             return None
@@ -84,8 +84,16 @@ class Burst(Rule):
             change, noise = _change(_errors(recent, self.side), brought, course.dispersion)
             if -change >= max(peak / 2, noise):
                 return None
-        told = found if found and peak > held.peak else held
-        return replace(told, peak=peak, start=held.start, course=course)
+        further = found is not None and course.calm
+        if found is None and not course.calm:
+            course = replace(course, past=((held.start, view.now),))
+        return replace(
+            found if found and (further or peak > held.peak) else held,
+            peak=peak,
+            start=held.start,
+            renewed=view.now if further else held.renewed,
+            course=replace(course, calm=found is None),
+        )
 
 
 class _Judgement:
@@ -130,11 +138,13 @@ class _Judgement:
         noise = self._noise(max(self._expected, self._churn), max(self._fixed, self._churn))
         if excess >= sigmas * noise:
             return excess
-        for count, usual in self._by_match_key():
-            # Errors that only moved here from another key are no fault.
-            in_total = count - usual <= excess + self._drift + 2 * noise
-            if in_total and count - usual >= sigmas * self._noise(usual, 0):
-                return count - usual
+        for count, share in self._by_match_key():
+            due = max(self._usual + self._drift, self._churn) * share + self._unfamiliar
+            # Errors that only moved here from other keys are no fault.
+            others = self._usual * (1 - share)
+            moved = self._errors.made - count < others - 2 * self._noise(others, self._fixed)
+            if not moved and count - due >= sigmas * self._noise(due, 0):
+                return count - due
         return 0
 
     def breach(self, excess: float) -> Breach:
@@ -160,14 +170,12 @@ class _Judgement:
         return sqrt(self._dispersion * (made * (1 + self._doubt) + fixed) + 1)
 
     def _by_match_key(self) -> Iterator[tuple[int, float]]:
-        """Each key's errors, and its due: its usual share, or its share of right matches."""
+        """Each key's errors, and its due share: as in the past, or as of the right matches."""
         found, past = self._counts("match_key")
         placed = counts(self._recent, "match_key", attrgetter("judged"))
         errors, placements = past.total() + 1, placed.total()
-        usual = max(self._usual + self._drift, self._churn)
         for key, count in found.most_common():
-            share = max((past[key] + 1) / errors, ratio(placed[key] - count, placements))
-            yield count, usual * share + self._unfamiliar
+            yield count, max((past[key] + 1) / errors, ratio(placed[key] - count, placements))
 
     def _counts(self, label: Label) -> tuple[Counter[str], Counter[str]]:
         errors = attrgetter(self._side)

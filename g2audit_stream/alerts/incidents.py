@@ -138,7 +138,7 @@ class Alerts:
         )
 
     def acknowledge(self, incident_id: str, note: str | None = None) -> Incident:
-        """Say that somebody is on it. That lapses if the damage doubles."""
+        """Say that somebody is on it. That lapses if it worsens."""
         _check_note(note)
         while True:
             with self._store.link() as link:

@@ -15,7 +15,8 @@ from g2audit_stream.store.snapshot import Snapshot
 
 # An estimate follows a commit by a second or two.
 _SETTLING_MS = 3000
-_RETELL_MS = 60_000
+_RETELL_DOUBLED_MS = 60_000
+_RETELL_RENEWED_MS = 300_000
 _FAULTS_KEPT = 20
 
 
@@ -140,8 +141,7 @@ class Step:
         incident = self.open.get(name)
         if incident is None or self._silenced:
             return track
-        doubled = breach.peak >= 2 * track.told_peak > 0 and now - track.told_at >= _RETELL_MS
-        if incident.notices and not doubled:
+        if incident.notices and not _has_worsened(breach, track, now):
             return track
         incident = replace(incident, summary=breach.summary, evidence=breach.evidence)
         if incident.notices:
@@ -179,3 +179,9 @@ class Step:
         incident = replace(incident, notices=incident.notices + 1)
         self.notices.append(Notice(f"{incident.id}-{incident.notices}", event, incident))
         return incident
+
+
+def _has_worsened(breach: Breach, track: Track, now: int) -> bool:
+    since_told = now - track.told_at
+    doubled = breach.peak >= 2 * track.told_peak > 0 and since_told >= _RETELL_DOUBLED_MS
+    return doubled or (breach.renewed > track.told_at and since_told >= _RETELL_RENEWED_MS)

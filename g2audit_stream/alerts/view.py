@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from g2audit_stream.alerts.incidents import Evidence
 from g2audit_stream.audit.activity import Activity, Errors, Standing
-from g2audit_stream.audit.scores import ratio
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.store.snapshot import Snapshot
 
@@ -46,7 +45,7 @@ class Window(NamedTuple):
             records(each.activity.before)
             for each in (self.history[0], self.history[-1], self.recent[0])
         )
-        return max(1, ratio(start + now, first + last))
+        return max(1, (start + now) / max(1, first + last))
 
 
 class Large(NamedTuple):
@@ -99,6 +98,8 @@ class Course:
     pairs: tuple[int, int]  # wrong pairs before it, and at their most
     errors: Errors
     arrived: int = 0
+    calm: bool = False  # no window shows it any longer
+    past: Spans = ()  # its slices, up to the last calm
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ class Breach:
     evidence: Evidence
     peak: float = 0  # the most damage so far, in the rule's own unit
     start: int | None = None  # of the slices that hold the fault
-    seen: int = 0  # when the rule last found it afresh
+    seen: int = 0  # when the rule last found it
+    renewed: int = 0  # when a further fault came, after a calm
     course: Course | None = None
 
 

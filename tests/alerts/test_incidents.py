@@ -138,6 +138,15 @@ def test_an_acknowledgement_lasts_until_the_damage_doubles(burning):
     assert (worse.acknowledged, worse.evidence.match_keys[0].name) == (None, "PHONE")
 
 
+def test_a_smaller_fault_is_not_hidden_by_an_open_incident(rig):
+    rig.restart(precision_fall={"enabled": False})
+    rig.audit.send(merging(range(0, 400, 2)))
+    assert rig.wait(3600, step=300) == OPENED
+    rig.audit.send(merging(range(1000, 1020, 2), "PHONE"))
+    assert rig.wait(3600, step=300) == [("precision_burst", "worsened")]
+    assert rig.open()["precision_burst"].evidence.match_keys[0].name == "PHONE"
+
+
 def test_only_an_open_incident_can_be_acknowledged(burning):
     with pytest.raises(NotFound):
         burning.alerts.acknowledge("nothing")

@@ -203,3 +203,32 @@ def test_an_incomplete_audit(rig):
     assert rig.wait(11) == [("incomplete", "opened")]
     rig.audit.load("newer", frame(pairs_of(2000)))
     assert rig.wait(11) == [("incomplete", "resolved")]
+
+
+def arrivals(step, wrong):
+    """200 records, under the first key, but for the wrong joins that `wrong` counts by key."""
+    keys = [key for key, count in wrong.items() for _ in range(count)]
+    events = assignments({("CRM", f"n{step}-{n}"): None for n in range(200)}, match_key=keys[0])
+    for n, key in enumerate(keys):
+        events[n] |= {"entity_id": f"e{step * 200 + n}", "match_key": key}
+    return events
+
+
+@pytest.mark.parametrize(
+    ("wrong", "alerts"),
+    [
+        ({"NAME": 30, "ZIP": 20}, True),
+        ({"NAME": 50}, False),  # within the noise of a key that often errs
+        ({"ZIP": 30}, False),  # the same work under another key
+    ],
+)
+def test_a_key_is_judged_by_its_own_history_while_the_audit_grows(audit, wrong, alerts):
+    old = {("CRM", f"o{n}"): f"e{n}" for n in range(5000)}
+    new = {("CRM", f"n{step}-{n}"): None for step in range(20) for n in range(200)}
+    audit.load("prior", frame(old | new))
+    audit.load("newer", frame(old))
+    rig, heard = Rig(audit), []
+    for step in range(14):
+        audit.send(arrivals(step, wrong if step >= 8 else {"NAME": 30}))
+        heard += rig.wait(10, step=10)
+    assert heard == [("precision_burst", "opened")] * alerts

@@ -85,13 +85,14 @@ def test_arrivals_that_stop_matching_are_noticed_until_that_is_past(audit):
     assert rig.run(500, lambda: [world.arrive(200)]) == [("unjudged_shift", "resolved")]
 
 
-def test_a_first_load_source_by_source_is_quiet(audit):
+@pytest.mark.parametrize(("sources", "batches", "step"), [(1, 10, 10), (2, 40, 5)])
+def test_a_first_load_is_quiet_though_errors_come_ever_faster(audit, sources, batches, step):
     rig = Rig(audit)
     engine = Engine(Population(20_000, data_sources=("CRM", "WEB")), seed=7)
-    world = World(engine, 20_000, precision=0.9)
+    world = World(engine, 20_000, precision=0.8)
     replacing.load(audit.store, "prior", engine.truth_map(), progress=print)
-    order = np.argsort(world.admit(20_000) % 2, kind="stable")
-    for records in np.split(order, 40):
+    source_by_source = np.argsort(world.admit(20_000) % sources, kind="stable")
+    for records in np.split(source_by_source, batches):
         events = world.tell(records)
         auditor.commit(audit.store, lambda draft, events=events: draft.take("newer", events))
-        assert rig.wait(5, step=5) == []
+        assert rig.wait(step, step=step) == []
