@@ -7,7 +7,6 @@ import { queryText } from "./routes.js";
 import { askForToken, token } from "./token.js";
 
 const UNREACHABLE = 0;
-const OUTAGES = [UNREACHABLE, 502, 503, 504];
 const RETRY_SECONDS = 2;
 const waiting = new Set();
 let answeredAt = null;
@@ -24,6 +23,7 @@ export async function get(path, query, signal, patienceSeconds = 10) {
   const ticket = Symbol();
   try {
     for (;;) {
+      const began = Date.now();
       try {
         const limit = AbortSignal.any([signal, AbortSignal.timeout(patienceSeconds * 1000)]);
         const answer = await request(path + queryText(query), { signal: limit }, "json");
@@ -32,10 +32,11 @@ export async function get(path, query, signal, patienceSeconds = 10) {
         return answer;
       } catch (error) {
         signal.throwIfAborted();
-        if (!OUTAGES.includes(error.status)) throw error;
+        if (!(error.status === UNREACHABLE || error.status >= 500)) throw error;
         waiting.add(ticket);
         showOutage(error);
-        await pause(RETRY_SECONDS, signal);
+        // A slow read that failed is not piled onto a struggling server.
+        await pause(Math.max(RETRY_SECONDS, (Date.now() - began) / 1000), signal);
       }
     }
   } finally {
@@ -59,13 +60,18 @@ export async function download(path, name) {
 async function request(url, options, form) {
   const offered = token();
   const headers = { ...options.headers };
-  if (offered) headers.authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(offered))}`;
+  if (offered)
+    headers.authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(offered))}`;
   const response = await fetch(url, { ...options, headers }).catch(unreachable);
   if (response.ok) return response.status === 204 ? null : response[form]().catch(unreachable);
   if (response.status === 401) {
     if (offered === token()) await askForToken({ refused: Boolean(offered) });
     // A read's time limit may have passed while the question was open.
-    return request(url, { ...options, signal: options.signal && AbortSignal.timeout(60_000) }, form);
+    return request(
+      url,
+      { ...options, signal: options.signal && AbortSignal.timeout(60_000) },
+      form,
+    );
   }
   const { detail } = await response.json().catch(() => ({}));
   throw new Refusal(response.status, detail ?? `the server answered ${response.status}`);
@@ -78,5 +84,8 @@ function unreachable() {
 function showOutage(error) {
   const age = answeredAt ? ` What is shown is from ${clock(answeredAt)}.` : "";
   document.body.classList.toggle("disconnected", Boolean(error));
-  show(byId("connection"), error && [h("strong", "Disconnected"), `: ${error.message}.${age} Trying again…`]);
+  show(
+    byId("connection"),
+    error && [h("strong", "Disconnected"), `: ${error.message}.${age} Trying again…`],
+  );
 }

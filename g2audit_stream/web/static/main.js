@@ -18,7 +18,17 @@ import { oneSided } from "./views/one-sided.js";
 import { overview } from "./views/overview.js";
 import { reviews } from "./views/reviews.js";
 
-const SECTIONS = new Map(Object.entries({ "": overview, alerts, findings, reviews, lookup, "one-sided": oneSided, breakdown }));
+const SECTIONS = new Map(
+  Object.entries({
+    "": overview,
+    alerts,
+    findings,
+    reviews,
+    lookup,
+    "one-sided": oneSided,
+    breakdown,
+  }),
+);
 const ITEMS = new Map(Object.entries({ alerts: alert, findings: finding }));
 
 const main = byId("view");
@@ -65,7 +75,9 @@ function whileAuditExists(view, route) {
       if (mounted === false) return;
       mounted?.abort();
       mounted = false;
-      main.replaceChildren(empty("This audit cannot be shown", h("p", `${capital(refusal.message)}.`), toAudits()));
+      main.replaceChildren(
+        empty("This audit cannot be shown", h("p", `${capital(refusal.message)}.`), toAudits()),
+      );
     } else if (!mounted) {
       mounted = new AbortController();
       mount(view, route, AbortSignal.any([visit.signal, mounted.signal]));
@@ -86,7 +98,12 @@ async function mount(view, route, signal) {
     watch: (draw) => watched.watch(signal, () => watched.snapshot && draw(watched)),
     link: (path, query) => link(route, path, query),
     get: (path, query, patience) =>
-      get(`audits/${route.audit}/${path}`, { swap: route.swap || null, ...query }, signal, patience),
+      get(
+        `audits/${route.audit}/${path}`,
+        { swap: route.swap || null, ...query },
+        signal,
+        patience,
+      ),
     send: (method, path, body) => send(method, `audits/${route.audit}/${path}`, body),
   };
   try {

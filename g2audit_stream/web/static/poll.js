@@ -4,7 +4,9 @@
 export async function pause(seconds, signal) {
   await until(signal, (done) => setTimeout(done, seconds * 1000));
   while (document.hidden) {
-    await until(signal, (done) => document.addEventListener("visibilitychange", done, { once: true }));
+    await until(signal, (done) =>
+      document.addEventListener("visibilitychange", done, { once: true }),
+    );
   }
 }
 

@@ -35,21 +35,30 @@ function place(route, snapshot) {
     h("a.audit-name", { href: link(route) }, route.audit),
     snapshot && statusTag(snapshot.status),
     h("span.tag.critical.when-disconnected", "Disconnected"),
-    h("span.pulse", lag !== null && h("span", `Lag ${count(lag)}`), age !== null && h("span", `Last event ${duration(age)} ago`)),
+    h(
+      "span.pulse",
+      lag !== null && h("span", `Lag ${count(lag)}`),
+      age !== null && h("span", `Last event ${duration(age)} ago`),
+    ),
   ];
 }
 
 function tabs(route, { alerts }) {
   return TABS.map(([section, name]) => {
     const href = link(route, section, UNSWAPPED.includes(section) ? { swap: null } : {});
-    const badge = section === "alerts" && alerts.length > 0 && h("span.badge", alerts.length, h("span.unseen", " open"));
+    const badge =
+      section === "alerts" &&
+      alerts.length > 0 &&
+      h("span.badge", alerts.length, h("span.unseen", " open"));
     return h("a", { href, "aria-current": section === route.section && "page" }, name, badge);
   });
 }
 
 function standing(route, { status, stream }) {
   const { name, tone, meaning } = STATUSES[status];
-  const lost = stream.lost.map((range) => h("div", `The ${range.side} side, topic `, id(range.topic), `: ${range.reason}`));
+  const lost = stream.lost.map((range) =>
+    h("div", `The ${range.side} side, topic `, id(range.topic), `: ${range.reason}`),
+  );
   return [
     status !== "live" && notice(tone, h("strong", `${name}. `), meaning, lost),
     route.swap &&

@@ -16,13 +16,13 @@ export function askForToken({ refused }) {
     const form = dialog.querySelector("form");
     byId("token-refused").hidden = !refused;
     dialog.onclose = () => {
-      const typed = form.elements.token.value.trim();
-      if (typed) sessionStorage.setItem(KEY, typed);
+      if (dialog.returnValue) sessionStorage.setItem(KEY, form.elements.token.value.trim());
       forget.hidden = !token();
       form.reset();
       asking = null;
       resolve();
     };
+    dialog.returnValue = "";
     dialog.showModal();
   });
   return asking;

@@ -4,10 +4,12 @@ import { h } from "../dom.js";
 import { moment } from "../format.js";
 
 const HEIGHT = 190;
+const LEAST_WIDTH = 200;
 const darkness = matchMedia("(prefers-color-scheme: dark)");
-// For each least step between ticks, in seconds: the label, then what a new year, month or day adds.
+// For each least step between ticks, in seconds: the label, and no additions at a new year, day and so on.
 const TIME_LABELS = [
   [86400, "{MMM} {D}", null, null, null, null, null, null, 1],
+  [21600, "{WWW} {HH}:{mm}", null, null, null, null, null, null, 1],
   [60, "{HH}:{mm}", null, null, null, null, null, null, 1],
   [0.001, "{HH}:{mm}:{ss}", null, null, null, null, null, null, 1],
 ];
@@ -18,6 +20,7 @@ export function chart(title, { format, tick, range, steps }, signal) {
   const element = h("figure.chart", h("figcaption", title), canvas);
   const style = (name) => getComputedStyle(element).getPropertyValue(`--${name}`);
   const colour = (name) => () => style(name);
+  const size = () => ({ width: Math.max(canvas.clientWidth, LEAST_WIDTH), height: HEIGHT });
   let plot = null;
   let shape = null;
   let spans = [];
@@ -30,7 +33,8 @@ export function chart(title, { format, tick, range, steps }, signal) {
       ticks: { show: false },
     };
     // With the pointer elsewhere, the legend gives the latest values.
-    const latest = (write) => (u, value, series, index) => write(index === null ? u.data[series].at(-1) : value);
+    const latest = (write) => (u, value, series, index) =>
+      write(index === null ? u.data[series].at(-1) : value);
     const line = ({ label, tone, dash }) => ({
       label,
       dash,
@@ -41,14 +45,13 @@ export function chart(title, { format, tick, range, steps }, signal) {
       value: latest(format),
     });
     const options = {
-      width: canvas.clientWidth,
-      height: HEIGHT,
+      ...size(),
       padding: [8, 22, 0, 0],
       cursor: { y: false, drag: { x: false }, sync: { key: "history" }, points: { size: 6 } },
       legend: { markers: { width: 2, dash: (u, i) => lines[i - 1]?.stroke ?? "solid" } },
       scales: { y: { range: (u, min, max) => range(min ?? 0, max ?? 1) } },
       axes: [
-        { ...axis, size: 26, space: 80, values: TIME_LABELS, grid: { show: false } },
+        { ...axis, size: 26, space: 66, values: TIME_LABELS, grid: { show: false } },
         { ...axis, size: 52, space: 34, incrs: steps, values: (u, ticks) => ticks.map(tick) },
       ],
       series: [{ label: "At", value: latest((at) => moment(at && at * 1000)) }, ...lines.map(line)],
@@ -71,7 +74,9 @@ export function chart(title, { format, tick, range, steps }, signal) {
       ctx.fillRect(left, bbox.top, right - left, bbox.height);
       ctx.globalAlpha = 0.8;
       ctx.fillRect(left, bbox.top, unit, bbox.height);
-      ctx.fill(new Path2D(`M${left + unit / 2} ${bbox.top} l${-4 * unit} ${-7 * unit} h${8 * unit} z`));
+      ctx.fill(
+        new Path2D(`M${left + unit / 2} ${bbox.top} l${-4 * unit} ${-7 * unit} h${8 * unit} z`),
+      );
     }
     ctx.restore();
   }
@@ -88,7 +93,7 @@ export function chart(title, { format, tick, range, steps }, signal) {
   }
 
   const resizing = new ResizeObserver(() =>
-    requestAnimationFrame(() => signal.aborted || plot?.setSize({ width: canvas.clientWidth, height: HEIGHT })),
+    requestAnimationFrame(() => signal.aborted || plot?.setSize(size())),
   );
   resizing.observe(canvas);
   darkness.addEventListener("change", () => plot?.redraw(false, true), { signal });

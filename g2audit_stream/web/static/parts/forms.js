@@ -6,7 +6,18 @@ import { askForToken } from "../token.js";
 import { notice, problem } from "./blocks.js";
 
 export const input = (label, name, value, more = {}) =>
-  h("label", label, h("input", { id: `field-${name}`, name, value, autocomplete: "off", spellcheck: "false", ...more }));
+  h(
+    "label",
+    label,
+    h("input", {
+      id: `field-${name}`,
+      name,
+      value,
+      autocomplete: "off",
+      spellcheck: "false",
+      ...more,
+    }),
+  );
 
 export function select(label, name, options, chosen) {
   const option = ([value, text]) => h("option", { value, selected: value === chosen }, text);
@@ -22,7 +33,12 @@ export function searchForm(hrefOf, action, ...fields) {
     location.hash = hrefOf(Object.fromEntries(values));
     if (location.hash === before) dispatchEvent(new HashChangeEvent("hashchange"));
   }
-  return h("form.fields", { onsubmit }, fields, h("button", { id: action.replaceAll(" ", "-") }, action));
+  return h(
+    "form.fields",
+    { onsubmit },
+    fields,
+    h("button", { id: action.replaceAll(" ", "-") }, action),
+  );
 }
 
 /**
@@ -51,12 +67,21 @@ export function changes(explain = () => null) {
   function refusal(error) {
     if (error.status === 403 && error.message.includes("read-only")) {
       const onclick = () => askForToken({ refused: false }).then(() => show(element));
-      return notice("warning", "Your token is read-only, so nothing was changed. ", h("button", { onclick }, "Use another token"));
+      return notice(
+        "warning",
+        "Your token is read-only, so nothing was changed. ",
+        h("button", { onclick }, "Use another token"),
+      );
     }
-    if (!error.status) return notice("critical", "The server did not answer. Check whether this took effect before you try again.");
+    if (!error.status)
+      return notice(
+        "critical",
+        "The server did not answer. Check whether this took effect before you try again.",
+      );
     return problem(error);
   }
 
-  const button = (selector, label, work) => h(selector, { type: "button", onclick: () => run(work) }, label);
+  const button = (selector, label, work) =>
+    h(selector, { type: "button", onclick: () => run(work) }, label);
   return { element, run, button };
 }

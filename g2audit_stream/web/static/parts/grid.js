@@ -22,37 +22,87 @@ export function grid(page, records) {
     return found.toSorted((a, b) => (a === ABSENT) - (b === ABSENT));
   };
   // Pages are long and not wide, so many newer entities go down the side.
-  const turned = places("newer").length > Math.max(places("prior").length, innerWidth < 700 ? 1 : 4);
+  const turned =
+    places("newer").length > Math.max(places("prior").length, innerWidth < 700 ? 1 : 4);
   const [down, across] = turned ? ["newer", "prior"] : ["prior", "newer"];
   const columns = places(across);
   const rows = Map.groupBy(ordered, (record) => placeOf(record, down));
 
   function header(side, place, scope) {
     if (place === ABSENT) return h("th", { scope }, `Not in ${side}`);
-    return h("th", { scope }, h("span.side", capital(side)), " ", place === ALONE ? "each alone" : entityLink(page, side, place));
+    return h(
+      "th",
+      { scope },
+      h("span.side", capital(side)),
+      " ",
+      place === ALONE ? "each alone" : entityLink(page, side, place),
+    );
   }
 
   function row(place) {
     const cells = Map.groupBy(rows.get(place), (record) => placeOf(record, across));
-    const cell = (held) => (held ? h("td", h("ul", held.map((record) => chip(page, record)))) : h("td.vacant"));
-    return h("tr", header(down, place, "row"), columns.map((column) => cell(cells.get(column))));
+    const cell = (held) =>
+      held
+        ? h(
+            "td",
+            h(
+              "ul",
+              held.map((record) => chip(page, record)),
+            ),
+          )
+        : h("td.vacant");
+    return h(
+      "tr",
+      header(down, place, "row"),
+      columns.map((column) => cell(cells.get(column))),
+    );
   }
 
-  const present = Object.entries(RESULTS).filter(([result]) => records.some((record) => record.result === result));
+  const present = Object.entries(RESULTS).filter(([result]) =>
+    records.some((record) => record.result === result),
+  );
   return [
-    h("div.scrolls", h("table.grid", h("thead", h("tr", h("td"), columns.map((place) => header(across, place, "col")))), h("tbody", places(down).map(row)))),
-    h("p.marks", present.map(([result, { meaning }]) => h("span", resultLabel(result), ` ${meaning}`))),
+    h(
+      "div.scrolls",
+      h(
+        "table.grid",
+        h(
+          "thead",
+          h(
+            "tr",
+            h("td"),
+            columns.map((place) => header(across, place, "col")),
+          ),
+        ),
+        h("tbody", places(down).map(row)),
+      ),
+    ),
+    h(
+      "p.marks",
+      present.map(([result, { meaning }]) => h("span", resultLabel(result), ` ${meaning}`)),
+    ),
   ];
 }
 
-const resultLabel = (result) => h(`span.result.${RESULTS[result].tone}`, `${RESULTS[result].sign} ${result}`);
+const resultLabel = (result) =>
+  h(`span.result.${RESULTS[result].tone}`, `${RESULTS[result].sign} ${result}`);
 
 function chip(page, record) {
   const [prior, newer] = [record.prior?.match_key, record.newer?.match_key];
-  const keys = prior && prior === newer ? [["both", prior]] : [["prior", prior], ["newer", newer]].filter(([, key]) => key);
+  const keys =
+    prior && prior === newer
+      ? [["both", prior]]
+      : [
+          ["prior", prior],
+          ["newer", newer],
+        ].filter(([, key]) => key);
   return h(
     `li.chip.${RESULTS[record.result].tone}`,
-    h("div.chip-head", recordLink(page, record), h("span", sampleTags(record), " ", resultLabel(record.result))),
+    h(
+      "div.chip-head",
+      recordLink(page, record),
+      h("span", sampleTags(record), " ", resultLabel(record.result)),
+    ),
     keys.map(([side, key]) => h("div.key", muted(side), id(key))),
   );
 }

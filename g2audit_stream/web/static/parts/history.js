@@ -8,7 +8,14 @@ import { chart } from "./chart.js";
 import { followIncidents, incidentLink } from "./incidents.js";
 import { isSharedOnly } from "./scores.js";
 
-const RANGES = new Map([["15m", 900], ["1h", 3600], ["6h", 21600], ["24h", 86400], ["7d", 604800], ["30d", 2592000]]);
+const RANGES = new Map([
+  ["15m", 900],
+  ["1h", 3600],
+  ["6h", 21600],
+  ["24h", 86400],
+  ["7d", 604800],
+  ["30d", 2592000],
+]);
 const REREAD_SECONDS = 120;
 const POINTS = 400;
 const INCIDENTS_NAMED = 6;
@@ -41,7 +48,12 @@ function chartsOf(points) {
       { label: "Estimated precision", tone: "positive", of: estimated("precision") },
       { label: "Estimated recall", tone: "negative", of: estimated("recall"), ...DASHED },
       { label: precision, tone: "positive", of: exact("precision") },
-      { label: "At worst", tone: "muted", of: (at) => (isSharedOnly(at) ? at.scores.worst_case_precision : null), ...DOTTED },
+      {
+        label: "At worst",
+        tone: "muted",
+        of: (at) => (isSharedOnly(at) ? at.scores.worst_case_precision : null),
+        ...DOTTED,
+      },
       { label: "Recall", tone: "negative", of: exact("recall"), ...DASHED },
     ],
     [
@@ -60,7 +72,11 @@ function chartsOf(points) {
 const seconds = (time) => Date.parse(time) / 1000;
 
 export function historyCard(page) {
-  const charts = [chart("Scores", SHARES, page.signal), chart("Pairs", COUNTS, page.signal), chart("Records", COUNTS, page.signal)];
+  const charts = [
+    chart("Scores", SHARES, page.signal),
+    chart("Pairs", COUNTS, page.signal),
+    chart("Records", COUNTS, page.signal),
+  ];
   const picker = h("div.choices", { role: "group", "aria-label": "Range" });
   const marks = h("p.marks");
   let range = RANGES.has(page.query.range) ? page.query.range : "15m";
@@ -83,14 +99,23 @@ export function historyCard(page) {
   }
 
   function draw() {
-    const button = (name) => h("button", { "aria-pressed": String(name === range), onclick: () => choose(name) }, name);
+    const button = (name) =>
+      h("button", { "aria-pressed": String(name === range), onclick: () => choose(name) }, name);
     show(picker, [...RANGES.keys()].map(button));
     const { snapshot } = page.feed;
     if (!snapshot) return;
     const now = seconds(snapshot.time);
-    points = [...points.filter((at) => at.time < snapshot.time && seconds(at.time) >= now - RANGES.get(range)), snapshot];
+    points = [
+      ...points.filter(
+        (at) => at.time < snapshot.time && seconds(at.time) >= now - RANGES.get(range),
+      ),
+      snapshot,
+    ];
     // A single moment has no width to draw.
-    const shown = points.length > 1 ? points : [{ ...snapshot, time: new Date((now - 1) * 1000).toISOString() }, snapshot];
+    const shown =
+      points.length > 1
+        ? points
+        : [{ ...snapshot, time: new Date((now - 1) * 1000).toISOString() }, snapshot];
     const times = shown.map((at) => seconds(at.time));
     const within = incidents.filter(({ resolved }) => !resolved || seconds(resolved) >= times[0]);
     const spans = within.map(({ began, resolved, severity }) => ({
@@ -100,12 +125,26 @@ export function historyCard(page) {
     }));
     chartsOf(shown).forEach((lines, i) => {
       const valued = lines.map((line) => ({ ...line, values: shown.map(line.of) }));
-      charts[i].draw(times, valued.filter(({ values }) => values.some((value) => value !== null)), spans);
+      charts[i].draw(
+        times,
+        valued.filter(({ values }) => values.some((value) => value !== null)),
+        spans,
+      );
     });
     const mark = (incident) =>
-      h("span", { "data-key": incident.id }, h(`span.mark.${incident.severity}`), incidentLink(page, incident), ` ${moment(incident.began)}`);
+      h(
+        "span",
+        { "data-key": incident.id },
+        h(`span.mark.${incident.severity}`),
+        incidentLink(page, incident),
+        ` ${moment(incident.began)}`,
+      );
     const more = within.length - INCIDENTS_NAMED;
-    show(marks, within.slice(0, INCIDENTS_NAMED).map(mark), more > 0 && h("a", { href: page.link("alerts") }, `${more} more`));
+    show(
+      marks,
+      within.slice(0, INCIDENTS_NAMED).map(mark),
+      more > 0 && h("a", { href: page.link("alerts") }, `${more} more`),
+    );
   }
 
   /** Call it once the card is on the page, since a chart needs its width. */
@@ -118,5 +157,18 @@ export function historyCard(page) {
     });
   }
 
-  return { element: card("History", [h("div.charts", charts.map(({ element }) => element)), marks], picker), start };
+  return {
+    element: card(
+      "History",
+      [
+        h(
+          "div.charts",
+          charts.map(({ element }) => element),
+        ),
+        marks,
+      ],
+      picker,
+    ),
+    start,
+  };
 }

@@ -5,13 +5,18 @@ import { capital, duration, moment } from "../format.js";
 import { link } from "../routes.js";
 import { muted, tag } from "./blocks.js";
 
+const REREAD_SECONDS = 60;
+
 const hrefOf = ({ audit }, incident) => link({ audit }, `alerts/${incident.id}`);
 
-export const incidentLink = (page, incident) => h("a", { href: hrefOf(page, incident) }, incident.rule);
+export const incidentLink = (page, incident) =>
+  h("a", { href: hrefOf(page, incident) }, incident.rule);
 
-export const stateTag = ({ resolved, severity }) => (resolved ? tag("good", "Resolved") : tag(severity, capital(severity)));
+export const stateTag = ({ resolved, severity }) =>
+  resolved ? tag("good", "Resolved") : tag(severity, capital(severity));
 
-export const lasted = ({ began, resolved }, now) => duration((Date.parse(resolved ?? now) - Date.parse(began)) / 1000);
+export const lasted = ({ began, resolved }, now) =>
+  duration((Date.parse(resolved ?? now) - Date.parse(began)) / 1000);
 
 export function incidentList(page, incidents) {
   const row = (incident) =>
@@ -28,13 +33,13 @@ export function incidentList(page, incidents) {
   return h("ul.incidents", incidents.map(row));
 }
 
-/** Gives `draw` every incident at each poll. The resolved ones are read only when the open ones change. */
+/** Gives `draw` every incident at each poll. The resolved ones are read seldom, or when the open ones change. */
 export function followIncidents(page, draw) {
-  let [openIds, all] = [null, null];
+  let [openIds, all, readAt] = [null, null, 0];
   page.watch(async ({ alerts }) => {
     const ids = alerts.map(({ id }) => id).join();
-    if (ids !== openIds) {
-      openIds = ids;
+    if (ids !== openIds || Date.now() - readAt > REREAD_SECONDS * 1000) {
+      [openIds, readAt] = [ids, Date.now()];
       all = page.get("alerts");
     }
     const known = await all;

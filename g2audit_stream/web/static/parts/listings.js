@@ -5,34 +5,69 @@ import { capital, moment, NONE } from "../format.js";
 import { barred, column, figure, id, ids, muted, table, tag } from "./blocks.js";
 
 export const CATEGORIES = {
-  split: { tone: "negative", meaning: "This prior entity's records are in several newer entities." },
-  merged: { tone: "positive", meaning: "This newer entity holds a whole prior entity and other shared records." },
+  split: {
+    tone: "negative",
+    meaning: "This prior entity's records are in several newer entities.",
+  },
+  merged: {
+    tone: "positive",
+    meaning: "This newer entity holds a whole prior entity and other shared records.",
+  },
   overlapped: {
     tone: "mixed",
-    meaning: "This prior entity's records are in several newer entities, which hold other shared records too.",
+    meaning:
+      "This prior entity's records are in several newer entities, which hold other shared records too.",
   },
-  strangers: { tone: "positive", meaning: "This newer entity joins unlabelled records to a labelled entity." },
+  strangers: {
+    tone: "positive",
+    meaning: "This newer entity joins unlabelled records to a labelled entity.",
+  },
 };
 
 export const categoryTag = (category) => tag(CATEGORIES[category].tone, capital(category));
 
 export const entityLink = (page, side, entity_id) =>
-  entity_id === null ? muted("alone") : h("a", { href: page.link("lookup", { side, entity_id }) }, id(entity_id));
+  entity_id === null
+    ? muted("alone")
+    : h("a", { href: page.link("lookup", { side, entity_id }) }, id(entity_id));
 
 export const recordLink = (page, { data_source, record_id }) =>
-  h("a.record", { href: page.link("lookup", { data_source, record_id }) }, data_source !== "" && [h("bdi.source", data_source), " "], id(record_id));
+  h(
+    "a.record",
+    { href: page.link("lookup", { data_source, record_id }) },
+    data_source !== "" && [h("bdi.source", data_source), " "],
+    id(record_id),
+  );
 
-export const sampleTags = ({ stranger, late }) => [stranger && tag("positive", "stranger"), late && tag("plain", "late")];
+export const sampleTags = ({ stranger, late }) => [
+  stranger && tag("positive", "stranger"),
+  late && tag("plain", "late"),
+];
 
 export function findingsTable(page, findings) {
   const most = Math.max(...findings.map(({ damage }) => damage));
-  const some = (field) => (row) => [ids(row[field]), row.partial && muted({ title: "From some of its records" }, " …")];
+  const some = (field) => (row) => [
+    (row[field].length > 0 || !row.partial) && ids(row[field]),
+    row.partial && muted({ title: "From some of its records" }, " …"),
+  ];
   const name = (row) =>
-    h("a", { href: page.link(`findings/${row.id}`) }, categoryTag(row.category), " ", row.entity_id === null ? "a lone record" : id(row.entity_id));
+    h(
+      "a",
+      { href: page.link(`findings/${row.id}`) },
+      categoryTag(row.category),
+      " ",
+      row.entity_id === null ? "a lone record" : id(row.entity_id),
+    );
   return table(
     [
-      column("Finding", (row) => h("span.finding", name(row), row.confirmed && tag("plain", "Confirmed"))),
-      figure("Damage, in pairs", (row) => row, (row) => barred(row.damage, most, CATEGORIES[row.category].tone)),
+      column("Finding", (row) =>
+        h("span.unbroken", name(row), row.confirmed && tag("plain", "Confirmed")),
+      ),
+      figure(
+        "Damage, in pairs",
+        (row) => row,
+        (row) => barred(row.damage, most, CATEGORIES[row.category].tone),
+      ),
       figure("Records", (row) => row.size),
       figure("Parts", (row) => row.parts),
       column("Data sources", some("data_sources")),
@@ -46,8 +81,18 @@ export function findingsTable(page, findings) {
 
 export function recordsTable(page, records, sides = ["prior", "newer"]) {
   const ofSide = (side) => [
-    column(`${capital(side)} entity`, (row) => (row[side] ? entityLink(page, side, row[side].entity_id) : muted(`not in ${side}`))),
-    column(`${capital(side)} match key`, (row) => (row[side]?.match_key ? id(row[side].match_key) : muted(NONE))),
+    column(`${capital(side)} entity`, (row) =>
+      row[side] ? entityLink(page, side, row[side].entity_id) : muted(`not in ${side}`),
+    ),
+    column(`${capital(side)} match key`, (row) =>
+      row[side]?.match_key ? id(row[side].match_key) : muted(NONE),
+    ),
   ];
-  return table([column("Record", (row) => h("span.finding", recordLink(page, row), sampleTags(row))), ...sides.flatMap(ofSide)], records);
+  return table(
+    [
+      column("Record", (row) => h("span.unbroken", recordLink(page, row), sampleTags(row))),
+      ...sides.flatMap(ofSide),
+    ],
+    records,
+  );
 }

@@ -40,13 +40,22 @@ export function pager({ field, read, draw, failed = () => null }) {
       trail = wanted;
       const isFirst = trail.length === 1;
       const isAll = isFirst && next === null;
-      const nothing = h("p.loading", next === null ? "There are no more." : "None so far. There is more to search.");
+      const nothing = h(
+        "p.loading",
+        next === null ? "There are no more." : "None so far. There is more to search.",
+      );
       show(body, rows.length || isAll ? draw(rows, answer, isFirst) : nothing);
-      show(controls, !isAll && [
-        h("span.muted", rows.length > 0 && `${count(before + 1)} to ${count(before + rows.length)}`),
-        step("Previous", !isFirst && trail.slice(0, -1)),
-        step("Next", next !== null && [...trail, { cursor: next, before: before + rows.length }]),
-      ]);
+      show(
+        controls,
+        !isAll && [
+          h(
+            "span.muted",
+            rows.length > 0 && `${count(before + 1)} to ${count(before + rows.length)}`,
+          ),
+          step("Previous", !isFirst && trail.slice(0, -1)),
+          step("Next", next !== null && [...trail, { cursor: next, before: before + rows.length }]),
+        ],
+      );
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       if (mine !== turn) return;
@@ -57,7 +66,8 @@ export function pager({ field, read, draw, failed = () => null }) {
 
   // A disabled button would drop the keyboard's focus at the last page.
   function step(label, to) {
-    const onclick = () => to && go(to).then(() => body.getBoundingClientRect().top < 0 && body.scrollIntoView());
+    const onclick = () =>
+      to && go(to).then(() => body.getBoundingClientRect().top < 0 && body.scrollIntoView());
     return h("button", { onclick, "aria-disabled": !to && "true" }, label);
   }
 

@@ -3,10 +3,16 @@
 import { h, show } from "../dom.js";
 import { moment } from "../format.js";
 import { every } from "../poll.js";
-import { card, id, notice } from "./blocks.js";
+import { card, notice, quote } from "./blocks.js";
 import { changes, input, select } from "./forms.js";
 
-const DURATIONS = [["30m", "30 minutes"], ["2h", "2 hours"], ["8h", "8 hours"], ["1d", "1 day"], ["7d", "7 days"]];
+const DURATIONS = [
+  ["30m", "30 minutes"],
+  ["2h", "2 hours"],
+  ["8h", "8 hours"],
+  ["1d", "1 day"],
+  ["7d", "7 days"],
+];
 const REREAD_SECONDS = 15;
 
 export function silenceCard(page) {
@@ -14,8 +20,19 @@ export function silenceCard(page) {
   const change = changes();
 
   function draw(silence) {
-    const end = change.button("button", "End the silence", async () => draw(await page.send("DELETE", "alerts/silence")));
-    show(state, silence && notice("info", `Silenced until ${moment(silence.until)}. `, silence.note && [id(silence.note), " "], end));
+    const end = change.button("button", "End the silence", async () =>
+      draw(await page.send("DELETE", "alerts/silence")),
+    );
+    show(
+      state,
+      silence &&
+        notice(
+          "info",
+          `Silenced until ${moment(silence.until)}. `,
+          silence.note && [quote(silence.note), " "],
+          end,
+        ),
+    );
   }
 
   function onsubmit(event) {
@@ -26,12 +43,18 @@ export function silenceCard(page) {
   }
 
   every(REREAD_SECONDS, page.signal, async () => draw(await page.get("alerts/silence")));
-  const fields = [select("For", "for", DURATIONS, "2h"), input("Reason", "reason", "", { maxlength: 500 })];
+  const fields = [
+    select("For", "for", DURATIONS, "2h"),
+    input("Reason", "reason", "", { maxlength: 500 }),
+  ];
   return card(
     "Silence",
     h(
       "div.stack.padded",
-      h("p.muted", "Holds back the notices of all this audit's alerts. What is still open afterwards is sent."),
+      h(
+        "p.muted",
+        "Holds back the notices of all this audit's alerts. What is still open afterwards is sent.",
+      ),
       state,
       h("form.fields", { onsubmit }, fields, h("button", "Silence")),
       change.element,

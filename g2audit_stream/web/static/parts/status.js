@@ -7,7 +7,11 @@ export const STATUSES = {
     tone: "warning",
     meaning: "The figures are exact for an earlier moment: a backlog is being read.",
   },
-  loading: { name: "Loading", tone: "warning", meaning: "A side is being replaced. The figures are the old side's." },
+  loading: {
+    name: "Loading",
+    tone: "warning",
+    meaning: "A side is being replaced. The figures are the old side's.",
+  },
   incomplete: {
     name: "Incomplete",
     tone: "critical",

@@ -1,6 +1,18 @@
 import { h, show } from "../dom.js";
 import { capital, count, moment, NONE, score } from "../format.js";
-import { card, column, empty, figure, heading, id, loading, muted, notice, table } from "../parts/blocks.js";
+import {
+  card,
+  column,
+  empty,
+  figure,
+  heading,
+  id,
+  loading,
+  muted,
+  notice,
+  quote,
+  table,
+} from "../parts/blocks.js";
 import { changes, input } from "../parts/forms.js";
 import { followIncidents, lasted, stateTag } from "../parts/incidents.js";
 import { entityLink } from "../parts/listings.js";
@@ -16,11 +28,23 @@ const RESOLUTIONS = {
 export function alert(page) {
   const [about, present] = [h("div.stack", loading()), h("div.stack")];
   const acknowledging = acknowledgeCard(page);
-  page.root.append(about, h("div.columns", acknowledging, silenceCard(page)), h("h2", "The audit now"), present);
+  page.root.append(
+    about,
+    h("div.columns", acknowledging, silenceCard(page)),
+    h("h2", "The audit now"),
+    present,
+  );
   page.watch(({ snapshot }) => show(present, headline(page, snapshot)));
   followIncidents(page, (incidents) => {
     const incident = incidents.find((each) => each.id === page.id);
-    const gone = empty("There is no such alert", h("p", "Only the latest resolved ones are kept. ", h("a", { href: page.link("alerts") }, "See all alerts")));
+    const gone = empty(
+      "There is no such alert",
+      h(
+        "p",
+        "Only the latest resolved ones are kept. ",
+        h("a", { href: page.link("alerts") }, "See all alerts"),
+      ),
+    );
     acknowledging.hidden = !incident || incident.state === "resolved";
     show(about, incident ? described(page, incident) : gone);
   });
@@ -28,13 +52,24 @@ export function alert(page) {
 
 function described(page, incident) {
   const { figures, entities, match_keys, data_sources } = incident.evidence;
-  const end = incident.resolved ? ` Resolved at ${moment(incident.resolved)}: ${RESOLUTIONS[incident.resolution]}.` : "";
+  const end = incident.resolved
+    ? ` Resolved at ${moment(incident.resolved)}: ${RESOLUTIONS[incident.resolution]}.`
+    : "";
   const times = `Began at ${moment(incident.began)}, and ${incident.resolved ? "lasted" : "has lasted"} ${lasted(incident, page.feed.snapshot.time)}.${end}`;
-  const findings = h("a.button", { href: page.link("findings", { order: "recent" }) }, "Recent findings");
+  const findings = h(
+    "a.button",
+    { href: page.link("findings", { order: "recent" }) },
+    "Recent findings",
+  );
   return [
     heading([incident.rule, " ", stateTag(incident)], times, findings),
     h("p.lead", h("bdi", incident.summary)),
-    incident.acknowledged && notice("info", `Acknowledged at ${moment(incident.acknowledged)}. `, incident.note && id(incident.note)),
+    incident.acknowledged &&
+      notice(
+        "info",
+        `Acknowledged at ${moment(incident.acknowledged)}. `,
+        incident.note && quote(incident.note),
+      ),
     entities.length > 0 && card("Entities to look at", entitiesTable(page, entities)),
     h(
       "div.columns.thirds",
@@ -48,7 +83,9 @@ function described(page, incident) {
 
 function entitiesTable(page, entities) {
   const columns = [
-    column("Entity", (row) => [muted(`${capital(row.side)} `), entityLink(page, row.side, row.entity_id)]),
+    column("Entity", (row) =>
+      h("span.unbroken", muted(`${capital(row.side)} `), entityLink(page, row.side, row.entity_id)),
+    ),
     figure("Size", (row) => row.size),
     figure("Records affected", (row) => row.records),
     figure("Pairs affected", (row) => row.pairs),
@@ -59,16 +96,32 @@ function entitiesTable(page, entities) {
 
 function figuresTable(page, figures) {
   const isShare = (row) => /precision|recall|f1|coverage|matched|accuracy|rand/.test(row.figure);
-  const value = (when) => figure(capital(when), (row) => row, (row) => (isShare(row) ? score : count)(row[when]));
-  const sharedOnly = ({ figure: name }) => page.feed.snapshot.pairs.outside > 0 && /^(?!estimated).*(precision|f1)/.test(name);
-  const name = (row) => [capital(row.figure), sharedOnly(row) && [" ", h("span.basis", "shared-only")]];
+  const value = (when) =>
+    figure(
+      capital(when),
+      (row) => row,
+      (row) => (isShare(row) ? score : count)(row[when]),
+    );
+  const sharedOnly = ({ figure: name }) =>
+    page.feed.snapshot.pairs.outside > 0 && /^(?!estimated).*(precision|f1)/.test(name);
+  const name = (row) => [
+    capital(row.figure),
+    sharedOnly(row) && [" ", h("span.basis", "shared-only")],
+  ];
   return table([column("Figure", name), value("before"), value("after")], figures);
 }
 
 function causes(page, filter, rows) {
-  const name = (row) => (row.name === null ? muted("none") : h("a", { href: page.link("findings", { [filter]: row.name }) }, id(row.name)));
+  const name = (row) =>
+    row.name === null
+      ? muted("(none)")
+      : h("a", { href: page.link("findings", { [filter]: row.name }) }, id(row.name));
   const expected = rows.some((row) => row.expected) && figure("Expected", (row) => row.expected);
-  return table([column("Name", name), figure("Records", (row) => row.count), expected], rows, (row) => row.name);
+  return table(
+    [column("Name", name), figure("Records", (row) => row.count), expected],
+    rows,
+    (row) => row.name,
+  );
 }
 
 function acknowledgeCard(page) {
@@ -77,13 +130,23 @@ function acknowledgeCard(page) {
   function onsubmit(event) {
     event.preventDefault();
     change.run(async () => {
-      await page.send("POST", `alerts/${page.id}/acknowledge`, { note: event.target.elements.note.value || null });
+      await page.send("POST", `alerts/${page.id}/acknowledge`, {
+        note: event.target.elements.note.value || null,
+      });
       event.target.reset();
       await page.feed.refresh();
     });
   }
 
-  const form = h("form.fields", { onsubmit }, input("Note", "note", "", { maxlength: 500 }), h("button", "Acknowledge"));
-  const about = h("p.muted", "Tells others that somebody is on this alert. It lapses if the damage doubles.");
+  const form = h(
+    "form.fields",
+    { onsubmit },
+    input("Note", "note", "", { maxlength: 500 }),
+    h("button", "Acknowledge"),
+  );
+  const about = h(
+    "p.muted",
+    "Tells others that somebody is on this alert. It lapses if the damage doubles.",
+  );
   return card("Acknowledge", h("div.stack.padded", about, form, change.element));
 }

@@ -8,7 +8,14 @@ export function alerts(page) {
   page.root.append(heading("Alerts"), lists, silenceCard(page));
   followIncidents(page, (incidents) => {
     const { open, resolved } = Object.groupBy(incidents, ({ state }) => state);
-    const quiet = empty("No open alert", h("p", "Rules are checked while ", h("code", "g2audit serve"), " runs for this audit."));
-    show(lists, card("Open", open ? incidentList(page, open) : quiet), resolved && card("Resolved", incidentList(page, resolved)));
+    const quiet = empty(
+      "No open alert",
+      h("p", "Rules are checked while ", h("code", "g2audit serve"), " runs for this audit."),
+    );
+    show(
+      lists,
+      card("Open", open ? incidentList(page, open) : quiet),
+      resolved && card("Resolved", incidentList(page, resolved)),
+    );
   });
 }

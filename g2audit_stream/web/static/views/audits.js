@@ -1,20 +1,41 @@
 import { get } from "../api.js";
 import { h, show } from "../dom.js";
 import { percent, score } from "../format.js";
-import { choices, column, command, empty, figure, heading, loading, notice, table } from "../parts/blocks.js";
+import {
+  choices,
+  column,
+  command,
+  empty,
+  figure,
+  heading,
+  loading,
+  notice,
+  table,
+} from "../parts/blocks.js";
 import { headlineOf, isSharedOnly, standardError } from "../parts/scores.js";
 import { statusTag } from "../parts/status.js";
 import { every } from "../poll.js";
 import { link } from "../routes.js";
 
-const RANKINGS = [["f1", "F1"], ["precision", "Precision"], ["recall", "Recall"]];
+const RANKINGS = [
+  ["f1", "F1"],
+  ["precision", "Precision"],
+  ["recall", "Recall"],
+];
 const SECONDS = 3;
 
 export async function audits(page) {
   const by = page.query.by ?? "f1";
   const body = h("div.stack", loading());
   const ranking = choices("Ranking", RANKINGS, by, (value) => `#/audits?by=${value}`);
-  page.root.append(heading("Audits", "The best first. Ranks compare like with like only where the baseline is the same.", ranking), body);
+  page.root.append(
+    heading(
+      "Audits",
+      "The best first. Scores are comparable only against the same baseline.",
+      ranking,
+    ),
+    body,
+  );
   await every(SECONDS, page.signal, async () => {
     const found = await get("audits", { by }, page.signal);
     // The bare address of a server with one audit opens that audit.
@@ -25,9 +46,16 @@ export async function audits(page) {
 
 function ranked(snapshots) {
   const scored = ([name, label]) =>
-    figure(label, (row) => row, (row) => [h("strong", score(headlineOf(row)[name])), h("small", basis(row, name))]);
+    figure(
+      label,
+      (row) => row,
+      (row) => [h("strong", score(headlineOf(row)[name])), h("small", basis(row, name))],
+    );
   const columns = [
-    column("Audit", (row) => [h("span.rank", snapshots.indexOf(row) + 1), h("a", { href: link(row) }, h("strong", row.audit))]),
+    column("Audit", (row) => [
+      h("span.rank", snapshots.indexOf(row) + 1),
+      h("a", { href: link(row) }, h("strong", row.audit)),
+    ]),
     ...RANKINGS.map(scored),
     figure("Coverage", (row) => row.records.coverage, percent),
     figure("Shared", (row) => row.records.shared),
@@ -35,8 +63,15 @@ function ranked(snapshots) {
     figure("Outside pairs", (row) => row.pairs.outside),
     column("Status", (row) => statusTag(row.status)),
   ];
-  const caveat = (row) => notice(isSharedOnly(row) ? "warning" : "info", h("strong", `${row.audit}: `), row.caveat);
-  return [h("div.card", table(columns, snapshots, (row) => row.audit)), snapshots.filter((row) => row.caveat).map(caveat)];
+  const caveat = (row) =>
+    notice(isSharedOnly(row) ? "warning" : "info", h("strong", `${row.audit}: `), row.caveat);
+  return [
+    h(
+      "div.card",
+      table(columns, snapshots, (row) => row.audit),
+    ),
+    snapshots.filter((row) => row.caveat).map(caveat),
+  ];
 }
 
 function basis(snapshot, name) {
@@ -49,6 +84,9 @@ function basis(snapshot, name) {
 const none = () =>
   empty(
     "No audit yet",
-    h("p", "An audit compares a baseline with your engine's output. Load both, and it appears here."),
+    h(
+      "p",
+      "An audit compares a baseline with your engine's output. Load both, and it appears here.",
+    ),
     command("g2audit load --prior truth.csv\ng2audit load --newer export.csv"),
   );

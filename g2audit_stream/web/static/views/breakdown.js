@@ -1,6 +1,17 @@
 import { h, show } from "../dom.js";
 import { count, moment, percent } from "../format.js";
-import { barred, card, column, empty, figure, heading, id, loading, muted, table } from "../parts/blocks.js";
+import {
+  barred,
+  card,
+  column,
+  empty,
+  figure,
+  heading,
+  id,
+  loading,
+  muted,
+  table,
+} from "../parts/blocks.js";
 import { changes } from "../parts/forms.js";
 import { pager } from "../parts/pager.js";
 
@@ -25,19 +36,38 @@ export async function breakdown(page) {
     );
   }
 
-  const about = "Half of each wrong pair is put down to each of its two records, so the rows add up to the totals.";
-  page.root.append(heading("Breakdown", about, readAt, change.button("button", "Refresh", read)), change.element, body);
+  const about =
+    "Half of each wrong pair is put down to each of its two records, so the rows add up to the totals.";
+  page.root.append(
+    heading("Breakdown", about, readAt, change.button("button", "Refresh", read)),
+    change.element,
+    body,
+  );
   await change.run(read);
 }
 
 function shares(page, filter, all) {
   const most = Math.max(...all.flatMap((row) => [row.new_positive, row.new_negative]));
   const name = (row) =>
-    row.name === null ? muted("all others") : h("a", { href: page.link("findings", { [filter]: row.name }) }, row.name ? id(row.name) : "none");
+    row.name === null
+      ? muted("(all others)")
+      : h(
+          "a",
+          { href: page.link("findings", { [filter]: row.name }) },
+          row.name ? id(row.name) : "(none)",
+        );
   const columns = [
     column("Name", name),
-    figure("New positives", (row) => row.new_positive, (value) => barred(value, most, "positive")),
-    figure("New negatives", (row) => row.new_negative, (value) => barred(value, most, "negative")),
+    figure(
+      "New positives",
+      (row) => row.new_positive,
+      (value) => barred(value, most, "positive"),
+    ),
+    figure(
+      "New negatives",
+      (row) => row.new_negative,
+      (value) => barred(value, most, "negative"),
+    ),
     figure("Prior records", (row) => row.prior_records),
     figure("Newer records", (row) => row.newer_records),
     figure("Only prior", (row) => row.only_prior),
@@ -53,16 +83,23 @@ function shares(page, filter, all) {
 
 /** Larger sizes share a row for each doubling. */
 function sizes(all) {
-  const bands = Map.groupBy(all, ({ size }) => (size <= EXACT_SIZES ? size : 2 ** Math.ceil(Math.log2(size))));
+  const bands = Map.groupBy(all, ({ size }) =>
+    size <= EXACT_SIZES ? size : 2 ** Math.ceil(Math.log2(size)),
+  );
   const rows = [...bands].map(([top, held]) => {
     const sum = (side) => held.reduce((total, row) => total + row[side], 0);
-    return { name: top <= EXACT_SIZES ? top : `${count(top / 2 + 1)} to ${count(top)}`, prior: sum("prior"), newer: sum("newer") };
+    return {
+      name: top <= EXACT_SIZES ? top : `${count(top / 2 + 1)} to ${count(top)}`,
+      prior: sum("prior"),
+      newer: sum("newer"),
+    };
   });
   const most = Math.max(...rows.flatMap(({ prior, newer }) => [prior, newer]));
   // On a linear scale, the one runaway entity would be invisible beside the small ones.
   const bar = (tone) => (n) => barred(n, Math.log1p(most), tone, Math.log1p(n));
   const change = (n) => (n > 0 ? `+${count(n)}` : count(n).replace("-", "−"));
-  const largest = (side) => count(Math.max(0, ...all.filter((row) => row[side]).map(({ size }) => size)));
+  const largest = (side) =>
+    count(Math.max(0, ...all.filter((row) => row[side]).map(({ size }) => size)));
   const columns = [
     column("Records", (row) => row.name),
     figure("Prior entities", (row) => row.prior, bar("plain")),

@@ -1,6 +1,6 @@
 import { h, show } from "../dom.js";
-import { count, counted, moment } from "../format.js";
-import { card, empty, heading, id, notice } from "../parts/blocks.js";
+import { capital, count, counted, moment } from "../format.js";
+import { card, empty, heading, id, notice, quote } from "../parts/blocks.js";
 import { changes, input } from "../parts/forms.js";
 import { grid } from "../parts/grid.js";
 import { CATEGORIES, categoryTag } from "../parts/listings.js";
@@ -24,8 +24,17 @@ export function finding(page) {
       if (isFirst) fingerprint = answer.fingerprint;
       const { confirmed } = answer.finding;
       show(title, summary(answer.finding));
-      show(outcome, confirmed && reviewed(confirmed.review, `Confirmed at ${moment(confirmed.time)}: the engine is wrong.`, confirmed.note));
+      show(
+        outcome,
+        confirmed &&
+          reviewed(
+            confirmed.review,
+            `Confirmed at ${moment(confirmed.time)}: the engine is wrong.`,
+            confirmed.note,
+          ),
+      );
       verdicts.hidden = page.swap;
+      confirm.hidden = Boolean(confirmed);
       return grid(page, rows);
     },
     failed(error) {
@@ -46,7 +55,13 @@ export function finding(page) {
   function explain(error) {
     if (error.status !== 409 && error.status !== 404) return null;
     const advice = "Reload it and look again before you decide. ";
-    return notice("warning", h("strong", "Nothing was changed: "), `${error.message}. `, advice, h("button", { onclick: reload }, "Reload the finding"));
+    return notice(
+      "warning",
+      h("strong", "Nothing was changed: "),
+      `${error.message}. `,
+      advice,
+      h("button", { onclick: reload }, "Reload the finding"),
+    );
   }
 
   function reviewed(review, text, why) {
@@ -54,46 +69,82 @@ export function finding(page) {
       await page.send("POST", `reviews/${review}/undo`, {});
       await Promise.all([reload(), page.feed.refresh()]);
     });
-    return notice("good", `${text} `, why ? [id(why), " "] : null, !page.swap && undo, " ", toFindings());
+    return notice(
+      "good",
+      `${text} `,
+      why ? [quote(why), " "] : null,
+      !page.swap && undo,
+      " ",
+      toFindings(),
+    );
   }
 
   async function decide(action) {
     const field = note.querySelector("input");
-    const review = await page.send("POST", `findings/${page.id}/${action}`, { fingerprint, note: field.value });
+    const review = await page.send("POST", `findings/${page.id}/${action}`, {
+      fingerprint,
+      note: field.value,
+    });
     field.value = "";
     if (action === "confirm") return reload();
     sheet.hidden = verdicts.hidden = true;
-    show(outcome, reviewed(review.id, `Accepted: ${counted(review.records, "record")} moved in the baseline.`, review.note));
+    show(
+      outcome,
+      reviewed(
+        review.id,
+        `Accepted: ${counted(review.records, "record")} moved in the baseline.`,
+        review.note,
+      ),
+    );
     outcome.focus();
     await page.feed.refresh();
   }
 
+  const verdict = (action, meaning) =>
+    change.button("button", [h("strong", `${capital(action)}:`), ` the engine is ${meaning}`], () =>
+      decide(action),
+    );
+  const [accept, confirm] = [verdict("accept", "right"), verdict("confirm", "wrong")];
   const verdicts = card(
     "Which side is right?",
     h(
       "div.stack.padded",
-      h("p.muted", "Accepting corrects the baseline, and the scores follow. Confirming only marks the finding. Both are logged and can be undone."),
       h(
-        "div.fields",
-        note,
-        change.button("button", [h("strong", "Accept:"), " the engine is right"], () => decide("accept")),
-        change.button("button", [h("strong", "Confirm:"), " the engine is wrong"], () => decide("confirm")),
+        "p.muted",
+        "Accepting corrects the baseline, and the scores follow. Confirming only marks the finding. Both are logged and can be undone.",
       ),
+      h("div.fields", note, accept, confirm),
     ),
   );
   verdicts.hidden = true;
-  page.root.append(title, outcome, sheet, verdicts, change.element, h("h2", "The audit now"), present);
+  page.root.append(
+    title,
+    outcome,
+    sheet,
+    verdicts,
+    change.element,
+    h("h2", "The audit now"),
+    present,
+  );
   page.watch(({ snapshot }) => show(present, headline(page, snapshot)));
 }
 
 function summary({ category, side, entity_id, size, shared, parts, strangers, damage }) {
   const other = side === "prior" ? "newer" : "prior";
   const figures = [
-    size === shared ? counted(size, "record") : `${counted(size, "record")}, ${count(shared)} of them shared`,
+    size === shared
+      ? counted(size, "record")
+      : `${counted(size, "record")}, ${count(shared)} of them shared`,
     counted(parts, `${other} entity`, `${other} entities`),
     strangers > 0 && counted(strangers, "stranger"),
     `damage of ${counted(damage, "pair")}`,
   ];
-  const name = entity_id === null ? "A lone record" : [side === "prior" ? "Prior entity " : "Newer entity ", id(entity_id)];
-  return heading([name, " ", categoryTag(category)], [CATEGORIES[category].meaning, h("br"), figures.filter(Boolean).join(" · ")]);
+  const name =
+    entity_id === null
+      ? "A lone record"
+      : [side === "prior" ? "Prior entity " : "Newer entity ", id(entity_id)];
+  return heading(
+    [name, " ", categoryTag(category)],
+    [CATEGORIES[category].meaning, h("br"), figures.filter(Boolean).join(" · ")],
+  );
 }

@@ -5,7 +5,10 @@ import { input, searchForm, select } from "../parts/forms.js";
 import { entityLink, findingsTable, recordsTable } from "../parts/listings.js";
 import { pager } from "../parts/pager.js";
 
-const SIDES = [["newer", "Newer"], ["prior", "Prior"]];
+const SIDES = [
+  ["newer", "Newer"],
+  ["prior", "Prior"],
+];
 const RECORDS_PER_PAGE = 100;
 
 export async function lookup(page) {
@@ -14,19 +17,42 @@ export async function lookup(page) {
   const required = { required: true };
   const forms = h(
     "div.filters",
-    searchForm(hrefOf, "Find record", input("Data source", "data_source", data_source), input("Record id", "record_id", record_id, required)),
-    searchForm(hrefOf, "Find entity", select("Side", "side", SIDES, side), input("Entity id", "entity_id", entity_id, required)),
+    searchForm(
+      hrefOf,
+      "Find record",
+      input("Data source", "data_source", data_source),
+      input("Record id", "record_id", record_id, required),
+    ),
+    searchForm(
+      hrefOf,
+      "Find entity",
+      select("Side", "side", SIDES, side),
+      input("Entity id", "entity_id", entity_id, required),
+    ),
   );
   page.root.append(heading("Lookup"), forms);
   if (record_id) await record(page, { data_source, record_id });
   else if (entity_id) entity(page, { side, entity_id });
-  else page.root.append(h("div.card", empty("Look up a record or an entity", h("p", "See where each side puts it, and which findings it is part of."))));
+  else
+    page.root.append(
+      h(
+        "div.card",
+        empty(
+          "Look up a record or an entity",
+          h("p", "See where each side puts it, and which findings it is part of."),
+        ),
+      ),
+    );
 }
 
-const notFound = (error) => (error.status === 404 ? empty("Not found", h("p", h("bdi", `${capital(error.message)}.`))) : null);
+const notFound = (error) =>
+  error.status === 404 ? empty("Not found", h("p", h("bdi", `${capital(error.message)}.`))) : null;
 
 const findingsCard = (page, findings) =>
-  card("Findings", findings.length ? findingsTable(page, findings) : h("p.marks", "It is part of no finding."));
+  card(
+    "Findings",
+    findings.length ? findingsTable(page, findings) : h("p.marks", "It is part of no finding."),
+  );
 
 async function record(page, query) {
   let found;
@@ -60,7 +86,11 @@ function entity(page, query) {
       const other = side === "prior" ? "newer" : "prior";
       const wrong = counted(damage, side === "prior" ? "new negative" : "new positive");
       const figures = `${counted(size, "record")} · ${counted(shared, "shared record")} in ${counted(parts, `${other} entity`, `${other} entities`)} · ${wrong}`;
-      show(about, h("div", h("h2.lead", `${capital(side)} entity `, id(entity_id)), h("p.muted", figures)), findingsCard(page, findings));
+      show(
+        about,
+        h("div", h("h2.lead", `${capital(side)} entity `, id(entity_id)), h("p.muted", figures)),
+        findingsCard(page, findings),
+      );
       return recordsTable(page, rows);
     },
     failed: notFound,

@@ -13,15 +13,31 @@ export function oneSided(page) {
   const list = pager({
     field: "records",
     read: (cursor) => page.get("one-sided", { side, data_source, cursor, limit: 100 }),
-    draw: (rows) => (rows.length ? recordsTable(page, rows, [side]) : empty(`No record${from} is only on the ${side} side`)),
+    draw: (rows) =>
+      rows.length
+        ? recordsTable(page, rows, [side])
+        : empty(`No record${from} is only on the ${side} side`),
   });
   page.root.append(
-    heading("One-sided records", "Records that one side lacks are not judged. They come in no order."),
-    h("div.filters", sides, searchForm(hrefOf, "Filter", input("Data source", "data_source", data_source))),
+    heading(
+      "One-sided records",
+      "Records that one side lacks are not judged. They come in no order.",
+    ),
+    h(
+      "div.filters",
+      sides,
+      searchForm(hrefOf, "Filter", input("Data source", "data_source", data_source)),
+    ),
     h("div.card", list.element),
   );
   page.watch(({ snapshot: { records } }) => {
-    const option = (name) => [name, [`Only ${name}`, h("span.count", count(records[`only_${name}`]))]];
-    show(sides, choices("Side", [option("newer"), option("prior")], side, (value) => hrefOf({ side: value })));
+    const option = (name) => [
+      name,
+      [`Only ${name}`, h("span.count", count(records[`only_${name}`]))],
+    ];
+    show(
+      sides,
+      choices("Side", [option("newer"), option("prior")], side, (value) => hrefOf({ side: value })),
+    );
   });
 }

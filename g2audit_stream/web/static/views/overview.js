@@ -14,13 +14,21 @@ export function overview(page) {
   past?.start();
   page.watch(({ snapshot, alerts }) => {
     const help = !page.swap && firstSteps(snapshot);
+    const { shared, only_prior, only_newer } = snapshot.records;
+    if (past) past.element.hidden = shared + only_prior + only_newer === 0;
     show(
       top,
       help && h("div.card", { "data-key": "help" }, help),
       headline(page, snapshot),
       alerts.length > 0 && card("Open alerts", incidentList(page, alerts)),
     );
-    show(details, confusion(page, snapshot), entities(page, snapshot), otherScores(snapshot), stream(snapshot, alerts));
+    show(
+      details,
+      confusion(page, snapshot),
+      entities(page, snapshot),
+      otherScores(snapshot),
+      stream(snapshot, alerts),
+    );
   });
 }
 
@@ -30,16 +38,28 @@ function firstSteps({ audit, records: { shared, only_prior, only_newer } }) {
   if (!only_prior) {
     const freeze = only_newer ? `\ng2audit freeze${on}` : "";
     const or = only_newer ? ", or freeze the engine's present state" : "";
-    return empty("No baseline yet", h("p", `Scores need something to compare with. Load a truth set or an earlier run${or}.`), command(`g2audit load --prior truth.csv${on}${freeze}`));
+    return empty(
+      "No baseline yet",
+      h("p", `Scores need something to compare with. Load a truth set or an earlier run${or}.`),
+      command(`g2audit load --prior truth.csv${on}${freeze}`),
+    );
   }
   if (!only_newer) {
     return empty(
       "No events yet",
       h("p", "The baseline is loaded. Stream the engine's events, or load its export."),
-      command(`g2audit serve --kafka HOST:PORT --topic NAME${on}\ng2audit load --newer export.csv${on}`),
+      command(
+        `g2audit serve --kafka HOST:PORT --topic NAME${on}\ng2audit load --newer export.csv${on}`,
+      ),
     );
   }
-  return empty("No record is on both sides", h("p", "Check that both sides use the same data sources and record ids. The One-sided tab lists them."));
+  return empty(
+    "No record is on both sides",
+    h(
+      "p",
+      "Check that both sides use the same data sources and record ids. The One-sided tab lists them.",
+    ),
+  );
 }
 
 function confusion(page, { pairs }) {
@@ -50,17 +70,33 @@ function confusion(page, { pairs }) {
     h("thead", h("tr", h("td"), head("col", "Together in newer"), head("col", "Apart in newer"))),
     h(
       "tbody",
-      h("tr", head("row", "Together in prior"), cell("same", pairs.common, "common"), cell("negative", pairs.new_negative, "new negative")),
-      h("tr", head("row", "Apart in prior"), cell("positive", pairs.new_positive, "new positive"), cell("same", pairs.same_negative, "same negative")),
+      h(
+        "tr",
+        head("row", "Together in prior"),
+        cell("same", pairs.common, "common"),
+        cell("negative", pairs.new_negative, "new negative"),
+      ),
+      h(
+        "tr",
+        head("row", "Apart in prior"),
+        cell("positive", pairs.new_positive, "new positive"),
+        cell("same", pairs.same_negative, "same negative"),
+      ),
     ),
   );
   const swap = !page.swap && h("a", { href: page.link("", { swap: true }) }, "Swap sides");
-  const totals = h("p.marks", `${count(pairs.prior)} prior pairs, ${count(pairs.newer)} newer, ${count(pairs.outside)} outside`);
+  const totals = h(
+    "p.marks",
+    `${count(pairs.prior)} prior pairs, ${count(pairs.newer)} newer, ${count(pairs.outside)} outside`,
+  );
   return card("Confusion matrix", [h("div.scrolls", matrix), totals], swap);
 }
 
 function entities(page, { entities: counts }) {
-  const findings = (category, name) => [h("a", { href: page.link("findings", { category }) }, name), count(counts[category])];
+  const findings = (category, name) => [
+    h("a", { href: page.link("findings", { category }) }, name),
+    count(counts[category]),
+  ];
   const share = counts.prior > 0 && muted(`${percent(counts.common / counts.prior)} of prior`);
   return card(
     "Entities",
@@ -76,12 +112,29 @@ function entities(page, { entities: counts }) {
 }
 
 function otherScores({ scores, pairs }) {
-  const rows = [["Pairwise", scores.pairwise], ["B-cubed", scores.bcubed], ["Entity", scores.entity], ["G2Audit", scores.g2audit]];
+  const rows = [
+    ["Pairwise", scores.pairwise],
+    ["B-cubed", scores.bcubed],
+    ["Entity", scores.entity],
+    ["G2Audit", scores.g2audit],
+  ];
   const part = (label, name) => figure(label, ([, values]) => values[name], score);
-  const columns = [column("Score", ([name]) => name), part("Precision", "precision"), part("Recall", "recall"), part("F1", "f1")];
-  const worst = pairs.outside > 0 && ` · Pairwise precision at worst ${score(scores.worst_case_precision)}`;
-  const more = h("p.marks", `Accuracy ${score(scores.accuracy)} · Adjusted Rand ${score(scores.adjusted_rand)}${worst || ""}`);
-  return card(pairs.outside ? "All scores, shared-only" : "All scores", [table(columns, rows), more]);
+  const columns = [
+    column("Score", ([name]) => name),
+    part("Precision", "precision"),
+    part("Recall", "recall"),
+    part("F1", "f1"),
+  ];
+  const worst =
+    pairs.outside > 0 && ` · Pairwise precision at worst ${score(scores.worst_case_precision)}`;
+  const more = h(
+    "p.marks",
+    `Accuracy ${score(scores.accuracy)} · Adjusted Rand ${score(scores.adjusted_rand)}${worst || ""}`,
+  );
+  return card(pairs.outside ? "All scores, shared-only" : "All scores", [
+    table(columns, rows),
+    more,
+  ]);
 }
 
 function stream({ status, stream: { lag, events, rejected, last_event_age: age } }, alerts) {
