@@ -7,6 +7,7 @@ from g2audit_stream.settings import Settings
 from g2audit_stream.store.commit import committing
 from g2audit_stream.store.head import Lost
 from tests.helpers import assignments, frame
+from tests.senzing_server import SenzingServer, info
 from tests.servers import HOST, free_port, topics, wait_until
 from tests.servers.redis import RedisServer
 
@@ -111,7 +112,7 @@ def test_redis_settings(faults, server):
     for name, bad, good, expected in [
         ("maxmemory-policy", "allkeys-lru", "noeviction", {"problem eviction"}),
         ("maxmemory", 0, "100mb", {"warning headroom"}),
-        ("maxmemory", int(used * 1.7), "100mb", {"warning headroom"}),
+        ("maxmemory", int(used * 1.5), "100mb", {"warning headroom"}),
         ("maxmemory", used // 2, "100mb", {"problem headroom", "problem writes"}),
         ("min-replicas-to-write", 1, 0, {"problem writes"}),
         ("appendonly", "no", "no", {"problem persistence"}),
@@ -221,3 +222,12 @@ def test_records_that_the_baseline_lacks(faults_of, audit):
     assert "'CRM'" in found
     audit.send(assignments(BASELINE))
     assert set(faults_of(strangers)) == {"warning overlap"}
+
+
+def test_info_messages_need_their_engine_and_no_key(faults, kafka, topic):
+    topics.produce(kafka, topic, [{"value": info(7)}])
+    with SenzingServer() as engine:
+        engine.entities = {7: [("CRM", "1")]}
+        own = {"topics": [{"name": topic, "format": "senzing-info", "engine": engine.address}]}
+        assert faults(kafka=kafka.address, audits={"default": own}) == {}
+    assert set(faults(kafka=kafka.address, audits={"default": own})) == {"problem engine"}

@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from g2audit_stream.audit import ids
 from g2audit_stream.audit.state import RECORDS
 from g2audit_stream.doctor.checks import Check, Subject
+from g2audit_stream.errors import AuditError
 from g2audit_stream.settings import TopicSettings
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables, decode
@@ -77,11 +78,16 @@ def check_messages(
         fix = "Start the engine's producer, or try `g2audit publish FILE`, and check again."
         yield subject.warning("decoding", "It has no recent message to check.", fix)
         return
-    decoded = decoder(
-        [message.value for message in messages],
-        [message.key for message in messages],
-        [message.timestamp for message in messages],
-    )
+    try:
+        decoded = decoder(
+            [message.value for message in messages],
+            [message.key for message in messages],
+            [message.timestamp for message in messages],
+        )
+    except AuditError as error:
+        fix = "See that Senzing's gRPC server runs, and check the topic's engine settings."
+        yield subject.failed("engine", error, fix)
+        return
     if rejected := decoded.rejected:
         index, reason = min(rejected.items())
         yield (subject.problem if len(rejected) > _TOLERATED * len(messages) else subject.warning)(
