@@ -66,5 +66,6 @@ class Tab:
         return self.page.evaluate("() => document.documentElement.scrollWidth - innerWidth")
 
     def assert_clean(self):
-        assert [e for e in self.errors if not any(part in e for part in self.tolerated)] == []
-        assert [url for url in self.requests if not url.startswith(self.base)] == []
+        errors = [e for e in self.errors if not any(part in e for part in self.tolerated)]
+        outside = [url for url in self.requests if not url.startswith(self.base)]
+        assert not errors + outside, errors + outside

@@ -22,7 +22,8 @@ def browser():
 
 
 @pytest.fixture
-def tab(browser):
+def tab(browser, serving, spawn):
+    """It closes before the servers stop, so that it never sees them go."""
     with browser.new_context() as context:
         opened = Tab(context.new_page())
         yield opened
