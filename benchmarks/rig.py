@@ -33,7 +33,7 @@ def broker():
 @contextmanager
 def redis_server():
     """Persistent, as the compose file runs it."""
-    with scratch() as folder, RedisServer(folder, appendonly="yes") as server:
+    with scratch() as folder, RedisServer(folder, appendonly="yes", appendfsync="always") as server:
         yield server
 
 

@@ -39,7 +39,7 @@ async def _input(
     subject = Subject(f"topic {topic.name}")
     try:
         head = store.head() if store else Head()
-        survey = await positions._survey(cluster, topic, head)
+        survey = await positions.take_survey(cluster, topic, head)
         yield subject.ok("topic", f"Partitions: {len(survey.log.ends)}.")
         try:
             yield _retention(subject, await cluster.config(topic.name))
@@ -48,7 +48,7 @@ async def _input(
         yield _positions(subject, survey)
         messages = await latest_messages(cluster, survey.log)
         async with AsyncExitStack() as stack:
-            decoder, partitions = reader._decoder(topic, stack), len(survey.log.ends)
+            decoder, partitions = reader.decoder_for(topic, stack), len(survey.log.ends)
             for check in check_messages(subject, topic, decoder, messages, partitions, store):
                 yield check
     except (NotFound, BadInput) as error:
@@ -84,7 +84,7 @@ def _positions(subject: Subject, survey: positions.Survey) -> Check:
     """What a worker would make of the log, worked out on a copy of the head."""
     head, log, side = survey.before.model_copy(deep=True), survey.log, survey.side
     head.sides[side].lost = []
-    positions._apply(survey, head, times.now(), backlog=False)
+    positions.apply_survey(survey, head, times.now(), backlog=False)
     if lost := head.sides[side].lost:
         found = f"The {side} side would be incomplete: {lost[0].reason}."
         return subject.problem("positions", found, RELOAD.format(side=side))

@@ -16,7 +16,7 @@ from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables, decode
 from g2audit_stream.stream.batch import Decoder
 from g2audit_stream.stream.cluster import Cluster, Log, briefly
-from g2audit_stream.stream.seam import never_create_topics
+from g2audit_stream.stream.seam import client_of, never_create_topics
 
 _MESSAGES = 1000
 _BYTES = 8 * 2**20
@@ -41,7 +41,7 @@ async def latest_messages(cluster: Cluster, log: Log) -> list[ConsumerRecord]:
         fetch_max_wait_ms=20,
         fetch_max_bytes=_BYTES,
     )
-    never_create_topics(consumer._client)
+    never_create_topics(client_of(consumer))
     share, size = max(10, _MESSAGES // len(held)), 0
     try:
         with cluster.guard(f"read topic {log.name}"):
@@ -62,7 +62,7 @@ async def latest_messages(cluster: Cluster, log: Log) -> list[ConsumerRecord]:
     finally:
         with suppress(asyncio.CancelledError):  # aiokafka lets its own tasks' cancellation out
             await briefly(consumer.stop())
-        await briefly(consumer._client.close())
+        await briefly(client_of(consumer).close())
     return messages
 
 

@@ -32,11 +32,11 @@ async def settle(
 ) -> Head:
     """`backlog` makes the status `catching_up` until all that the topics now hold is read."""
     before = await asyncio.to_thread(store.head)
-    surveys = [await _survey(cluster, topic, before) for topic in topics]
+    surveys = [await take_survey(cluster, topic, before) for topic in topics]
     return await asyncio.to_thread(_store, store, surveys, backlog)
 
 
-async def _survey(cluster: Cluster, topic: TopicSettings, before: Head) -> Survey:
+async def take_survey(cluster: Cluster, topic: TopicSettings, before: Head) -> Survey:
     log = await cluster.log(topic.name)
     stored, as_of = before.topics.get(topic.name), before.sides[topic.side].as_of
     if as_of is None or (stored and stored.positions):
@@ -61,7 +61,7 @@ def _store(store: Store, surveys: Sequence[Survey], backlog: bool) -> Head:
     def changed(head: Head, now: int) -> bool:
         old = head.model_copy(deep=True)
         for survey in surveys:
-            _apply(survey, head, now, backlog)
+            apply_survey(survey, head, now, backlog)
         return head != old
 
     def work(begun: Transaction) -> Head:
@@ -81,7 +81,7 @@ def _store(store: Store, surveys: Sequence[Survey], backlog: bool) -> Head:
     return head
 
 
-def _apply(survey: Survey, head: Head, now: int, backlog: bool) -> None:
+def apply_survey(survey: Survey, head: Head, now: int, backlog: bool) -> None:
     log, side = survey.log, head.sides[survey.side]
     topic = head.topics.setdefault(log.name, Topic(side=survey.side))
     if topic.side != survey.side:

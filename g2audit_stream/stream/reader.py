@@ -170,7 +170,7 @@ def check_topics(settings: Settings) -> None:
             raise BadInput(f"topic {topic.name}: engine and the format senzing-info go together")
 
 
-def _decoder(topic: TopicSettings, stack: AsyncExitStack) -> Decoder:
+def decoder_for(topic: TopicSettings, stack: AsyncExitStack) -> Decoder:
     if topic.engine:
         engine = SenzingEngine(
             topic.engine,
@@ -189,7 +189,7 @@ async def reading(settings: Settings, store: Store) -> AsyncIterator[Reader]:
     check_topics(settings)
     topics = settings.topics
     async with AsyncExitStack() as stack:
-        decoders = {topic.name: _decoder(topic, stack) for topic in topics}
+        decoders = {topic.name: decoder_for(topic, stack) for topic in topics}
         cluster = await stack.enter_async_context(connected(settings))
         for topic in topics:
             await cluster.describe(topic.name)

@@ -67,6 +67,10 @@ def never_create_topics(client: Any) -> None:
     client._metadata_update = update
 
 
+def client_of(consumer: AIOKafkaConsumer) -> Any:
+    return consumer._client
+
+
 class _Thread(driver.AIOKafkaConsumerThread):
     """Its coroutines run in the consumer's own thread."""
 
