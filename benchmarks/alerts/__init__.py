@@ -1,5 +1,7 @@
 """How soon the default alert rules catch a fault, and how often they cry wolf.
 
+The rules were tuned on other random streams than any that a seed gives here.
+
 Events go through the real tally, Redis and rules, and only the clock is simulated. A day is made
 affordable by committing each `--step` seconds of its churn as one batch, with one look after it.
 """
@@ -22,7 +24,7 @@ JOBS = {
 
 parser = argparse.ArgumentParser("python -m benchmarks.alerts", description=__doc__)
 parser.add_argument("--records", type=int, default=1_000_000)
-parser.add_argument("--seed", type=int, default=100, help="the rules were tuned on seeds below 100")
+parser.add_argument("--seed", type=int, default=100)
 parser.add_argument("--seeds", type=int, default=1, help="how many to run")
 parser.add_argument("--hours", type=int, default=24, help="of healthy churn")
 parser.add_argument("--step", type=int, default=60, help="seconds of that churn in one commit")
@@ -38,7 +40,7 @@ def main(options=None):
         ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as pool,
     ):
         jobs = [
-            pool.submit(job, options, [seed, number], *arguments)
+            pool.submit(job, options, [number, seed], *arguments)
             for seed in range(options.seed, options.seed + options.seeds)
             for number, (name, (job, *arguments)) in enumerate(JOBS.items())
             if name in options.only

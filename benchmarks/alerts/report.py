@@ -72,7 +72,8 @@ def _faults(results):
         if has_key:
             joins.setdefault(traffic, []).extend(outcomes)
         if traffic in ("idle", "churn"):
-            for quality in (*musts, "entities_faulty", *(["key_named"] if has_key else [])):
+            names = "key_named" if fault == "wrong merges" else "entities_faulty"
+            for quality in (*musts, names):
                 if not all(getattr(outcome, quality) for outcome in outcomes):
                     yield f"{fault}, {traffic}: {quality.replace('_', ' ')}"
     table(

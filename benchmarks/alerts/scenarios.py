@@ -111,6 +111,7 @@ def _another_baseline(world, count):
 def trial(run, make, count, key, stays, *, over=1):
     """The fault is committed in parts `over` some seconds, `stays` for some, and is undone."""
     outcome, began, opened = Outcome(), run.now, []
+    others = run.open()
     already = run.threshold.firing, run.totals.firing
     parts, step = [], 1 if over == 1 else 5
     for second in range(step, over + IN_TIME + 1, step):
@@ -128,15 +129,16 @@ def trial(run, make, count, key, stays, *, over=1):
     }
     _judge_evidence(outcome, opened, key, harmed)
 
+    own = {incident.id for incident in opened}
     for _ in range(10 if stays else 0):
         run.tick(stays // 10)
-    outcome.stayed_open = bool(opened) and {incident.id for incident in opened} <= run.open()
+    outcome.stayed_open = bool(own) and own <= run.open()
     for part in parts:
         run.commit(part.undo())
     run.totals.forget(began)
     run.tick()
     run.tick()
-    outcome.resolved = bool(opened) and not run.open()
+    outcome.resolved = bool(own) and run.open() <= others
     run.healthy(20, 10)
     return outcome
 

@@ -25,6 +25,8 @@ from g2audit_stream.audit.sides import Side
 
 # The errors allowed for each arrival from a source that history knows too little of.
 _UNFAMILIAR_RATE = 0.15
+# A longer window has more healthy errors in its evidence, so it must show this much more damage.
+_CLEARLY_MORE = 1.3
 _REPAIR_SIGMAS = 5
 _REPAIR_ERRORS = 30  # more than this, fixed at once, are a repair and not churn
 # Over a long time a small error in the rate would pass for a repair, or for more damage.
@@ -43,14 +45,18 @@ class Burst(Rule):
     def check(self, view: View, track: Track) -> Breach | None:
         held = track.breach
         known = (*track.faults, *(held.course.past if held and held.course else ()))
-        found = max(self._bursts(view.without(known)), key=attrgetter("peak"), default=None)
+        found = None
+        for burst in self._bursts(view.without(known)):
+            if found is None or burst.peak > _CLEARLY_MORE * found.peak:
+                found = burst
         return self._follow(view, held, found) if held else found
 
     def _bursts(self, view: View) -> Iterator[Breach]:
+        """From the shortest window to the longest."""
         shared = view.snapshot.records.shared
         least = self.at_least or least_count(shared)
         lengths = {len(view.since(view.now - span)) for span in WINDOWS_MS}
-        for length in {*lengths, min(1, *lengths)} - {0}:
+        for length in sorted({*lengths, min(1, *lengths)} - {0}):
             window = view.window(length)
             errors = _errors(window.recent, self.side)
             if errors.made < least or shared > 2 * window.recent[0].activity.before.shared:
@@ -87,8 +93,11 @@ class Burst(Rule):
         further = found is not None and course.calm
         if found is None and not course.calm:
             course = replace(course, past=((held.start, view.now),))
+        shown = held
+        if found and (further or found.peak > _CLEARLY_MORE * course.shown):
+            shown, course = found, replace(course, shown=found.peak)
         return replace(
-            found if found and (further or peak > held.peak) else held,
+            shown,
             peak=peak,
             start=held.start,
             renewed=view.now if further else held.renewed,
@@ -163,7 +172,7 @@ class _Judgement:
             f"{self._expected:,.0f}.{evidence.pointer(shown)}"
         )
         pairs = (getattr(before, side) - before.common, view.wrong_pairs(side))
-        course = Course(excess, self._rate, self._dispersion, pairs, Errors())
+        course = Course(excess, excess, self._rate, self._dispersion, pairs, Errors())
         return Breach(summary, shown, excess, recent[0].start, course=course)
 
     def _noise(self, made: float, fixed: float) -> float:

@@ -93,6 +93,7 @@ class Course:
     """What has happened since a burst was noticed."""
 
     initial: float  # its unexplained errors then
+    shown: float  # those that its evidence tells of
     rate: float  # the errors that an arrival brought before it
     dispersion: float
     pairs: tuple[int, int]  # wrong pairs before it, and at their most

@@ -125,11 +125,18 @@ def test_correcting_the_baseline_raises_nothing_and_hides_nothing(rig):
     assert rig.wait(11) == [("precision_burst", "opened")]
 
 
-def test_accepting_the_damage_into_the_baseline_resolves(rig):
-    rig.audit.send(merging(range(0, 60, 2)))
+def test_accepting_findings_resolves_and_undoing_that_raises_nothing(rig):
+    findings, reviews = rig.audit.findings, rig.audit.reviews
+    rig.audit.send(merging(range(0, 24, 2)))
     assert len(rig.wait(11)) == 2
-    rig.audit.send(merging(range(0, 58, 2)), "prior")
+    shown = findings.page().findings[:11]
+    accepted = [reviews.accept(each.id, findings.get(each.id).fingerprint) for each in shown]
     assert rig.wait(1) == [("precision_burst", "resolved"), ("precision_fall", "resolved")]
+    rig.wait(60, step=10)
+    for review in accepted:
+        reviews.undo(review.id)
+    assert rig.audit.snapshot().scores.pairwise.precision < 0.98
+    assert rig.wait(60, step=10) == []
 
 
 def test_a_fault_just_after_a_first_load_is_not_hidden_by_it(audit):
