@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Self
 import orjson
 
 from g2audit_stream import times
-from g2audit_stream.audit.scores import RankBy
-from g2audit_stream.audit.sides import Drawing, Side
-from g2audit_stream.errors import BadInput, Conflict
+from g2audit_stream.audit.scores import RANK_BY, RankBy
+from g2audit_stream.audit.sides import DRAWINGS, SIDES, Drawing, Side, one_of
+from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Settings, load_settings
 from g2audit_stream.store import connection, embedded, history
 from g2audit_stream.store.head import Sample
 from g2audit_stream.store.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store.store import Store, audit_names
+from g2audit_stream.store.workers import check_unserved
 
 if TYPE_CHECKING:
     from g2audit_stream.alerts.incidents import Alerts
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from g2audit_stream.findings.browsing import Findings
     from g2audit_stream.findings.review import Reviews
     from g2audit_stream.formats.files.columns import Columns
-    from g2audit_stream.formats.files.reader import Source
+    from g2audit_stream.formats.files.reader import Input
     from g2audit_stream.verifying import Disagreements, Verdict
 
 Moment = str | datetime
@@ -86,7 +87,7 @@ class Audit:
     def load(
         self,
         side: Side,
-        source: Source,
+        source: Input,
         *,
         as_of: Moment | None = None,
         sample: Drawing | None = None,
@@ -98,6 +99,8 @@ class Audit:
         from g2audit_stream.audit.estimate import labelled
         from g2audit_stream.formats.files.reader import name_of, read_entity_map
 
+        one_of(side, SIDES)
+        one_of(sample, (*DRAWINGS, None))
         if sample and side != "prior":
             raise BadInput("only the prior side can be a sample")
         if labelled_at and not sample:
@@ -124,6 +127,7 @@ class Audit:
         from g2audit_stream.formats.events.decode import decode_request
         from g2audit_stream.ingest import ingest
 
+        one_of(side, SIDES)
         try:
             body = b"\n".join(map(orjson.dumps, events))
         except TypeError as error:
@@ -150,7 +154,7 @@ class Audit:
 
     def verify_against(
         self,
-        export: Source,
+        export: Input,
         *,
         side: Side = "newer",
         as_of: Moment | None = None,
@@ -160,6 +164,7 @@ class Audit:
         from g2audit_stream import verifying
         from g2audit_stream.formats.files.reader import read_entity_map
 
+        one_of(side, SIDES)
         records = read_entity_map(export, columns).records
         return verifying.against(self.store, side, records, _moment(as_of), self.progress)
 
@@ -171,13 +176,8 @@ class Audit:
         return self._recorded()
 
     def delete(self) -> None:
-        """Remove the audit with its history. Refused while a worker streams it."""
-        with self.store.link() as link:
-            if link.call("EXISTS", self.store.keys.ends):
-                raise Conflict(
-                    f"a worker was streaming audit {self.store.audit} within the last "
-                    "15 seconds: stop it first"
-                )
+        """Remove the audit with its history. Refused while a worker serves it."""
+        check_unserved(self.store)
         self.store.delete()
 
     def _recorded(self) -> Snapshot:
@@ -206,6 +206,7 @@ class Client:
 
     def snapshots(self, by: RankBy = "f1") -> list[Snapshot]:
         """Every audit's present figures, the best first."""
+        one_of(by, RANK_BY)
         snapshots = (self.audit(name).snapshot() for name in self.audits())
         return sorted(snapshots, key=lambda snapshot: snapshot.rank(by))
 

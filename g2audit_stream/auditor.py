@@ -1,4 +1,4 @@
-"""Read, tally, commit: the one way in for every change to a record."""
+"""Read, tally, commit: the one way in for events and reviews. Loads go through `replacing`."""
 
 from collections.abc import Callable, Iterable
 from itertools import chain
@@ -7,7 +7,7 @@ from typing import TypeVar
 import polars as pl
 
 from g2audit_stream.audit.assign import Moves, assign
-from g2audit_stream.audit.claims import claim
+from g2audit_stream.audit.claims import claim, from_first_effect
 from g2audit_stream.audit.sides import Form, Side
 from g2audit_stream.audit.state import is_late
 from g2audit_stream.audit.tally import tally
@@ -35,9 +35,11 @@ class Draft:
 
     def take(self, side: Side, events: pl.DataFrame) -> dict[int, str]:
         """Apply EVENTS rows. Gives the reason for each message that the side cannot take."""
+        state = self.head.sides[side]
+        if state.form is None:
+            events = from_first_effect(side, events, self.tables)
         if events.is_empty():
             return {}
-        state = self.head.sides[side]
         form = state.form = state.form or ("entity" if events["whole"][0] else "record")
         fits = events["whole"] == (form == "entity")
         refused = events["message"].filter(~fits)

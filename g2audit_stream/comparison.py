@@ -14,10 +14,10 @@ from g2audit_stream.audit.estimate import estimate, labelled
 from g2audit_stream.audit.listing import listing, with_match_keys
 from g2audit_stream.audit.recount import recount, side_by_side
 from g2audit_stream.audit.scores import Estimate, Figures, figures
-from g2audit_stream.audit.sides import Drawing
+from g2audit_stream.audit.sides import DRAWINGS, Drawing, one_of
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns
-from g2audit_stream.formats.files.reader import EntityMap, Source, name_of, read_entity_map
+from g2audit_stream.formats.files.reader import EntityMap, Input, name_of, read_entity_map
 from g2audit_stream.formats.files.rows import shown
 from g2audit_stream.formats.sz_audit import report_paths, write_listing
 
@@ -33,8 +33,8 @@ class Run:
 
 
 def compare(
-    prior: Source,
-    newer: Source,
+    prior: Input,
+    newer: Input,
     *,
     prior_columns: Columns | None = None,
     newer_columns: Columns | None = None,
@@ -58,8 +58,8 @@ def compare(
 
 
 def rank(
-    prior: Source,
-    newer: Sequence[Source],
+    prior: Input,
+    newer: Sequence[Input],
     *,
     prior_columns: Columns | None = None,
     newer_columns: Columns | None = None,
@@ -68,6 +68,7 @@ def rank(
     progress: Callable[[str], None] = lambda step: None,
 ) -> list[Run]:
     """Compare each newer side with the prior, best F1 first. Several reports are numbered."""
+    one_of(sample, (*DRAWINGS, None))
     suffixes = [f"-{n + 1}" for n in range(len(newer))] if len(newer) > 1 else [""]
     roots = [None if report is None else f"{report}{suffix}" for suffix in suffixes]
     for root in roots:
@@ -106,7 +107,7 @@ def _estimate(sample: pl.DataFrame, newer: pl.DataFrame, drawing: Drawing) -> Es
     return estimate(sample.rename({"entity": "prior"}).join(sized, "record", "left"), drawing)
 
 
-def _check_report(root: str, inputs: Sequence[Source]) -> None:
+def _check_report(root: str, inputs: Sequence[Input]) -> None:
     """`-p truth.csv -o truth` would replace the truth set with the report."""
     paths = [Path(source) for source in inputs if isinstance(source, str | PathLike)]
     for target in report_paths(root):

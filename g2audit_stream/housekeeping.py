@@ -1,5 +1,6 @@
-"""Drop what an audit no longer needs. A serving worker does this now and then."""
+"""What a serving worker does for its audit now and then."""
 
+from g2audit_stream.logs import log
 from g2audit_stream.store.commit import Edit, Transaction, committing
 from g2audit_stream.store.generations import sweep
 from g2audit_stream.store.picture import live_taps
@@ -10,9 +11,16 @@ _RECORDS_PER_COMMIT = 10_000
 
 
 def tidy(store: Store) -> None:
+    """Drop what the audit no longer needs."""
     sweep(store)
     while committing(store, _forget) == _RECORDS_PER_COMMIT:
         pass
+
+
+def make_again_if_lost(store: Store) -> None:
+    if not store.exists():
+        store.create()
+        log.error("Redis has lost audit %s. Load its files again", store.audit)
 
 
 def _forget(begun: Transaction) -> int:

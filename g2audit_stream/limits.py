@@ -4,6 +4,7 @@ MESSAGE_BYTES = 16 * 2**20
 REQUEST_BYTES = 32 * 2**20
 # Of all the requests that one process holds while they wait for a commit.
 PENDING_BYTES = 2 * REQUEST_BYTES
+UPLOAD_SECONDS = 60
 NESTING = 64
 # Of MESSAGE_BYTES, for each JSON object or array. No record is shorter, and `{}` parses large.
 BYTES_PER_OBJECT = 16

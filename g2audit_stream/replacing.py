@@ -39,7 +39,11 @@ def load(
         stage.head.sides[side].as_of = as_of
         for topic in stage.head.topics_of(side):
             topic.id, topic.positions = None, {}
+        # A first file does not say how old its records are. A later one brings arrivals.
+        seen = (as_of or now) // 1000 if stage.head.totals.newer.records else 0
         records = _replaced(_stored_records(stage, progress), side, entity_map)
+        in_newer = pl.col("newer").is_not_null()
+        records = records.with_columns(pl.col("seen").fill_null(pl.when(in_newer).then(seen)))
         _rebuild(stage, records, progress, [_draws(entity_map)] if sample else [])
 
 
@@ -62,7 +66,7 @@ def repair(store: Store, progress: Progress) -> None:
 
 
 def _check_as_of(head: Head, side: Side, as_of: int | None, now: int) -> None:
-    if as_of is None and any(topic.positions for topic in head.topics_of(side)):
+    if as_of is None and head.topics_of(side):
         raise BadInput(
             f"the {side} side is read from Kafka, so say when the export began with --as-of TIME: "
             "events from that moment on are then read again"
@@ -90,9 +94,8 @@ def _replaced(records: pl.DataFrame, side: Side, entity_map: pl.DataFrame) -> pl
     loaded = entity_map.select("record", **{side: "entity", f"{side}_key": "match_key"})
     joined = records.drop(side_columns(side)).join(loaded, on="record", how="full", coalesce=True)
     rows = pl.concat([RECORDS.to_frame(), joined], how="diagonal")
-    from_file = pl.when(pl.col("newer").is_not_null()).then(0)
     in_use = pl.any_horizontal(pl.col(*SIDES, *(f"{s}_changed" for s in SIDES)).is_not_null())
-    return rows.filter(in_use).with_columns(pl.col("seen").fill_null(from_file))
+    return rows.filter(in_use)
 
 
 def _rebuild(

@@ -19,6 +19,8 @@ from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Loading
 from g2audit_stream.logs import Trouble, log
 from g2audit_stream.settings import Settings
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.workers import beat
 from g2audit_stream.stream.snapshots import Announcer, Send
 from g2audit_stream.web.access import check_access
 from g2audit_stream.web.app import create_app
@@ -26,6 +28,7 @@ from g2audit_stream.web.app import create_app
 STOP_SECONDS = 15
 _DRAIN_SECONDS = 4  # for HTTP requests, and again for the last snapshot
 _TIDY_SECONDS = 60
+_BEAT_SECONDS = 1
 _REVIVE_SECONDS = 0.5
 
 
@@ -102,6 +105,8 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
             send_alert = partial(reader.outputs.send, outputs.ALERTS)
         else:
             await asyncio.to_thread(store.create)
+            if unread := (await asyncio.to_thread(store.head)).topics:
+                log.warning("With no --kafka, this audit's topics go unread: %s", ", ".join(unread))
 
         announcer = Announcer(store)
         stack.push_async_callback(_announce_last, announcer, send_snapshot)
@@ -115,6 +120,8 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
             parts.append(_every(_REVIVE_SECONDS, "The embedded Redis", client.embedded.revive))
         if reader and send_snapshot:
             parts += [reader.run(), reader.watch(), announcer.relay(send_snapshot)]
+        else:
+            parts.append(_every(_BEAT_SECONDS, "Heartbeat", partial(_beat_without_kafka, store)))
         async with _together(parts):
             yield client
 
@@ -137,6 +144,11 @@ async def _every(seconds: float, activity: str, work: Callable[[], None]) -> Non
         await asyncio.sleep(seconds)
         with trouble.survived(), suppress(Loading):
             await asyncio.to_thread(work)
+
+
+def _beat_without_kafka(store: Store) -> None:
+    housekeeping.make_again_if_lost(store)
+    beat(store, None)
 
 
 async def _announce_last(announcer: Announcer, send: Send | None) -> None:

@@ -4,9 +4,10 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.errors import BadInput
@@ -45,6 +46,13 @@ def _default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "g2audit"
 
 
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("write it as https://HOST")
+    return url
+
+
 class Settings(Section):
     """docs/configuration.md describes each."""
 
@@ -56,7 +64,7 @@ class Settings(Section):
     port: int = Field(8420, ge=1, le=65535)
     token: SecretStr | None = None
     read_token: SecretStr | None = None
-    public_url: str | None = None
+    public_url: Annotated[str, AfterValidator(_web_address)] | None = None
 
     kafka: str | None = None
     topic: str | None = None
@@ -105,6 +113,8 @@ class Settings(Section):
 
 def load_settings(config: Path | str | None = None, **flags: object) -> Settings:
     """A flag that is None, or a variable that is empty, is not set."""
+    if flags.get("redis") and flags.get("data_dir"):
+        raise BadInput("--data-dir is for the embedded server: give it or --redis, not both")
     config = config or os.environ.get(f"{VARIABLE_PREFIX}CONFIG")
     variables = {
         name: os.environ.get(VARIABLE_PREFIX + name.upper()) or None
@@ -113,6 +123,8 @@ def load_settings(config: Path | str | None = None, **flags: object) -> Settings
     merged: dict[str, object] = {}
     for layer in (_read(Path(config)) if config else {}, variables, flags):
         given = {name: value for name, value in layer.items() if value is not None}
+        if empty := [name for name, value in given.items() if value == ""]:
+            raise BadInput(f"setting {empty[0]} is empty: give it a value, or leave it out")
         if "data_dir" in given and "redis" not in given:
             merged.pop("redis", None)  # asking for a data folder is asking for the embedded server
         merged |= given

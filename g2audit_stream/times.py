@@ -32,6 +32,8 @@ def parse_time(value: str | datetime) -> int:
         raise BadInput(f"{value!r} is not a time: write it as 2027-01-02T09:30:00Z") from None
     if moment.tzinfo is None:
         raise BadInput(f"the time {value} has no zone: end it with Z or an offset such as +08:00")
+    if not 1970 < moment.year < 9999:
+        raise BadInput(f"the time {value} is out of range")
     return round(moment.timestamp() * 1000)
 
 

@@ -7,10 +7,11 @@ import polars as pl
 
 from g2audit_stream import times
 from g2audit_stream.audit import ids, rosters
+from g2audit_stream.audit.claims import rivals_of
 from g2audit_stream.audit.counts import Counts
 from g2audit_stream.audit.recount import Recount, recount
 from g2audit_stream.audit.sides import SIDES, Side
-from g2audit_stream.audit.state import RECORDS, is_late
+from g2audit_stream.audit.state import CLAIMANTS, RECORDS, RosterName, is_late
 from g2audit_stream.audit.totals import KINDS, Totals
 from g2audit_stream.errors import BadInput
 from g2audit_stream.housekeeping import DEPARTED_DAYS
@@ -20,7 +21,7 @@ from g2audit_stream.store.snapshot import read_snapshot
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import decode, decode_entities
 
-_PER_SIDE = ("entities", "members", "neighbours", *KINDS)
+_PER_SIDE = ("entities", "members", "neighbours", "claimants", "losing", *KINDS)
 _TABLES = (
     "records",
     "cells",
@@ -85,13 +86,19 @@ def _stored_and_expected(
         entities = decode_entities(taken.tables[f"{side}:entities"])
         yield f"{side}:entities", entities.select("entity", *Counts._fields), counted.entities[side]
         for name, expected in derived.roster_items(side, records, counted).items():
-            parts = taken.tables[f"{side}:{name}"]["field"].str.split_exact(ids.FIELD, 1)
-            spilled = parts.struct.rename_fields(["entity", "item"]).struct.unnest()
-            yield (
-                f"{side}:{name}",
-                pl.concat([rosters.inline_items(entities, name), spilled]),
-                expected,
-            )
+            yield f"{side}:{name}", _roster(taken, side, name, entities), expected
+        claimants = decode(taken.tables[f"{side}:claimants"], CLAIMANTS)
+        yield (
+            f"{side}:losing (only a load mends this)",
+            _roster(taken, side, "losing", claimants),
+            rivals_of(side, records).select("entity", item="record"),
+        )
+
+
+def _roster(taken: Picture, side: Side, name: RosterName, owners: pl.DataFrame) -> pl.DataFrame:
+    parts = taken.tables[f"{side}:{name}"]["field"].str.split_exact(ids.FIELD, 1)
+    spilled = parts.struct.rename_fields(["entity", "item"]).struct.unnest()
+    return pl.concat([rosters.inline_items(owners, name), spilled])
 
 
 def _unmatched(stored: pl.DataFrame, expected: pl.DataFrame) -> int:

@@ -120,6 +120,8 @@ class Side:
                 for record, entity in self._entities.items():
                     self._claims[entity or ("alone", record)][1].add(record)
             records = {_record(member) for member in event.get("records", ())}
+            for record in records:
+                self._claims.pop(("alone", record), None)
             self._claims[key] = (time if version is None else version, records)
         elif event.get("deleted"):
             self._entities.pop(key, None)

@@ -14,6 +14,7 @@ from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.store.commit import committing
 from g2audit_stream.store.generations import sweep
 from g2audit_stream.store.head import Position, Topic
+from g2audit_stream.store.workers import beat
 from tests import oracle
 from tests.helpers import assert_exact, assignments, commit, frame
 from tests.servers import wait_until
@@ -138,6 +139,34 @@ def test_a_side_with_positions_needs_the_exports_time(audit):
         audit.load("newer", frame(PRIOR))
     assert_unchanged(audit)
     assert audit.load("newer", frame(PRIOR), as_of="now").stream.positions == {"moves": {}}
+    with pytest.raises(BadInput, match="--as-of"):
+        audit.load("newer", frame(PRIOR))
+
+    # Nobody reads the topic, so the figures are not live, unless a worker runs without Kafka.
+    assert audit.freeze().status == "catching_up"
+    beat(audit.store, None)
+    assert audit.snapshot().status == "live"
+    beat(audit.store, {"moves": {"0": 5}})
+    assert audit.snapshot().status == "catching_up"
+
+
+def test_a_mistyped_argument_changes_nothing(audit):
+    for action in (
+        lambda: audit.load("new", frame("AB")),
+        lambda: audit.load("prior", frame("AB"), sample="record"),
+        lambda: audit.send(assignments("AB"), "new"),
+    ):
+        with pytest.raises(BadInput, match="is not one of"):
+            action()
+    assert_unchanged(audit)
+
+
+def test_verify_checks_losing_claims(audit, client):
+    audit.load("newer", frame("AB"))
+    audit.send([{"entity_id": 7, "records": [{"record_id": "A"}]}])
+    assert audit.verify().mismatches == []
+    client.server.node("any").hdel(audit.store.keys.table(audit.store.head(), "newer:claimants"), 0)
+    assert [line[:12] for line in audit.verify().mismatches] == ["newer:losing"]
 
 
 def test_an_unknown_format_is_refused(audit, client):

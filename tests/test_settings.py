@@ -55,6 +55,7 @@ def test_a_named_topic_replaces_only_its_sides_topics(config):
         ('kafak = "x"', "setting kafak: there is no such key"),
         ("port = 0", "setting port: Input should be greater"),
         ("token = ['hunter2']", "setting token: Input should be a valid string$"),
+        ('public_url = "http://[x"', "setting public_url"),
         ("port = ", "not valid TOML"),
         (FILE.replace("record_id", "record"), "topics.0.fields.record: there is no such key"),
     ],

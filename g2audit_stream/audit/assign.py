@@ -20,33 +20,33 @@ def assign(side: Side, events: pl.DataFrame, state: State) -> Moves:
     before = state.records(touches["record"].to_list())
     version = f"{side}_version"
     plain = events.filter(pl.col("only_from").is_null())
-    latest = last_applied(plain, before.select("record", stored=version), "record")
+    latest = applied(plain, before.select("record", stored=version), "record")
+    latest = latest.unique("record", keep="last")
 
-    applied = pl.col("event").is_not_null()
+    changed = pl.col("event").is_not_null()
     after = before.join(latest, on="record", how="left", maintain_order="left").with_columns(
-        pl.when(applied).then("entity").otherwise(side).alias(side),
-        pl.when(applied).then("match_key").otherwise(f"{side}_key").alias(f"{side}_key"),
+        pl.when(changed).then("entity").otherwise(side).alias(side),
+        pl.when(changed).then("match_key").otherwise(f"{side}_key").alias(f"{side}_key"),
         pl.coalesce("highest", version).alias(version),
     )
     if len(plain) < len(events):
         after = _delete_if_still_there(side, after, events)
-    return Moves(before, stamp(side, after, touches).select(before.columns))
+    return Moves(before, note_times(side, after, touches).select(before.columns))
 
 
-def last_applied(events: pl.DataFrame, versions: pl.DataFrame, key: str) -> pl.DataFrame:
-    """Each key's last event that is not below the key's version, and its `highest` version.
+def applied(events: pl.DataFrame, versions: pl.DataFrame, key: str) -> pl.DataFrame:
+    """The events that are not below their key's version, each with the `highest` so far.
 
     `versions` has the `stored` version of each key. An event with no version always applies.
     """
     version = pl.col("version")
     if events["version"].null_count() == len(events):
-        return events.unique(key, keep="last").with_columns(highest=version)
+        return events.with_columns(highest=version)
     so_far = version.cum_max().forward_fill().over(key)
     return (
         events.join(versions, on=key, how="left", maintain_order="left")
         .with_columns(highest=pl.max_horizontal(so_far, "stored"))
         .filter(version.is_null() | (version == pl.col("highest")))
-        .unique(key, keep="last")
     )
 
 
@@ -65,10 +65,12 @@ def times_of(events: pl.DataFrame) -> pl.DataFrame:
     timed = events.select(
         "record", first=pl.when(pl.col("entity").is_not_null()).then(seconds), last=seconds
     )
-    return timed.group_by("record").agg(pl.col("first").min(), pl.col("last").max())
+    return timed.group_by("record", maintain_order=True).agg(
+        pl.col("first").min(), pl.col("last").max()
+    )
 
 
-def stamp(side: Side, after: pl.DataFrame, touches: pl.DataFrame) -> pl.DataFrame:
+def note_times(side: Side, after: pl.DataFrame, touches: pl.DataFrame) -> pl.DataFrame:
     """Note `times_of` on the same records. Minima and maxima do not depend on order."""
     changed = f"{side}_changed"
     times = [pl.max_horizontal(changed, touches["last"]).alias(changed)]

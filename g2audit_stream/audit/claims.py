@@ -3,7 +3,7 @@
 These events are keyed by entity, so they race across partitions. Each is therefore a set of claims
 with a stamp, and a record belongs to the claimant with the highest (stamp, entity id). A winning
 claim is stored as plain membership. A losing one is stored twice, so that either end can find it:
-among the record's `rivals`, and in the claimant's `lost` roster.
+among the record's `rivals`, and in the claimant's `losing` roster.
 """
 
 from functools import partial
@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from g2audit_stream.audit import rosters
-from g2audit_stream.audit.assign import Moves, last_applied, stamp, times_of
+from g2audit_stream.audit.assign import Moves, applied, note_times, times_of
 from g2audit_stream.audit.ids import ITEM
 from g2audit_stream.audit.rosters import Items, Spill
 from g2audit_stream.audit.sides import Side
@@ -26,13 +26,14 @@ _CLAIM = ["record", "entity", "match_key"]
 class Claimed(NamedTuple):
     moves: Moves
     claimants: pl.DataFrame  # the CLAIMANTS rows that changed
-    spill: Spill  # of their `lost` rosters
+    spill: Spill  # of their `losing` rosters
 
 
 def claim(side: Side, events: pl.DataFrame, state: State) -> Claimed:
     named = state.claimants(side, events["entity"].unique().to_list())
     headers = events.unique("event", keep="first", maintain_order=True)
-    latest = last_applied(headers, named.select("entity", stored="version"), "entity")
+    taken = applied(headers, named.select("entity", stored="version"), "entity")
+    latest = taken.unique("entity", keep="last")
     replaced = _restamped(named, latest)
 
     claimed = events.drop_nulls("record")
@@ -45,7 +46,10 @@ def claim(side: Side, events: pl.DataFrame, state: State) -> Claimed:
     before = state.records(touches["record"].to_list())
 
     holders = before.select("record", entity=side, match_key=f"{side}_key").drop_nulls("entity")
-    old_losers = _rivals(side, before)
+    # No event could withdraw the claim of a loaded record that stands alone, so any claim ends it.
+    ended = claimed.join(taken, on="event", how="semi").select(entity="record")
+    holders = holders.join(ended, on="entity", how="anti")
+    old_losers = rivals_of(side, before)
     claims = pl.concat(
         [
             pl.concat([holders, old_losers]).join(replaced, on="entity", how="anti"),
@@ -63,8 +67,18 @@ def claim(side: Side, events: pl.DataFrame, state: State) -> Claimed:
     )
     wins = pl.col("record").is_last_distinct()
     winners, losers = ranked.filter(wins).select(_CLAIM), ranked.filter(~wins).select(_CLAIM)
-    after = stamp(side, _settled(side, before, winners, losers), touches)
+    after = note_times(side, _settled(side, before, winners, losers), touches)
     return Claimed(Moves(before, after), *_with_losses(side, claimants, old_losers, losers, state))
+
+
+def from_first_effect(side: Side, events: pl.DataFrame, state: State) -> pl.DataFrame:
+    """Drop the leading events that empty no entity, on a side that has taken none since its load.
+
+    A per-record producer's tombstone with a plain key reads as one, and must not decide the form.
+    """
+    idle = (events["record"].is_null() & events["version"].is_null()).cum_min()
+    sizes = state.entities(side, events["entity"].filter(idle).to_list())["size"]
+    return events.slice(int((sizes == 0).cum_min().sum()))
 
 
 def _restamped(named: pl.DataFrame, latest: pl.DataFrame) -> pl.DataFrame:
@@ -81,11 +95,11 @@ def _restamped(named: pl.DataFrame, latest: pl.DataFrame) -> pl.DataFrame:
 def _claims_of(side: Side, claimants: pl.DataFrame, state: State) -> pl.DataFrame:
     entities = state.entities(side, claimants["entity"].to_list())
     held = rosters.all_items(entities, "members", partial(state.spilled, side, "members"))
-    lost = rosters.all_items(claimants, "lost", partial(state.spilled, side, "lost"))
+    lost = rosters.all_items(claimants, "losing", partial(state.spilled, side, "losing"))
     return pl.concat([held, lost]).rename({"item": "record"})
 
 
-def _rivals(side: Side, records: pl.DataFrame) -> pl.DataFrame:
+def rivals_of(side: Side, records: pl.DataFrame) -> pl.DataFrame:
     rivals = records.select("record", rival=pl.col(f"{side}_rivals").str.split(ITEM))
     parts = pl.col("rival").str.split_exact(_KEYED, 1)
     return (
@@ -121,14 +135,14 @@ def _with_losses(
     losses = claimants["losses"].fill_null(0).to_numpy()
     lost, spill = rosters.edit(
         claimants["entity"].to_numpy(),
-        claimants["lost"].fill_null("").to_numpy(),
+        claimants["losing"].fill_null("").to_numpy(),
         losses,
         removed,
         added,
-        partial(state.spilled, side, "lost"),
+        partial(state.spilled, side, "losing"),
     )
     count = partial(np.bincount, minlength=len(losses))
     return claimants.with_columns(
         losses=losses - count(removed.rows) + count(added.rows),
-        lost=pl.Series(lost.tolist(), dtype=pl.String),
+        losing=pl.Series(lost.tolist(), dtype=pl.String),
     ), spill

@@ -1,6 +1,6 @@
 """What is counted for each entity, and what those counts add to the totals."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -10,6 +10,12 @@ from g2audit_stream.audit.totals import BCUBED_BITS, Kind, SideTotals
 
 Ints = npt.NDArray[np.int64]
 Mask = npt.NDArray[np.bool_]
+N = TypeVar("N", int, Ints)
+
+
+def damage_of(shared: N, squares: N) -> N:
+    """An entity's pairs that the other side lacks: new positives if newer, else new negatives."""
+    return (shared * shared - squares) // 2
 
 
 class Counts(NamedTuple):
@@ -18,7 +24,7 @@ class Counts(NamedTuple):
     size: Ints
     shared: Ints
     degree: Ints  # its non-empty cells, and so its neighbours on the other side
-    wide: Ints  # its neighbours whose degree is above one
+    wide_neighbours: Ints  # those whose own degree is above one
     squares: Ints  # the sum of its squared cells
     late: Ints  # its one-sided records that were first seen after the sample was labelled
 
@@ -28,16 +34,15 @@ class Counts(NamedTuple):
 
     @property
     def damage(self) -> Ints:
-        """Its pairs that the other side lacks: new positives if newer, new negatives if prior."""
-        return (self.shared * self.shared - self.squares) // 2
+        return damage_of(self.shared, self.squares)
 
     @property
     def kinds(self) -> dict[Kind, Mask]:
         parted = self.degree > 1
         return {
-            "clean": parted & (self.wide == 0),
-            "mixed": parted & (self.wide > 0) & (self.wide < self.degree),
-            "tangled": parted & (self.wide == self.degree),
+            "clean": parted & (self.wide_neighbours == 0),
+            "mixed": parted & (self.wide_neighbours > 0) & (self.wide_neighbours < self.degree),
+            "tangled": parted & (self.wide_neighbours == self.degree),
         }
 
     def totals(self) -> SideTotals:
@@ -54,7 +59,7 @@ class Counts(NamedTuple):
             "bcubed": (whole << BCUBED_BITS) + (rest << BCUBED_BITS) // divisor,
             "outside": self.shared * one_sided,
             "matched": one_sided[self.size > 1],
-            "common": (self.degree == 1) & (self.wide == 0),
+            "common": (self.degree == 1) & (self.wide_neighbours == 0),
         }
         sums = {name: int(column.sum()) for name, column in columns.items()}
         return SideTotals(**sums, **{kind: int(rows.sum()) for kind, rows in self.kinds.items()})

@@ -20,7 +20,7 @@ FIGURES = {
     "adjusted_rand": "scores.adjusted_rand",
     "coverage": "records.coverage",
 }
-# Whether the outside pairs are right or wrong cannot move these.
+# Whether the outside pairs are right or wrong cannot lower these.
 _SAFE = ("pairwise.recall", "bcubed.recall", "g2audit.recall", "coverage")
 
 

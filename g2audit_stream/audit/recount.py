@@ -75,7 +75,7 @@ def _entities(
         size=_sums(first, size),
         shared=_sums(first, cell),
         degree=_sums(first, is_cell),
-        wide=_sums(first, is_cell & (other_degree > 1)),
+        wide_neighbours=_sums(first, is_cell & (other_degree > 1)),
         squares=_sums(first, cell * cell),
         late=_sums(first, groups["late"].to_numpy() * ~is_cell),
     )

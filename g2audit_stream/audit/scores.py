@@ -98,6 +98,8 @@ def figures(totals: Totals, estimated: Estimate | None = None) -> Figures:
     shared, common = prior.shared, prior.common_pairs
     only_newer = newer.records - shared
     records = Records(shared, prior.records - shared, only_newer, _share(shared, prior.records))
+    # A neighbour that is not wide lies wholly inside the entity. So a wide prior entity with only
+    # such neighbours is split, and a wide newer one with any has a merged prior entity in it.
     entities = Entities(
         prior=prior.entities,
         newer=newer.entities,

@@ -1,6 +1,11 @@
 """The two groupings that an audit compares."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, TypeVar
+
+from g2audit_stream.errors import BadInput
+
+T = TypeVar("T")
 
 Side = Literal["prior", "newer"]
 SIDES: tuple[Side, Side] = ("prior", "newer")
@@ -11,3 +16,10 @@ Form = Literal["record", "entity"]
 # How a sampled truth set was drawn: evenly, or each entity through a random record.
 Drawing = Literal["entities", "records"]
 DRAWINGS: tuple[Drawing, ...] = ("entities", "records")
+
+
+def one_of(value: T, choices: Sequence[T]) -> T:
+    """For callers whose types nobody has checked."""
+    if value not in choices:
+        raise BadInput(f"{value!r} is not one of {', '.join(str(c) for c in choices if c)}")
+    return value

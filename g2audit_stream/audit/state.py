@@ -23,7 +23,7 @@ RECORDS = pl.Schema(
         "newer_rivals": pl.String,
         "prior_changed": pl.Int64,  # its latest event since the side was loaded
         "newer_changed": pl.Int64,
-        "seen": pl.Int64,  # when the newer side first had it; 0 if from a file
+        "seen": pl.Int64,  # when the newer side first had it; 0 if from its first file
     }
 )
 ENTITIES = pl.Schema(
@@ -42,11 +42,11 @@ CLAIMANTS = pl.Schema(
         "stamp": pl.Int64,
         "version": pl.Int64,
         "losses": pl.Int64,
-        "lost": pl.String,  # the records that it claims but another entity holds
+        "losing": pl.String,  # the records that it claims but another entity holds
     }
 )
 
-RosterName = Literal["members", "neighbours", "lost"]
+RosterName = Literal["members", "neighbours", "losing"]
 
 
 class State(Protocol):

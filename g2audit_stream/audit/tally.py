@@ -142,7 +142,7 @@ def _count_wide_neighbours(entities: Sides, side: Side, cells: Cells) -> None:
     other, rows = entities[OTHER[side]], cells.rows[OTHER[side]]
     was = (cells.before > 0) & (other.before.degree[rows] > 1)
     now = (cells.after > 0) & (other.after.degree[rows] > 1)
-    np.add.at(entities[side].after.wide, cells.rows[side], now.astype(np.int64) - was)
+    np.add.at(entities[side].after.wide_neighbours, cells.rows[side], now.astype(np.int64) - was)
 
 
 def _shared(rows: Rows) -> Rows:

@@ -12,6 +12,7 @@ from g2audit_stream.errors import AuditError
 MISMATCH = 1
 MISTAKE = 2
 GATE_FAILED = 3
+BUG = 70
 
 # Each command's module in this package, and its line in the help.
 COMMANDS = {
@@ -73,6 +74,9 @@ def main() -> None:
         _fail(str(error))
     except click.Abort:
         sys.exit(130)
+    except Exception as error:  # Python would exit with MISMATCH
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(BUG)
 
 
 def _fail(message: str) -> None:

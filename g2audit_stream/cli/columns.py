@@ -6,9 +6,8 @@ from typing import Any
 
 import click
 
+from g2audit_stream.cli.output import Command
 from g2audit_stream.formats.files.columns import Columns
-
-Command = Callable[..., Any]
 
 # Each field of Columns, its option, and the option's help.
 _OPTIONS = {

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
@@ -8,10 +8,8 @@ from typing import Any
 import click
 
 from g2audit_stream.api import Audit, Client
-from g2audit_stream.cli.output import progress
+from g2audit_stream.cli.output import Command, progress
 from g2audit_stream.settings import Settings, load_settings
-
-Command = Callable[..., Any]
 
 _STATE = (
     click.option("--audit", metavar="NAME", help="The audit.  [default: default]"),

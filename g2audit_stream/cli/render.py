@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from g2audit_stream.store.snapshot import Snapshot
 
 _STATUS_NOTES = {
-    "catching_up": "These figures are exact for an earlier moment: a backlog is being read.",
+    "catching_up": "These figures are exact for an earlier moment: Kafka may have unread events.",
     "loading": "A side is being replaced. These figures are the old side's.",
     "incomplete": "Events were lost, so these figures may be wrong. Load the side again.",
 }

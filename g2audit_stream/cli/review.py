@@ -6,8 +6,8 @@ import click
 
 from g2audit_stream.cli import grids
 from g2audit_stream.cli.findings import gathered
-from g2audit_stream.cli.options import Command, with_settings, working_on
-from g2audit_stream.cli.output import json_option, print_json, show, table
+from g2audit_stream.cli.options import with_settings, working_on
+from g2audit_stream.cli.output import Command, json_option, print_json, show, table
 from g2audit_stream.findings.browsing import Findings
 from g2audit_stream.findings.naming import PAGE_ROWS
 from g2audit_stream.findings.review import Reviews

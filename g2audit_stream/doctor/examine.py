@@ -15,7 +15,7 @@ from g2audit_stream.errors import AuditError
 from g2audit_stream.settings import Settings
 from g2audit_stream.store.keys import check_name
 from g2audit_stream.store.store import Store
-from g2audit_stream.stream.reader import check_topics
+from g2audit_stream.stream.topics import check_topics
 from g2audit_stream.web.access import check_access
 
 _SETTINGS, _REDIS = Subject("settings"), Subject("Redis")

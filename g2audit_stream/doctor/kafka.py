@@ -11,8 +11,9 @@ from g2audit_stream.errors import AuditError, BadInput, NotFound
 from g2audit_stream.settings import Settings, TopicSettings
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
-from g2audit_stream.stream import outputs, positions, reader
+from g2audit_stream.stream import outputs, positions
 from g2audit_stream.stream.cluster import Cluster, connected
+from g2audit_stream.stream.topics import decoder_for
 
 _HOUR_MS = 3_600_000
 _DAY_MS = 24 * _HOUR_MS
@@ -48,7 +49,7 @@ async def _input(
         yield _positions(subject, survey)
         messages = await latest_messages(cluster, survey.log)
         async with AsyncExitStack() as stack:
-            decoder, partitions = reader.decoder_for(topic, stack), len(survey.log.ends)
+            decoder, partitions = decoder_for(topic, stack), len(survey.log.ends)
             for check in check_messages(subject, topic, decoder, messages, partitions, store):
                 yield check
     except (NotFound, BadInput) as error:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TypeVar, get_args
 
-from g2audit_stream.audit.sides import SIDES, Side
+from g2audit_stream.audit.sides import SIDES, Side, one_of
 from g2audit_stream.errors import BadInput, NotFound
 from g2audit_stream.findings import breakdowns, grid, listing, lookups, naming, subjects
 from g2audit_stream.findings.models import (
@@ -44,8 +44,8 @@ class Findings:
     ) -> FindingsPage:
         """The worst first, or the latest. A page may be short before the end: follow `next`."""
         query = listing.Query(
-            categories=[_one_of(category, CATEGORIES)] if category else CATEGORIES,
-            order=_one_of(order, get_args(Order)),
+            categories=[one_of(category, CATEGORIES)] if category else CATEGORIES,
+            order=one_of(order, get_args(Order)),
             source="" if data_source is None else naming.stored_source(data_source),
             match_key=naming.stored_match_key(match_key) if match_key else "",
             limit=naming.check_limit(limit),
@@ -97,7 +97,7 @@ class Findings:
     def entity(
         self, side: Side, entity_id: str, *, cursor: str | None = None, limit: int = 200
     ) -> EntityLookup:
-        _one_of(side, SIDES)
+        one_of(side, SIDES)
         naming.check_limit(limit)
         stored = naming.stored_entity(entity_id)
         after = naming.parse_cursor(cursor, lookups.MembersCursor).after if cursor else ""
@@ -115,7 +115,7 @@ class Findings:
         limit: int = 200,
     ) -> RecordsPage:
         """About `limit` of the records that only `side` has, in no order."""
-        _one_of(side, SIDES)
+        one_of(side, SIDES)
         naming.check_limit(limit)
         source = "" if data_source is None else naming.stored_source(data_source)
         return self._read(lambda view: lookups.one_sided(view, side, source, cursor, limit))
@@ -131,9 +131,3 @@ class Findings:
         if (found := self._read(work)) is None:
             raise NotFound(f"audit {self._store.audit} has {absent}")
         return found
-
-
-def _one_of(value: T, choices: tuple[T, ...]) -> T:
-    if value not in choices:
-        raise BadInput(f"{value!r} is not one of {', '.join(map(str, choices))}")
-    return value

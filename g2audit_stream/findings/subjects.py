@@ -41,8 +41,8 @@ def strangers_in(view: View, entity: Entity) -> int:
 def subjects_of(view: View, entity: Entity) -> list[Subject]:
     categories: list[Category] = []
     if entity.degree > 1 and entity.side == "prior":
-        categories.append("overlapped" if entity.wide else "split")
-    elif entity.degree > 1 and entity.wide < entity.degree:
+        categories.append("overlapped" if entity.wide_neighbours else "split")
+    elif entity.degree > 1 and entity.wide_neighbours < entity.degree:
         categories.append("merged")
     if strangers_in(view, entity):
         categories.append("strangers")

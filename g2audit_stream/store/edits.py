@@ -35,7 +35,7 @@ def of_claims(side: Side, claimed: Claimed) -> Iterator[Edit]:
     blank = pl.col("stamp").is_null() & pl.col("version").is_null() & (pl.col("losses") == 0)
     forgotten = claimed.claimants.filter(blank)["entity"].to_list()
     yield putting(f"{side}:claimants", encode(claimed.claimants.filter(~blank)), forgotten)
-    yield _spilling(f"{side}:lost", claimed.spill)
+    yield _spilling(f"{side}:losing", claimed.spill)
 
 
 def of_tally(tally: Tally, sequence: int) -> Iterator[Edit]:

@@ -20,11 +20,13 @@ HASHES = (
 SORTED_SETS = (
     "departed",
     "newer:large",
-    *(f"{side}:{name}" for side in SIDES for name in ("members", "neighbours", "lost", *KINDS)),
+    *(f"{side}:{name}" for side in SIDES for name in ("members", "neighbours", "losing", *KINDS)),
 )
 TABLES = (*HASHES, *SORTED_SETS, "recent")
-# These do not follow from the records, and stay until their own side is replaced.
-_OF_ONE_SIDE = {f"{side}:{name}": side for side in SIDES for name in ("claimants", "lost", "drawn")}
+# These hold stamps and draws, which the records do not, and stay until their own side is replaced.
+_OF_ONE_SIDE = {
+    f"{side}:{name}": side for side in SIDES for name in ("claimants", "losing", "drawn")
+}
 
 
 def check_name(audit: str) -> str:
@@ -43,7 +45,6 @@ class Keys:
         self.head = self.of("head")
         self.turn = self.of("turn")
         self.generations = self.of("generations")
-        self.ends = self.of("ends")
 
     def of(self, name: str) -> str:
         return self.prefix + name

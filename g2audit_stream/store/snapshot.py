@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import orjson
-
 from g2audit_stream import times
 from g2audit_stream.audit.scores import Figures, figures
 from g2audit_stream.audit.sides import Drawing, Side
@@ -12,11 +10,9 @@ from g2audit_stream.store.commit import LOADER
 from g2audit_stream.store.estimates import current_estimate
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
+from g2audit_stream.store.workers import Ends, Workers, heartbeat_keys
 
 Status = Literal["live", "catching_up", "loading", "incomplete"]
-Ends = dict[str, dict[str, int]]  # topic, partition, end offset
-
-_ENDS_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -58,42 +54,36 @@ def read_snapshot(store: Store, *, swapped: bool = False, exact: bool = False) -
     """`swapped` judges the prior side against the newer. For `exact`, see `current_estimate`."""
     keys = store.keys
     with store.link() as link:
-        stored, turn, seen = link.call("MGET", keys.head, keys.turn, keys.ends)
+        stored, turn, *seen = link.call("MGET", keys.head, keys.turn, *heartbeat_keys(keys))
         now = link.now()
     head = store.parse_head(stored)
     estimated = None if swapped else current_estimate(store, head, now, exact=exact)
     if estimated and store.head().generation != head.generation:
         return read_snapshot(store, exact=exact)  # a load took the sample away as it was read
-    ends: Ends | None = orjson.loads(seen) if seen else None
+    workers = Workers.parse(*seen)
     return Snapshot(
         audit=store.audit,
         sequence=head.sequence,
         time=times.iso(now),
-        status=_status(head, ends, (turn or b"").decode()),
+        status=_status(head, (turn or b"").decode(), workers),
         **vars(figures(head.totals.swapped() if swapped else head.totals, estimated)),
         generation=head.generation,
         sample=head.sample.drawing if head.sample else None,
-        stream=_stream(head, ends, now),
+        stream=_stream(head, workers.ends, now),
     )
 
 
-def note_ends(store: Store, ends: Ends) -> None:
-    """A worker says, every second or so, where the topics that it reads end."""
-    with store.link() as link:
-        link.call("SET", store.keys.ends, orjson.dumps(ends), "EX", _ENDS_SECONDS)
-
-
-def _status(head: Head, ends: Ends | None, turn: str) -> Status:
+def _status(head: Head, turn: str, workers: Workers) -> Status:
     if turn.startswith(LOADER) and turn != LOADER + head.generation:
         return "loading"
     if any(side.lost for side in head.sides.values()):
         return "incomplete"
-    for name, topic in head.topics.items():
-        positions = topic.positions.values()
-        unmeasured = not positions or any(position.target is None for position in positions)
-        behind = any(position.offset < (position.target or 0) for position in positions)
-        # With no worker, only a known backlog counts: the topic may no longer be in use.
-        if behind if ends is None else name in ends and (behind or unmeasured):
+    if workers.ends is None:
+        # Nobody reads the topics. Only a worker that was started without them says that is meant.
+        return "catching_up" if head.topics and not workers.without_kafka else "live"
+    for name in workers.ends.keys() & head.topics.keys():
+        positions = head.topics[name].positions.values()
+        if not positions or any(at.target is None or at.offset < at.target for at in positions):
             return "catching_up"
     return "live"
 

@@ -6,7 +6,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Literal, NamedTuple, TypeVar
 
-from g2audit_stream.audit.counts import Counts
+from g2audit_stream.audit.counts import Counts, damage_of
 from g2audit_stream.audit.ids import FIELD, ITEM
 from g2audit_stream.audit.rosters import SPILLED
 from g2audit_stream.audit.sides import OTHER, SIDES, Side
@@ -50,7 +50,7 @@ class Entity(NamedTuple):
     size: int
     shared: int
     degree: int
-    wide: int
+    wide_neighbours: int
     squares: int
     late: int
     changed: int
@@ -59,7 +59,7 @@ class Entity(NamedTuple):
 
     @property
     def damage(self) -> int:
-        return (self.shared * self.shared - self.squares) // 2
+        return damage_of(self.shared, self.squares)
 
 
 _COUNTS = itemgetter(*(ENTITIES.names().index(name) - 1 for name in (*Counts._fields, "changed")))

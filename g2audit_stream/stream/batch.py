@@ -80,7 +80,7 @@ def commit(
         # 4. Move the positions.
         for (topic, partition), end in ends.items():
             head.topics[topic].positions[partition].offset = end
-        head.sequence = sequence + 1
+        head.sequence = sequence + 1  # one commit, whether or not it moved a record
 
     # 5. Write it all, on condition that nobody has committed since step 1.
     auditor.commit(store, work, len(batch.decoded.events))

@@ -11,8 +11,8 @@ from g2audit_stream.logs import log as logger
 from g2audit_stream.settings import TopicSettings
 from g2audit_stream.store.commit import Transaction, committing
 from g2audit_stream.store.head import Head, Lost, Position, SideState, Start, Topic, unique
-from g2audit_stream.store.snapshot import note_ends
 from g2audit_stream.store.store import Store
+from g2audit_stream.store.workers import beat
 from g2audit_stream.stream.cluster import Cluster, Log
 
 
@@ -74,7 +74,7 @@ def _store(store: Store, surveys: Sequence[Survey], backlog: bool) -> Head:
     if backlog or changed(before.model_copy(deep=True), 0):
         head = committing(store, work)
     ends = {s.log.name: {str(each): end for each, end in s.log.ends.items()} for s in surveys}
-    note_ends(store, ends)
+    beat(store, ends)
     for side, state in head.sides.items():
         for lost in state.lost[len(before.sides[side].lost) :]:
             logger.error("Load the %s side again: in topic %s, %s", side, lost.topic, lost.reason)

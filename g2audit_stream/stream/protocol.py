@@ -94,7 +94,8 @@ class CreateTopic(Request[_CreateTopicsRequest]):  # type: ignore[misc]
     API_KEY = 19
 
     def __init__(self, name: str, partitions: int, config: dict[str, str], timeout_ms: int) -> None:
-        self._fields = ([(name, partitions, -1, [], list(config.items()))], timeout_ms, False)
+        topic: tuple[object, ...] = (name, partitions, -1, [], list(config.items()))
+        self._fields = ([topic], timeout_ms, False)
 
     def build(self, struct: Any) -> Any:
         return struct(*self._fields)

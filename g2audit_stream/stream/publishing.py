@@ -14,7 +14,7 @@ from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.decode import decode_request
 from g2audit_stream.formats.events.encode import encode
 from g2audit_stream.formats.files.columns import Columns
-from g2audit_stream.formats.files.reader import Source, name_of, read_entity_map
+from g2audit_stream.formats.files.reader import Input, name_of, read_entity_map
 from g2audit_stream.settings import Settings
 from g2audit_stream.stream.sender import sending
 
@@ -30,7 +30,7 @@ _EVENTS = re.compile(
 def publish(
     settings: Settings,
     topic: str,
-    source: Source,
+    source: Input,
     *,
     columns: Columns | None = None,
     create: bool = False,
@@ -48,7 +48,7 @@ def publish(
     return len(keys)
 
 
-def _read(source: Source, columns: Columns) -> pl.DataFrame:
+def _read(source: Input, columns: Columns) -> pl.DataFrame:
     may_be_events = isinstance(source, str | PathLike) and columns == Columns()
     body = _events_in(Path(name_of(source))) if may_be_events else None
     if body is None:

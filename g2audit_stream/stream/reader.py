@@ -4,21 +4,20 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from functools import partial
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TypeVar
 
-from g2audit_stream.errors import AuditError, BadInput, Loading, Unavailable
-from g2audit_stream.formats.events.decode import decode
+from g2audit_stream import housekeeping
+from g2audit_stream.errors import AuditError, Loading, Unavailable
 from g2audit_stream.logs import Trouble, log
 from g2audit_stream.settings import Settings, TopicSettings
 from g2audit_stream.store.store import Store
 from g2audit_stream.stream import batch, positions
 from g2audit_stream.stream.batch import Batch, Cursor, Decoder
 from g2audit_stream.stream.cluster import Cluster, connected
-from g2audit_stream.stream.outputs import CONFIGS, Outputs, Rejection, outputs
+from g2audit_stream.stream.outputs import Outputs, Rejection, outputs
 from g2audit_stream.stream.seam import Displaced, Feed, Fetched, feeding
-from g2audit_stream.stream.senzing import SenzingEngine
+from g2audit_stream.stream.topics import check_topics, decoder_for
 
 T = TypeVar("T")
 
@@ -81,9 +80,7 @@ class Reader:
     async def _resume(self) -> Cursor:
         """Redis alone says where to read."""
         store = self._store
-        if not await asyncio.to_thread(store.exists):
-            await asyncio.to_thread(store.create)
-            log.error("Redis has lost audit %s. Load its files again", store.audit)
+        await asyncio.to_thread(housekeeping.make_again_if_lost, store)
         partitions = await self._feed.join()
         head = await positions.settle(store, self._cluster, self._topics, backlog=True)
         cursor = Cursor(head, partitions)
@@ -155,32 +152,6 @@ class Reader:
 
     def _in_thread(self, work: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
         return self._loop.run_in_executor(self._threads, work, *arguments)
-
-
-def check_topics(settings: Settings) -> None:
-    names = [topic.name for topic in settings.topics]
-    if bool(names) != bool(settings.kafka):
-        raise BadInput("reading from Kafka needs both --kafka HOST:PORT and --topic NAME")
-    for topic in settings.topics:
-        if names.count(topic.name) > 1:
-            raise BadInput(f"topic {topic.name} is named twice: it can feed only one side")
-        if topic.name in CONFIGS:
-            raise BadInput(f"g2audit writes topic {topic.name}: name the one with your events")
-        if (topic.format == "senzing-info") != bool(topic.engine):
-            raise BadInput(f"topic {topic.name}: engine and the format senzing-info go together")
-
-
-def decoder_for(topic: TopicSettings, stack: AsyncExitStack) -> Decoder:
-    if topic.engine:
-        engine = SenzingEngine(
-            topic.engine,
-            tls=topic.engine_tls,
-            ca_file=topic.engine_ca_file,
-            cert_file=topic.engine_cert_file,
-            key_file=topic.engine_key_file,
-        )
-        return stack.enter_context(closing(engine)).decode
-    return partial(decode, source=topic.source)
 
 
 @asynccontextmanager

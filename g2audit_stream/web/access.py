@@ -28,6 +28,8 @@ _HEADERS = {
 def check_access(settings: Settings) -> None:
     if not settings.token and not _is_loopback(settings.host):
         raise BadInput(f"listening on {settings.host} needs a bearer token: set G2AUDIT_TOKEN")
+    if not settings.token and not _is_loopback(urlsplit(settings.url).hostname or ""):
+        raise BadInput("a public_url beyond loopback needs a bearer token: set G2AUDIT_TOKEN")
     if settings.read_token and settings.token in (None, settings.read_token):
         raise BadInput("G2AUDIT_READ_TOKEN needs a different G2AUDIT_TOKEN beside it")
     for token in filter(None, (settings.token, settings.read_token)):
@@ -55,8 +57,8 @@ class Access:
         headers, settings = Headers(scope=scope), self._settings
         host, reads = headers.get("host", ""), scope["method"] in ("GET", "HEAD")
         # Another page can point a name of its own at loopback, and is then of the same origin.
-        if not settings.token and not self._is_ours(host):
-            return _refuse(403, "unknown Host: use localhost, or set public_url")
+        if not settings.token and not _is_loopback(_name_in(host)):
+            return _refuse(403, "unknown Host: use localhost, or set a token")
         if reads and (scope["path"] in _OPEN_PATHS or scope["path"].startswith(_OPEN_PREFIX)):
             return None
         origin = headers.get("origin")
@@ -72,9 +74,9 @@ class Access:
                 return None if reads else _refuse(403, "this token is read-only")
         return _refuse(401, "send a token as `Authorization: Bearer TOKEN`")
 
-    def _is_ours(self, host: str) -> bool:
-        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        return _is_loopback(name) or name.lower() == self._public.hostname
+
+def _name_in(host: str) -> str:
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
 
 
 def _is_loopback(host: str) -> bool:

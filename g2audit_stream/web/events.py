@@ -6,10 +6,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request
+from starlette.requests import ClientDisconnect
 
 from g2audit_stream import limits, times
 from g2audit_stream.audit.sides import Side
-from g2audit_stream.errors import AuditError, BadInput, TooLarge, Unavailable
+from g2audit_stream.errors import AuditError, BadInput, Unavailable
 from g2audit_stream.formats.events import decode
 from g2audit_stream.ingest import ingest
 from g2audit_stream.store import history
@@ -47,15 +48,22 @@ class Intake:
 
     async def take(self, store: Store, side: Side, chunks: AsyncIterator[bytes]) -> Committed:
         with self._room() as body:
-            async for chunk in chunks:
-                body += chunk
-                self._bytes += len(chunk)
-                _check_size(len(body))
-                if self._bytes > limits.PENDING_BYTES:
-                    raise Unavailable("too many events wait for a commit: try again")
+            try:
+                async with asyncio.timeout(limits.UPLOAD_SECONDS):
+                    await self._receive(chunks, body)
+            except (TimeoutError, ClientDisconnect):
+                raise BadInput(f"the body took more than {limits.UPLOAD_SECONDS} s") from None
             request = await asyncio.to_thread(decode.decode_request, bytes(body), times.now())
             sequence = await self._enqueue(store, side, request)
         return Committed(request.events["event"].n_unique(), sequence)
+
+    async def _receive(self, chunks: AsyncIterator[bytes], body: bytearray) -> None:
+        async for chunk in chunks:
+            body += chunk
+            self._bytes += len(chunk)
+            decode.check_size(len(body), limits.REQUEST_BYTES)
+            if self._bytes > limits.PENDING_BYTES:
+                raise Unavailable("too many events wait for a commit: try again")
 
     @contextmanager
     def _room(self) -> Iterator[bytearray]:
@@ -104,14 +112,9 @@ class Intake:
         return outcomes
 
 
-def _check_size(size: int) -> None:
-    if size > limits.REQUEST_BYTES:
-        raise TooLarge(f"the request is larger than {limits.REQUEST_BYTES >> 20} MiB: split it")
-
-
 @router.post("/audits/{name}/events", openapi_extra={"requestBody": _BODY})
 async def events(audit: TheAudit, request: Request, side: Side = "newer") -> Committed:
     """Commit events, all or none, and answer once they are stored. After a 503, send them again."""
-    _check_size(int(request.headers.get("content-length", 0)))
+    decode.check_size(int(request.headers.get("content-length", 0)), limits.REQUEST_BYTES)
     intake: Intake = request.app.state.intake
     return await intake.take(audit.store, side, request.stream())

@@ -164,3 +164,21 @@ def test_a_side_keeps_to_one_form_until_it_is_loaded(audit):
     audit.load("newer", frame("A"))
     assert list(commit(audit, "newer", [whole, *assignments("B")])) == [1]
     assert audit.snapshot().records.only_newer == 3
+
+
+def test_a_stray_tombstone_does_not_decide_the_form(audit):
+    audit.load("newer", frame("AB"))
+    stray = {"entity_id": "CRM:A", "deleted": True}
+    assert (
+        commit(audit, "newer", [stray]) == commit(audit, "newer", [stray, *assignments("C")]) == {}
+    )
+    audit.load("newer", frame("AB"))
+    assert list(commit(audit, "newer", [stray, stray | {"entity_id": 0}, *assignments("C")])) == [2]
+    assert audit.snapshot().records.only_newer == 0
+
+
+def test_a_loaded_record_that_stood_alone_can_leave(audit):
+    audit.load("newer", frame({("S", "A"): None}))
+    audit.send([{"entity_id": 7, "data_source": "s", "records": [{"record_id": "A"}]}])
+    assert audit.snapshot().records.only_newer == 1
+    assert audit.send([{"entity_id": 7, "records": []}]).records.only_newer == 0

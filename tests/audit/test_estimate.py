@@ -124,3 +124,10 @@ def test_mistakes_in_declaring_a_sample(audit, monkeypatch):
     monkeypatch.setattr(limits, "SAMPLE_RECORDS", 2)
     with pytest.raises(TooLarge, match="may have 2 records"):
         audit.load("prior", frame("ABC"), sample="records")
+
+
+def test_arrivals_in_a_later_export_are_not_strangers(audit):
+    audit.load("newer", frame("ABX"))
+    before = audit.load("prior", frame("AB"), sample="entities", labelled_at="1m").scores.estimated
+    assert before.precision == 0.5
+    assert audit.load("newer", frame("ABXY")).scores.estimated == before

@@ -7,7 +7,7 @@ import pytest
 from g2audit_stream import cli
 from g2audit_stream.store.commit import committing
 from g2audit_stream.store.head import Lost
-from g2audit_stream.store.snapshot import note_ends
+from g2audit_stream.store.workers import beat
 from tests import oracle
 from tests.helpers import assignments, frame
 
@@ -58,7 +58,7 @@ def test_audits_are_ranked_and_deleted(loaded, client, audit_name, redis_server)
     assert ranked("f1") == [audit_name, "glue", "shy"]
     assert ranked("precision") == ["shy", audit_name, "glue"]
     assert ranked("recall") == ["glue", audit_name, "shy"]
-    note_ends(client.audit("shy").store, {})
+    beat(client.audit("shy").store, {})
     assert "stop it first" in loaded("delete --audit shy --yes")[2]
     assert loaded("delete --audit glue --yes")[0] == 0
     assert ranked("f1") == [audit_name, "shy"]
@@ -94,6 +94,9 @@ def test_an_incomplete_audit_passes_no_gate(loaded, audit):
         ("load --newer n.csv --as-of 2999-01-01T00:00Z", "in the future"),
         ("history --since yesterday", "is not a time"),
         ("snapshot --at 1d", "has no snapshot from"),
+        ("snapshot --redis ''", "setting redis is empty"),
+        ("snapshot --redis redis://localhost --data-dir here", "not both"),
+        ("history --until 9999-12-31T23:59:59-14:00", "out of range"),
         ("snapshop", "No such command"),
     ],
 )

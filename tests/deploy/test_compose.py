@@ -9,7 +9,7 @@ import pytest
 from g2audit_stream import connect
 from g2audit_stream.doctor.examine import examine
 from g2audit_stream.settings import Settings, load_settings
-from g2audit_stream.stream.reader import check_topics
+from g2audit_stream.stream.topics import check_topics
 from g2audit_stream.web.access import check_access
 from tests.deploy.files import DEPLOY, parse_command, run
 from tests.helpers import assignments, frame

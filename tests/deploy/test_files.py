@@ -9,7 +9,7 @@ import pytest
 from g2audit_stream.alerts.rules import DEFAULTS, rules_of
 from g2audit_stream.api import Client
 from g2audit_stream.settings import VARIABLE_PREFIX, Settings, load_settings
-from g2audit_stream.stream.reader import check_topics
+from g2audit_stream.stream.topics import check_topics
 from g2audit_stream.web import metrics
 from g2audit_stream.web.app import create_app
 from tests.deploy.files import DEPLOY, parse_command, run

@@ -174,3 +174,10 @@ def test_a_mistyped_topic_is_one_line_and_makes_nothing(spawn, kafka, client, re
     assert f"Kafka at {kafka.address} has no topic mistyped" in line
     assert "mistyped" not in kafka.topics()
     assert client.audits() == []
+
+
+async def test_a_worker_without_kafka_makes_a_lost_audit_again(audit, redis_url):
+    async with running(Settings(redis=redis_url, audit=audit.store.audit, port=free_port())):
+        audit.store.delete()
+        await asyncio.to_thread(wait_until, audit.store.exists)
+        assert audit.snapshot().status == "live"

@@ -16,7 +16,7 @@ def statuses(http, audit, **headers):
 
 
 def test_another_page_can_neither_read_nor_write(serving, audit):
-    http = serving(public_url="https://audit.example")
+    http = serving()
     for origin in ("https://other.example", "null", "http://127.0.0.1:1"):
         assert statuses(http, audit, origin=origin) == (403, 403)
     for host in ("other.example", "localhost.other.example", "127.0.0.1.other.example:80"):
@@ -24,16 +24,17 @@ def test_another_page_can_neither_read_nor_write(serving, audit):
     assert audit.snapshot().sequence == 0
     for host in ("localhost:9", "[::1]:9", "127.0.0.1"):
         assert statuses(http, audit, host=host, origin=f"http://{host}") == (200, 200)
-    assert statuses(http, audit, origin="https://audit.example") == (200, 200)
 
 
 def test_tokens(serving, audit):
-    http = serving(token=TOKEN, read_token=READ_TOKEN)
+    http = serving(token=TOKEN, read_token=READ_TOKEN, public_url="https://audit.example")
     assert statuses(http, audit) == (401, 401)
     assert statuses(http, audit, authorization=f"Bearer {TOKEN}x") == (401, 401)
     assert statuses(http, audit, authorization=f"Bearer {READ_TOKEN}") == (200, 403)
     assert audit.snapshot().sequence == 0
     assert statuses(http, audit, authorization=f"bearer {TOKEN}", host="any.example") == (200, 200)
+    for origin, status in (("https://audit.example", 200), ("https://other.example", 403)):
+        assert statuses(http, audit, authorization=f"Bearer {TOKEN}", origin=origin)[1] == status
     assert [http.get(path).status_code for path in ("/healthz", "/readyz", "/metrics")] == [
         200,
         200,
@@ -47,6 +48,7 @@ def test_tokens(serving, audit):
         ({"host": "0.0.0.0"}, "needs a bearer token"),
         ({"host": "::", "read_token": READ_TOKEN}, "needs a bearer token"),
         ({"token": TOKEN, "read_token": TOKEN}, "a different"),
+        ({"public_url": "https://audit.example"}, "needs a bearer token"),
         ({"token": "short"}, "16 characters"),
     ],
 )

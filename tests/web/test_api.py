@@ -1,4 +1,5 @@
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -103,3 +104,12 @@ def test_health_and_readiness(serving, audit):
 def test_an_audit_that_no_worker_serves_still_gets_a_history(serving, audit, audit_name):
     serving(audit="another").post(f"/audits/{audit_name}/events", json=assignments("AB"))
     assert [each.records.only_newer for each in audit.history()] == [2]
+
+
+def test_a_stalled_upload_is_dropped(http, monkeypatch):
+    monkeypatch.setattr(limits, "UPLOAD_SECONDS", 0.1)
+    url = http.base_url
+    with socket.create_connection((url.host, url.port), timeout=30) as stalled:
+        head = f"POST {url.path}events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n["
+        stalled.sendall(head.encode())
+        assert stalled.recv(12) == b"HTTP/1.1 400"

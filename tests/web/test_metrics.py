@@ -5,7 +5,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from g2audit_stream import connect
-from g2audit_stream.store.snapshot import note_ends
+from g2audit_stream.store.workers import beat
 from g2audit_stream.web import metrics
 from tests.alerts.rig import Rig
 from tests.helpers import assignments, frame
@@ -73,7 +73,7 @@ def test_every_metric_is_served_and_passes_promtool(serving, tmp_path, audit_nam
         audit = client.audit(audit_name)
         audit.load("prior", frame("AB CD E"), sample="entities")
         audit.send(assignments("ABX CD", match_key="USERS-OWN-TEXT"))
-        note_ends(audit.store, {})
+        beat(audit.store, {})
         rig = Rig(audit)
         rig.restart(low={"kind": "floor", "score": "coverage", "below": 0.9, "for": "0s"})
         assert rig.wait(2) == [("low", "opened")]

@@ -70,12 +70,16 @@ def decode(
     return Decoded(event_frame(events, times), rejected)
 
 
+def check_size(size: int, limit: int | None) -> None:
+    if limit is not None and size > limit:
+        raise TooLarge(f"the request is larger than {limit >> 20} MiB: split it")
+
+
 def decode_request(
     body: bytes, time: int, source: Source = NATIVE, *, limit: int | None = limits.REQUEST_BYTES
 ) -> Request:
     """JSON or JSON Lines, taken whole or refused with the first bad line. A file has no `limit`."""
-    if limit is not None and len(body) > limit:
-        raise TooLarge(f"the request is larger than {limit >> 20} MiB: split it")
+    check_size(len(body), limit)
     messages = Body(body)
     frames, first, event = [EVENTS.to_frame()], 0, 0
     for values in messages.batches():

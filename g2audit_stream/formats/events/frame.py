@@ -74,6 +74,8 @@ def event_frame(events: Events, times: Sequence[int]) -> pl.DataFrame:
 
     if fields.constant_data_source is None:
         data_source = rows.text(fields.data_source)
+        if rows is not objects and data_source.has_nulls():
+            data_source = data_source.fill_null(objects.text(fields.data_source).gather(event))
         if fields.names_data_source and data_source.has_nulls():
             absent = rows.lacks(fields.data_source, data_source.is_null().to_numpy())
             rows.reject(absent, f"{fields.data_source} is missing")

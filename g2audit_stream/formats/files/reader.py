@@ -15,9 +15,9 @@ from g2audit_stream.formats.files.entity_map import EntityMap, assemble
 from g2audit_stream.formats.files.rows import Rows, first_line
 from g2audit_stream.formats.files.typed import Frame, read_frame
 
-__all__ = ["EntityMap", "Source", "name_of", "read_entity_map"]
+__all__ = ["EntityMap", "Input", "name_of", "read_entity_map"]
 
-Source = str | PathLike[str] | Frame
+Input = str | PathLike[str] | Frame
 
 _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1"
@@ -25,11 +25,11 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[{\]])")
 
 
-def name_of(source: Source) -> str:
+def name_of(source: Input) -> str:
     return str(source) if isinstance(source, str | PathLike) else "the data frame"
 
 
-def read_entity_map(source: Source, columns: Columns | None = None) -> EntityMap:
+def read_entity_map(source: Input, columns: Columns | None = None) -> EntityMap:
     """Read one side of an audit. A file's kind is told by its content, whatever its name."""
     columns = columns or Columns()
     name = name_of(source)
