@@ -24,9 +24,10 @@ from g2audit_stream.audit.touched import ABSENT
 
 GROUPS = 48
 _LABEL_CHARACTERS = 160
-_CANDIDATES = 64
+_CANDIDATES = 32
 _LEADERS = 5
 _LEADERS_BY_KEY = 20
+_OF_EACH_KEY = 3
 # A record that the prior side gets this soon after the newer is the engine's recent work.
 _RECENT_SECONDS = 300
 
@@ -269,7 +270,12 @@ def _gains(harm: Harm, tally: Tally, keys: pl.Series, blamed: Mask) -> list[Gain
     else:
         pairs = (now.damage - was.damage)[rows]
         weights = pairs.astype(float)
-    top = np.argpartition(-weights, min(_CANDIDATES, len(rows) - 1))[:_CANDIDATES]
+    top = np.argsort(-weights)
+    if len(top) > _CANDIDATES:
+        # Common keys must not crowd out a rare one.
+        ranked = keys.gather(records[first[top]]).to_frame("key")
+        leads = ranked.select(pl.int_range(pl.len()).over("key") < _OF_EACH_KEY).to_series()
+        top = np.union1d(top[:_CANDIDATES], top[leads.to_numpy()][:_CANDIDATES])
     labels = (_label(keys[record]) for record in records[first[top]].tolist())
     figures = (column[top].tolist() for column in (counts, pairs, now.size[rows]))
     return _leading(list(map(Gain, touched.ids[rows[top]].tolist(), labels, *figures)), harm)
@@ -281,6 +287,8 @@ def _leading(gains: list[Gain], harm: Harm) -> list[Gain]:
     by_key: dict[str, list[Gain]] = {}
     for gain in gains:
         by_key.setdefault(gain.match_key, []).append(gain)
-    of_keys = [held[rank] for rank in range(3) for held in by_key.values() if rank < len(held)]
+    of_keys = [
+        held[rank] for rank in range(_OF_EACH_KEY) for held in by_key.values() if rank < len(held)
+    ]
     most = nlargest(_LEADERS, gains, key=attrgetter("records"))
     return list(dict.fromkeys(gains[:_LEADERS] + most + of_keys[:_LEADERS_BY_KEY]))

@@ -76,7 +76,8 @@ class Glue:
         else:
             world.plan[glued] = self._one
         self.entities.update(world.plan[glued].tolist())
-        return together(world.tell(np.sort(others)), world.tell(glued, self._match_key))
+        events = pl.concat([world.tell(others), world.tell(glued, self._match_key)])
+        return together(events[np.argsort(np.r_[others, glued])])
 
 
 def _merging(world: World, owners: Ints, movers: Ints, hosts: Ints) -> Fault:

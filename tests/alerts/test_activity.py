@@ -8,6 +8,7 @@ from g2audit_stream.audit import activity as summary
 from g2audit_stream.audit.activity import Errors, Standing, combined, total
 from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.store import activity
+from tests.alerts.rig import load_both, merging, pairs_of
 from tests.helpers import assignments, commit, frame
 
 
@@ -93,3 +94,10 @@ def test_the_log_is_bounded_whatever_the_keys_and_the_rate(audit, monkeypatch):
         entries = link.call("XRANGE", audit.store.keys.of("activity"), "-", "+")
     assert len(entries) == 2 and all(len(entry[1][-1]) < 25_000 for entry in entries)
     assert len(combined(drain(audit)).groups) == summary.GROUPS
+
+
+def test_a_rare_key_keeps_an_entity_among_many_worse_ones(audit):
+    load_both(audit, pairs_of(500))
+    stray = assignments({("CRM", "498a"): "e499"}, match_key="RARE")
+    audit.send(merging(range(0, 400, 2)) + stray)
+    assert ("e499", "RARE", 1, 2, 3) in drain(audit)[0].gains["newer"]

@@ -6,7 +6,7 @@ from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Settings
 from g2audit_stream.store.commit import committing
 from g2audit_stream.store.head import Lost, Position, Topic
-from g2audit_stream.store.snapshot import note_ends
+from g2audit_stream.store.workers import beat
 from tests.alerts.rig import Rig, load_both, merging, pairs_of, restoring
 from tests.helpers import assignments, frame
 
@@ -179,13 +179,13 @@ def test_falling_coverage(rig):
 
 def test_lag_spares_a_first_backlog_only_while_it_is_being_read(rig):
     rig.restart(lag={"above": 100, "for": "0s"})
-    note_ends(rig.audit.store, {"events": {"0": 500}})
+    beat(rig.audit.store, {"events": {"0": 500}})
     reading_at(rig.audit, 0, 500)
     assert rig.wait(50, step=10) == []
     assert rig.wait(20, step=10) == [("lag", "opened")]
     reading_at(rig.audit, 500, 500)
     assert rig.wait(1) == [("lag", "resolved")]
-    note_ends(rig.audit.store, {"events": {"0": 601}})
+    beat(rig.audit.store, {"events": {"0": 601}})
     assert rig.wait(1) == [("lag", "opened")]
 
 
