@@ -45,7 +45,8 @@ def causes(found: Mapping[str, int], expected: Mapping[str, float], sign: int = 
 
 def entities(slices: Sequence[Slice], harm: Harm, keys: Sequence[Cause] = ()) -> list[Entity]:
     """Given `keys`: the runaways if there are any, else first those under the leading key."""
-    gains = gains_in((each.activity for each in slices), harm)
+    # Among equals the latest come first, since a window can begin before its fault.
+    gains = gains_in((each.activity for each in slices), harm)[::-1]
     texts = plain([text for gain in gains for text in (gain.entity, gain.match_key)])
     gains = [
         gain._replace(entity=entity, match_key=key)
