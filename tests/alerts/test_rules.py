@@ -149,7 +149,7 @@ def test_a_fault_just_after_a_first_load_is_not_hidden_by_it(audit):
 
 
 def test_score_rules_wait_for_a_backlog_and_then_judge_it(rig):
-    note_ends(rig.audit.store, {"events": {"0": 50}})
+    beat(rig.audit.store, {"events": {"0": 50}})
     reading_at(rig.audit, 0, 50)
     rig.audit.send(merging(range(0, 20, 2)))
     assert rig.wait(3600, step=600) == []
