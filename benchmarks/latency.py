@@ -13,7 +13,7 @@ from benchmarks.scale import running
 from g2audit_stream.formats.events.encode import encode
 from g2audit_stream.stream.sender import murmur2
 
-RATE, SECONDS, TICK = 10_000, 30, 0.01
+RATE, SECONDS, TICK = 10_000, 20, 0.01
 PER_TICK, PARTITIONS = int(RATE * TICK), 3
 
 
@@ -66,12 +66,15 @@ def to_snapshot(bench, work):
         positions = get("/snapshot")["stream"]["positions"][bench.topic]
         seen.append((time.perf_counter(), *(positions[str(p)] for p in range(PARTITIONS))))
 
+    under_load(bench, work, lambda *_: None)  # untimed, while the broker's JVM compiles
+    first = bench.audit.snapshot().stream.positions[bench.topic]
     keys, due = under_load(bench, work, ask)
     answered, *positions = np.array(seen).T
     partitions, due = (murmur2(keys) & 0x7FFFFFFF) % PARTITIONS, due.repeat(PER_TICK)
     for partition, reached in enumerate(positions):
         sent = due[partitions == partition]
-        yield from answered[np.searchsorted(reached, np.arange(len(sent)), "right")] - sent
+        offsets = first[str(partition)] + np.arange(len(sent))
+        yield from answered[np.searchsorted(reached, offsets, "right")] - sent
 
 
 def queries(bench, work):

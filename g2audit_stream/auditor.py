@@ -12,7 +12,8 @@ from g2audit_stream.audit.sides import Form, Side
 from g2audit_stream.audit.state import is_late
 from g2audit_stream.audit.tally import tally
 from g2audit_stream.store import activity, edits
-from g2audit_stream.store.commit import TURN_SECONDS, Edit, Transaction, committing
+from g2audit_stream.store.commit import TURN_SECONDS, Transaction, committing
+from g2audit_stream.store.edit import Edit
 from g2audit_stream.store.link import Command
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
@@ -30,8 +31,10 @@ class Draft:
     def __init__(self, begun: Transaction) -> None:
         self.head, self._keys = begun.head, begun.store.keys
         self.tables = Tables(begun.link, begun.store.keys, begun.head)
+        self._now = begun.link.now()
         self.edits: list[Iterable[Edit]] = []
         self.commands: list[Command] = []
+        self.on_sent: Callable[[], object] = lambda: None  # only Redis has work left then
 
     def take(self, side: Side, events: pl.DataFrame) -> dict[int, str]:
         """Apply EVENTS rows. Gives the reason for each message that the side cannot take."""
@@ -47,12 +50,12 @@ class Draft:
         if not events.is_empty():
             self.move(side, self._fold(side, form, events))
             self.head.events += events["event"].n_unique()
-            self.head.last_event_at = self.tables.link.now()
+            self.head.last_event_at = self._now
         reason = f"the {side} side takes only {_FORM_NAMES[form]} events until it is loaded again"
         return dict.fromkeys(refused, reason)
 
     def move(self, side: Side, moves: Moves) -> None:
-        head, tables, now = self.head, self.tables, self.tables.link.now()
+        head, tables, now = self.head, self.tables, self._now
         counted = tally(*moves, is_late(head.labelled_at), tables)
         head.totals = counted.added_to(head.totals)
         head.sequence += 1
@@ -77,7 +80,7 @@ def commit(store: Store, work: Callable[[Draft], T], rows: int = 0) -> T:
     def attempt(begun: Transaction) -> T:
         draft = Draft(begun)
         result = work(draft)
-        begun.commit(chain.from_iterable(draft.edits), draft.commands)
+        begun.commit(chain.from_iterable(draft.edits), draft.commands, draft.on_sent)
         return result
 
     return committing(store, attempt, TURN_SECONDS + rows * _TURN_SECONDS_PER_ROW)

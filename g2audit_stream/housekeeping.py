@@ -1,7 +1,8 @@
 """What a serving worker does for its audit now and then."""
 
 from g2audit_stream.logs import log
-from g2audit_stream.store.commit import Edit, Transaction, committing
+from g2audit_stream.store.commit import Transaction, committing
+from g2audit_stream.store.edit import Edit
 from g2audit_stream.store.generations import sweep
 from g2audit_stream.store.picture import live_taps
 from g2audit_stream.store.store import Store
@@ -31,5 +32,5 @@ def _forget(begun: Transaction) -> int:
     records, taps = [record.decode() for record in found], live_taps(begun)
     if records or taps != begun.head.taps:
         begun.head.taps = taps
-        begun.commit(Edit(table, [], [], records) for table in ("records", "departed"))
+        begun.commit(Edit.removing(table, records) for table in ("records", "departed"))
     return len(records)

@@ -278,7 +278,7 @@ def _gains(harm: Harm, tally: Tally, keys: pl.Series, blamed: Mask) -> list[Gain
         top = np.union1d(top[:_CANDIDATES], top[leads.to_numpy()][:_CANDIDATES])
     labels = (_label(keys[record]) for record in records[first[top]].tolist())
     figures = (column[top].tolist() for column in (counts, pairs, now.size[rows]))
-    return _leading(list(map(Gain, touched.ids[rows[top]].tolist(), labels, *figures)), harm)
+    return _leading(list(map(Gain, touched.ids[rows[top]].to_list(), labels, *figures)), harm)
 
 
 def _leading(gains: list[Gain], harm: Harm) -> list[Gain]:

@@ -17,7 +17,7 @@ class Moves(NamedTuple):
 
 def assign(side: Side, events: pl.DataFrame, state: State) -> Moves:
     touches = times_of(events)
-    before = state.records(touches["record"].to_list())
+    before = state.records(touches["record"])
     version = f"{side}_version"
     plain = events.filter(pl.col("only_from").is_null())
     latest = applied(plain, before.select("record", stored=version), "record")

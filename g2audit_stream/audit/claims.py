@@ -30,7 +30,7 @@ class Claimed(NamedTuple):
 
 
 def claim(side: Side, events: pl.DataFrame, state: State) -> Claimed:
-    named = state.claimants(side, events["entity"].unique().to_list())
+    named = state.claimants(side, events["entity"].unique())
     headers = events.unique("event", keep="first", maintain_order=True)
     taken = applied(headers, named.select("entity", stored="version"), "entity")
     latest = taken.unique("entity", keep="last")
@@ -43,7 +43,7 @@ def claim(side: Side, events: pl.DataFrame, state: State) -> Claimed:
             [claimed.select("record", "entity", "time"), withdrawn.drop("entity")], how="diagonal"
         )
     )
-    before = state.records(touches["record"].to_list())
+    before = state.records(touches["record"])
 
     holders = before.select("record", entity=side, match_key=f"{side}_key").drop_nulls("entity")
     # No event could withdraw the claim of a loaded record that stands alone, so any claim ends it.
@@ -58,7 +58,7 @@ def claim(side: Side, events: pl.DataFrame, state: State) -> Claimed:
     )
     contested = pl.col("record").is_duplicated()
     involved = pl.concat([claims.filter(contested), old_losers]).select("entity").unique()
-    others = involved.join(replaced, on="entity", how="anti")["entity"].to_list()
+    others = involved.join(replaced, on="entity", how="anti")["entity"]
     claimants = pl.concat([replaced, state.claimants(side, others)])
 
     # A loaded file's entities have no stamp, and nulls sort lowest.
@@ -77,7 +77,7 @@ def from_first_effect(side: Side, events: pl.DataFrame, state: State) -> pl.Data
     A per-record producer's tombstone with a plain key reads as one, and must not decide the form.
     """
     idle = (events["record"].is_null() & events["version"].is_null()).cum_min()
-    sizes = state.entities(side, events["entity"].filter(idle).to_list())["size"]
+    sizes = state.entities(side, events["entity"].filter(idle))["size"]
     return events.slice(int((sizes == 0).cum_min().sum()))
 
 
@@ -93,7 +93,7 @@ def _restamped(named: pl.DataFrame, latest: pl.DataFrame) -> pl.DataFrame:
 
 
 def _claims_of(side: Side, claimants: pl.DataFrame, state: State) -> pl.DataFrame:
-    entities = state.entities(side, claimants["entity"].to_list())
+    entities = state.entities(side, claimants["entity"])
     held = rosters.all_items(entities, "members", partial(state.spilled, side, "members"))
     lost = rosters.all_items(claimants, "losing", partial(state.spilled, side, "losing"))
     return pl.concat([held, lost]).rename({"item": "record"})
@@ -129,13 +129,13 @@ def _with_losses(
 
     def only_in(these: pl.DataFrame, those: pl.DataFrame) -> Items:
         found = these.join(those, on=["record", "entity"], how="anti").join(numbered, on="entity")
-        return Items(found["row"].to_numpy(), found["record"].to_numpy())
+        return Items(found["row"].to_numpy(), found["record"])
 
     removed, added = only_in(old, new), only_in(new, old)
     losses = claimants["losses"].fill_null(0).to_numpy()
     lost, spill = rosters.edit(
-        claimants["entity"].to_numpy(),
-        claimants["losing"].fill_null("").to_numpy(),
+        claimants["entity"],
+        claimants["losing"].fill_null(""),
         losses,
         removed,
         added,
@@ -144,5 +144,5 @@ def _with_losses(
     count = partial(np.bincount, minlength=len(losses))
     return claimants.with_columns(
         losses=losses - count(removed.rows) + count(added.rows),
-        losing=pl.Series(lost.tolist(), dtype=pl.String),
+        losing=lost,
     ), spill

@@ -5,10 +5,10 @@ is *spilled* into a sorted set, so that an edit costs the same at any length.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
 
 from g2audit_stream.audit.counts import Ints
@@ -17,7 +17,6 @@ from g2audit_stream.audit.ids import FIELD, ITEM
 INLINE_CHARACTERS = 2048
 SPILLED = ITEM
 
-Texts = npt.NDArray[np.object_]
 # `entity<FIELD>item` entries to put into the sorted set (True) or take out of it (False).
 Spill = dict[str, bool]
 ReadSpilled = Callable[[Sequence[str]], list[list[str]]]
@@ -25,46 +24,52 @@ ReadSpilled = Callable[[Sequence[str]], list[list[str]]]
 
 class Items(NamedTuple):
     rows: Ints
-    items: Texts
+    items: pl.Series
 
 
 def edit(
-    ids: Texts, stored: Texts, lengths: Ints, removed: Items, added: Items, read: ReadSpilled
-) -> tuple[Texts, Spill]:
+    ids: pl.Series,
+    stored: pl.Series,
+    lengths: Ints,
+    removed: Items,
+    added: Items,
+    read: ReadSpilled,
+) -> tuple[pl.Series, Spill]:
     """Edit the rosters of `ids`, which held `lengths` items. One of under two is never spilled."""
-    rosters: list[str] = stored.tolist()
+    rosters: list[str] = stored.to_list()
+    entity = cache(ids.item)
     spill: Spill = {}
     shrunk = set()
-    for row, item in zip(removed.rows.tolist(), removed.items.tolist(), strict=True):
+    for row, item in zip(removed.rows.tolist(), removed.items.to_list(), strict=True):
         roster = rosters[row]
         if roster == item:
             rosters[row] = ""
         elif roster == SPILLED:
-            spill[f"{ids[row]}{FIELD}{item}"] = False
+            spill[f"{entity(row)}{FIELD}{item}"] = False
             shrunk.add(row)
         else:
             rosters[row] = f"{ITEM}{roster}{ITEM}".replace(f"{ITEM}{item}{ITEM}", ITEM, 1)[1:-1]
 
     left = lengths - np.bincount(removed.rows, minlength=len(lengths))
     short = [row for row in shrunk if left[row] < 2]
-    for row, items in zip(short, read([ids[row] for row in short]), strict=True):
+    for row, items in zip(short, read([entity(row) for row in short]), strict=True):
         rosters[row] = ""
         for item in items:
-            if (entry := f"{ids[row]}{FIELD}{item}") not in spill:
+            if (entry := f"{entity(row)}{FIELD}{item}") not in spill:
                 rosters[row], spill[entry] = item, False
 
-    for row, item in zip(added.rows.tolist(), added.items.tolist(), strict=True):
+    for row, item in zip(added.rows.tolist(), added.items.to_list(), strict=True):
         roster = rosters[row]
         if not roster:
             rosters[row] = item
         elif roster == SPILLED:
-            spill[f"{ids[row]}{FIELD}{item}"] = True
+            spill[f"{entity(row)}{FIELD}{item}"] = True
         elif len(roster) < INLINE_CHARACTERS:
             rosters[row] = f"{roster}{ITEM}{item}"
         else:
-            spill.update((f"{ids[row]}{FIELD}{i}", True) for i in (*roster.split(ITEM), item))
+            spill.update((f"{entity(row)}{FIELD}{i}", True) for i in (*roster.split(ITEM), item))
             rosters[row] = SPILLED
-    return np.array(rosters, object), spill
+    return pl.Series(rosters, dtype=pl.String), spill
 
 
 def gather(items: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:

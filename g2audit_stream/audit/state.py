@@ -46,23 +46,24 @@ CLAIMANTS = pl.Schema(
     }
 )
 
+Ids = pl.Series | Sequence[str]
 RosterName = Literal["members", "neighbours", "losing"]
 
 
 class State(Protocol):
     """Each answer has one row for each id, in order, and a blank row where nothing is stored."""
 
-    def records(self, ids: Sequence[str]) -> pl.DataFrame: ...
+    def records(self, ids: Ids) -> pl.DataFrame: ...
 
-    def entities(self, side: Side, ids: Sequence[str]) -> pl.DataFrame: ...
+    def entities(self, side: Side, ids: Ids) -> pl.DataFrame: ...
 
-    def ask_entities(self, side: Side, ids: Sequence[str]) -> Callable[[], pl.DataFrame]:
+    def ask_entities(self, side: Side, ids: Ids) -> Callable[[], pl.DataFrame]:
         """Like `entities`, but the caller can work until it calls the result."""
         ...
 
-    def claimants(self, side: Side, ids: Sequence[str]) -> pl.DataFrame: ...
+    def claimants(self, side: Side, ids: Ids) -> pl.DataFrame: ...
 
-    def cells(self, priors: Sequence[str], newers: Sequence[str]) -> Ints:
+    def cells(self, priors: Ids, newers: Ids) -> Ints:
         """Only for cells between two wide entities. The others follow from their narrow end."""
         ...
 

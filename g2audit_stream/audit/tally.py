@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from g2audit_stream.audit.counts import Ints
-from g2audit_stream.audit.rosters import Items, Texts
+from g2audit_stream.audit.counts import Ints, Mask
+from g2audit_stream.audit.rosters import Items
 from g2audit_stream.audit.sides import OTHER, SIDES, Side
 from g2audit_stream.audit.state import State
 from g2audit_stream.audit.totals import Totals
@@ -48,13 +48,12 @@ def tally(before: pl.DataFrame, after: pl.DataFrame, late: pl.Expr, state: State
     origins: Rows = {}
     destinations: Rows = {}
     for side, touched in entities.items():
-        origins[side] = destinations[side] = touched.rows(before[side].to_list())
-        if not after[side].equals(before[side]):
-            destinations[side] = touched.rows(after[side].to_list())
-    records = after["record"].to_numpy()
+        same = after[side].equals(before[side])
+        rows = touched.rows(before[side] if same else pl.concat([before[side], after[side]]))
+        origins[side], destinations[side] = rows[: len(before)], rows[-len(before) :]
     for side, touched in entities.items():
         touched.read()
-        _move_members(touched, records, origins[side], destinations[side])
+        _move_members(touched, after["record"], origins[side], destinations[side])
     for frame, ends, step in ((before, origins, -1), (after, destinations, 1)):
         is_late = frame.select(late).to_series().to_numpy()
         np.add.at(entities["newer"].after.late, ends["newer"][is_late], step)
@@ -68,13 +67,15 @@ def tally(before: pl.DataFrame, after: pl.DataFrame, late: pl.Expr, state: State
     return Tally(entities, cells, origins, destinations)
 
 
-def _move_members(touched: Touched, records: Texts, origins: Ints, destinations: Ints) -> None:
+def _move_members(touched: Touched, records: pl.Series, origins: Ints, destinations: Ints) -> None:
     moved = origins != destinations
     left, joined = moved & (origins != ABSENT), moved & (destinations != ABSENT)
     np.add.at(touched.after.size, origins[left], -1)
     np.add.at(touched.after.size, destinations[joined], 1)
     touched.edit(
-        "members", Items(origins[left], records[left]), Items(destinations[joined], records[joined])
+        "members",
+        Items(origins[left], _where(records, left)),
+        Items(destinations[joined], _where(records, joined)),
     )
 
 
@@ -95,12 +96,11 @@ def _stored_cells(entities: Sides, rows: Rows, state: State) -> Ints:
     wide = np.ones(len(cells), bool)
     for side, touched in entities.items():
         degree = touched.before.degree[rows[side]]
-        sole = (degree == 1) & (
-            touched.stored_rosters["neighbours"][rows[side]] == ids[OTHER[side]]
-        )
+        neighbours = touched.stored_rosters["neighbours"][rows[side]]
+        sole = (degree == 1) & (neighbours == ids[OTHER[side]]).to_numpy()
         cells[sole] = touched.before.shared[rows[side][sole]]
         wide &= degree > 1
-    cells[wide] = state.cells(ids["prior"][wide].tolist(), ids["newer"][wide].tolist())
+    cells[wide] = state.cells(_where(ids["prior"], wide), _where(ids["newer"], wide))
     return cells
 
 
@@ -112,7 +112,9 @@ def _count_cells(entities: Sides, side: Side, cells: Cells) -> None:
     np.add.at(touched.after.degree, rows, filled.astype(np.int64) - emptied)
     others = entities[OTHER[side]].ids[cells.rows[OTHER[side]]]
     touched.edit(
-        "neighbours", Items(rows[emptied], others[emptied]), Items(rows[filled], others[filled])
+        "neighbours",
+        Items(rows[emptied], _where(others, emptied)),
+        Items(rows[filled], _where(others, filled)),
     )
 
 
@@ -123,10 +125,8 @@ def _with_crossed_cells(entities: Sides, cells: Cells) -> Cells:
         was, now = touched.before, touched.after
         widened = np.flatnonzero((was.degree == 1) & (now.degree > 1))
         narrowed = np.flatnonzero((was.degree > 1) & (now.degree == 1))
-        sole = [
-            *touched.stored_rosters["neighbours"][widened],
-            *touched.rosters["neighbours"][narrowed],
-        ]
+        sole = touched.stored_rosters["neighbours"][widened]
+        sole.append(touched.rosters["neighbours"][narrowed])
         counts += [was.shared[widened], now.shared[narrowed]]
         rows = {side: np.r_[widened, narrowed], OTHER[side]: entities[OTHER[side]].rows(sole)}
         keys.append(_cell_keys(rows))
@@ -143,6 +143,10 @@ def _count_wide_neighbours(entities: Sides, side: Side, cells: Cells) -> None:
     was = (cells.before > 0) & (other.before.degree[rows] > 1)
     now = (cells.after > 0) & (other.after.degree[rows] > 1)
     np.add.at(entities[side].after.wide_neighbours, cells.rows[side], now.astype(np.int64) - was)
+
+
+def _where(texts: pl.Series, rows: Mask) -> pl.Series:
+    return texts.filter(pl.Series(rows))
 
 
 def _shared(rows: Rows) -> Rows:

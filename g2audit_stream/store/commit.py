@@ -1,47 +1,27 @@
 """The checked commit: all of a change, on condition that nobody has committed since it was read."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import orjson
 
 from g2audit_stream.errors import Loading, Unavailable
 from g2audit_stream.store.head import Head, unique
-from g2audit_stream.store.keys import HASHES
 from g2audit_stream.store.lease import Lease
 from g2audit_stream.store.link import Command, Link
 from g2audit_stream.store.store import Store
+
+if TYPE_CHECKING:  # reading a snapshot imports this module, and does without Polars
+    from g2audit_stream.store.edit import Edit
 
 T = TypeVar("T")
 
 TURN_SECONDS = 5.0
 LOADER = "loader:"  # begins the name under which a load holds the turn
 _WAIT_SECONDS = 30.0
-_FIELDS_PER_COMMAND = 4000
-
-
-class Edit(NamedTuple):
-    """A change to one table. A sorted set's fields are its members, and its values their scores."""
-
-    table: str
-    fields: list[str]
-    values: list[str] | list[int]
-    removed: list[str]
-
-    def commands(self, key: str) -> Iterator[Command]:
-        is_hash = self.table in HASHES
-        for start in range(0, len(self.removed), _FIELDS_PER_COMMAND):
-            removed = self.removed[start : start + _FIELDS_PER_COMMAND]
-            yield ("HDEL" if is_hash else "ZREM", key, *removed)
-        for start in range(0, len(self.fields), _FIELDS_PER_COMMAND):
-            part = slice(start, start + _FIELDS_PER_COMMAND)
-            fields, values = self.fields[part], self.values[part]
-            pairs: list[str | int] = [""] * (2 * len(fields))
-            pairs[::2], pairs[1::2] = (fields, values) if is_hash else (values, fields)
-            yield ("HSET" if is_hash else "ZADD", key, *pairs)
 
 
 class Overtaken(Exception):
@@ -56,19 +36,24 @@ class Transaction:
         _, stored = link.pipeline([("WATCH", store.keys.head), ("GET", store.keys.head)])
         self.head: Head = store.parse_head(stored)
 
-    def commit(self, edits: Iterable[Edit] = (), commands: Iterable[Command] = ()) -> None:
+    def commit(
+        self,
+        edits: Iterable["Edit"] = (),
+        commands: Iterable[Command] = (),
+        on_sent: Callable[[], object] = lambda: None,
+    ) -> None:
         head, keys = self.head, self.store.keys
         head.token = unique()
         if head.taps:
             edits = list(edits)
-            journal = orjson.dumps([tuple(edit) for edit in edits])
+            journal = orjson.dumps([edit.to_lists() for edit in edits])
             commands = [*commands, *(("RPUSHX", keys.of(tap), journal) for tap in head.taps)]
         writes = chain(
             chain.from_iterable(edit.commands(keys.table(head, edit.table)) for edit in edits),
             commands,
             [("SET", keys.head, head.model_dump_json())],
         )
-        if self.link.atomically(writes) is None:
+        if self.link.atomically(writes, on_sent) is None:
             raise Overtaken
 
 

@@ -1,20 +1,20 @@
 """What a batch writes: the edits that bring the tables up to a tally."""
 
 from collections.abc import Iterator
-from itertools import compress
 
+import numpy as np
 import polars as pl
 
 from g2audit_stream.audit.assign import Moves
 from g2audit_stream.audit.claims import Claimed
-from g2audit_stream.audit.counts import Counts, Mask
+from g2audit_stream.audit.counts import Counts, Ints, Mask
 from g2audit_stream.audit.ids import FIELD, ITEM
 from g2audit_stream.audit.rosters import Spill
 from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.audit.tally import Tally
 from g2audit_stream.audit.touched import Touched
-from g2audit_stream.store.commit import Edit
 from g2audit_stream.store.derived import DEPARTED_AT, ranks
+from g2audit_stream.store.edit import Edit
 from g2audit_stream.store.link import Command
 from g2audit_stream.store.tables import encode
 
@@ -23,18 +23,18 @@ _IDS_PER_RECENT_ENTRY = 50
 
 
 def of_records(moves: Moves) -> Iterator[Edit]:
-    yield putting("records", encode(moves.after))
+    yield Edit("records", encode(moves.after))
     records = moves.after["record"]
     was, now = (rows.select(DEPARTED_AT).to_series() for rows in moves)
     returned = records.filter(was.is_not_null() & now.is_null())
     departed = records.filter(now.is_not_null())
-    yield Edit("departed", departed.to_list(), now.drop_nulls().to_list(), returned.to_list())
+    yield Edit("departed", _rows(departed, now.drop_nulls()), returned)
 
 
 def of_claims(side: Side, claimed: Claimed) -> Iterator[Edit]:
     blank = pl.col("stamp").is_null() & pl.col("version").is_null() & (pl.col("losses") == 0)
-    forgotten = claimed.claimants.filter(blank)["entity"].to_list()
-    yield putting(f"{side}:claimants", encode(claimed.claimants.filter(~blank)), forgotten)
+    forgotten = claimed.claimants.filter(blank)["entity"]
+    yield Edit(f"{side}:claimants", encode(claimed.claimants.filter(~blank)), forgotten)
     yield _spilling(f"{side}:losing", claimed.spill)
 
 
@@ -48,7 +48,7 @@ def recent(key: str, tally: Tally, sequence: int, time: int) -> Iterator[Command
     """Log the wide entities that this commit changed. A ranking by time would cost far more."""
     entries = []
     for side, touched in tally.entities.items():
-        ids = touched.ids[touched.wide].tolist()
+        ids = touched.ids[np.flatnonzero(touched.wide)].to_list()
         for start in range(0, len(ids), _IDS_PER_RECENT_ENTRY):
             part = ITEM.join(ids[start : start + _IDS_PER_RECENT_ENTRY])
             entries.append(FIELD.join((str(sequence), str(time), side, part)))
@@ -57,22 +57,24 @@ def recent(key: str, tally: Tally, sequence: int, time: int) -> Iterator[Command
         yield ("LTRIM", key, 0, RECENT_ENTRIES - 1)
 
 
-def putting(table: str, rows: pl.DataFrame, removed: list[str] | None = None) -> Edit:
-    return Edit(table, rows["field"].to_list(), rows["value"].to_list(), removed or [])
+def _rows(fields: pl.Series, values: pl.Series | Ints) -> pl.DataFrame:
+    return pl.DataFrame({"field": fields, "value": values})
 
 
 def _of_entities(touched: Touched, sequence: int) -> Iterator[Edit]:
     side, ids = touched.side, touched.ids
     emptied = touched.after.size == 0
     kept = encode(touched.frame(sequence).filter(~emptied))
-    yield putting(f"{side}:entities", kept, ids[emptied].tolist())
+    yield Edit(f"{side}:entities", kept, ids[np.flatnonzero(emptied)])
     for name, spill in touched.spills.items():
-        yield _spilling(f"{side}:{name}", spill)
+        if spill:
+            yield _spilling(f"{side}:{name}", spill)
     old = ranks(side, touched.before)
     for table, scores in ranks(side, touched.after).items():
-        changed = scores != old[table]
-        placed, dropped = changed & (scores > 0), changed & (scores == 0)
-        yield Edit(table, ids[placed].tolist(), scores[placed].tolist(), ids[dropped].tolist())
+        changed = np.flatnonzero(scores != old[table])
+        placed, dropped = changed[scores[changed] > 0], changed[scores[changed] == 0]
+        if len(changed):
+            yield Edit(table, _rows(ids[placed], scores[placed]), ids[dropped])
 
 
 def _of_cells(tally: Tally) -> Edit:
@@ -82,15 +84,15 @@ def _of_cells(tally: Tally) -> Edit:
     def between_wide(priors: Counts, newers: Counts) -> Mask:
         return (priors.degree[rows["prior"]] > 1) & (newers.degree[rows["newer"]] > 1)
 
-    def fields(cells: Mask) -> list[str]:
-        ids = prior.ids[rows["prior"][cells]] + FIELD + newer.ids[rows["newer"][cells]]
-        return list(ids)
+    def fields(cells: Mask) -> pl.Series:
+        return prior.ids[rows["prior"][cells]] + FIELD + newer.ids[rows["newer"][cells]]
 
     was = (before > 0) & between_wide(prior.before, newer.before)
     now = (after > 0) & between_wide(prior.after, newer.after)
-    return Edit("cells", fields(now), after[now].tolist(), fields(was & ~now))
+    return Edit("cells", _rows(fields(now), after[now]), fields(was & ~now))
 
 
 def _spilling(table: str, spill: Spill) -> Edit:
-    added = list(compress(spill, spill.values()))
-    return Edit(table, added, [0] * len(added), [entry for entry, put in spill.items() if not put])
+    entries, put = pl.Series(list(spill), dtype=pl.String), np.fromiter(spill.values(), bool)
+    added = entries[np.flatnonzero(put)]
+    return Edit(table, _rows(added, np.zeros(len(added), np.int64)), entries[np.flatnonzero(~put)])

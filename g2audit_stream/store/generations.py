@@ -7,7 +7,7 @@ import polars as pl
 
 from g2audit_stream.errors import AuditError, Conflict
 from g2audit_stream.store.commit import LOADER, Overtaken, Transaction, wait_for_turn
-from g2audit_stream.store.edits import putting
+from g2audit_stream.store.edit import Edit
 from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.keys import TABLES
 from g2audit_stream.store.lease import Lease
@@ -43,7 +43,7 @@ class Staging:
             key = self._store.keys.table(self.head, table)
             for part in rows.iter_slices(_ROWS_PER_WRITE):
                 progress(f"Writing to Redis: {done / total:.0%}")
-                self._link.pipeline(putting(table, part).commands(key))
+                self._link.pipeline(Edit(table, part).commands(key))
                 done += len(part)
 
     def switch(self) -> None:

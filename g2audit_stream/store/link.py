@@ -19,12 +19,12 @@ class Link:
         self._connection = connection
         self._unread: deque[tuple[int, list[Any]]] = deque()
 
-    def send(self, commands: Iterable[Command]) -> Callable[[], list[Any]]:
+    def send(self, commands: Iterable[Command | bytes]) -> Callable[[], list[Any]]:
         """Each command leaves as soon as it is made. Call the result to wait for the replies."""
         sent = 0
         for command in commands:
-            # redis-py's own packing costs two to three times as much on a large command.
-            packed = hiredis.pack_command(command)  # type: ignore[arg-type]
+            # Bytes are packed already. redis-py's own packing costs two to three times as much.
+            packed = command if isinstance(command, bytes) else hiredis.pack_command(command)  # type: ignore[arg-type]
             self._connection.send_packed_command([packed], check_health=False)
             sent += 1
         replies: list[Any] = []
@@ -38,19 +38,22 @@ class Link:
 
         return receive
 
-    def pipeline(self, commands: Iterable[Command]) -> list[Any]:
+    def pipeline(self, commands: Iterable[Command | bytes]) -> list[Any]:
         return self.send(commands)()
 
     def call(self, *command: str | bytes | int | float) -> Any:
         return self.pipeline([command])[0]
 
-    def atomically(self, commands: Iterable[Command]) -> list[Any] | None:
+    def atomically(
+        self, commands: Iterable[Command | bytes], on_sent: Callable[[], object] = lambda: None
+    ) -> list[Any] | None:
         """The replies, or None if a watched key has changed and nothing was done."""
 
-        def transaction() -> Iterator[Command]:
+        def transaction() -> Iterator[Command | bytes]:
             yield ("MULTI",)
             yield from commands
             yield ("EXEC",)
+            on_sent()
 
         replies: list[Any] | None = self.pipeline(transaction())[-1]
         for reply in replies or ():

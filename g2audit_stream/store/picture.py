@@ -7,12 +7,13 @@ tables exactly as they were when the tap was taken out again.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import orjson
 import polars as pl
 
 from g2audit_stream.errors import Conflict
-from g2audit_stream.store.commit import Edit, Transaction, committing
+from g2audit_stream.store.commit import Transaction, committing
 from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables, latest
@@ -56,11 +57,10 @@ def picture(store: Store, names: Iterable[str], progress: Callable[[str], None])
     if not journal:
         raise interrupted
 
-    for edit in (Edit(*fields) for commit in journal for fields in orjson.loads(commit)):
-        if edit.table in parts and (edit.fields or edit.removed):
-            values = [*map(str, edit.values), *(None for _ in edit.removed)]
-            rows = {"field": edit.fields + edit.removed, "value": values}
-            parts[edit.table].append(pl.DataFrame(rows, dict.fromkeys(rows, pl.String)))
+    for table, fields, values in chain.from_iterable(map(orjson.loads, journal)):
+        if table in parts and fields:
+            rows = {"field": fields, "value": values}
+            parts[table].append(pl.DataFrame(rows, dict.fromkeys(rows, pl.String)))
     return Picture(end, {name: latest(found) for name, found in parts.items()})
 
 

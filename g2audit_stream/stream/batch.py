@@ -62,13 +62,18 @@ class Cursor:
 
 
 def commit(
-    store: Store, cursor: Cursor, batch: Batch, reject: Callable[[list[Rejection]], None]
+    store: Store,
+    cursor: Cursor,
+    batch: Batch,
+    reject: Callable[[list[Rejection]], None],
+    on_sent: Callable[[], object],
 ) -> None:
     """State, totals and positions change together, or none does."""
     ends = {(batch.topic, fetched.partition): fetched.end for fetched in batch.fetches}
 
     def work(draft: auditor.Draft) -> None:
         head, sequence = draft.head, draft.head.sequence
+        draft.on_sent = on_sent
         # 1. The stored positions must be where this batch begins.
         cursor.check(head)
         # 2. Read what its events touch, and tally the change.

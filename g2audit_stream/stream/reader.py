@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from g2audit_stream import housekeeping
@@ -21,7 +22,7 @@ from g2audit_stream.stream.topics import check_topics, decoder_for
 
 T = TypeVar("T")
 
-BATCH_WEIGHT = 25_000
+BATCH_WEIGHT = 40_000
 # Each of these messages costs calls to the engine, and one failure repeats them all.
 _INFO_BATCH_WEIGHT = 2000
 _CHECK_SECONDS = 1.0
@@ -93,12 +94,19 @@ class Reader:
     async def _read(self, cursor: Cursor) -> None:
         committing: asyncio.Future[None] = self._loop.create_future()
         committing.set_result(None)
+        sent = asyncio.Event()
+        on_sent = partial(self._loop.call_soon_threadsafe, sent.set)
         try:
             while True:
                 fetches = await self._gather(committing)
+                # Decoding would compete with the last batch's tally. It is free while Redis writes.
+                if not committing.done():
+                    await sent.wait()
                 batches = await self._decode(cursor, fetches)
                 await asyncio.shield(committing)
-                committing = self._in_thread(self._commit, cursor, batches)
+                sent.clear()
+                committing = self._in_thread(self._commit, cursor, batches, on_sent)
+                committing.add_done_callback(lambda _: sent.set())
         finally:
             with suppress(Displaced, AuditError):
                 await committing
@@ -132,11 +140,13 @@ class Reader:
                 batches.append(decoded)
         return batches
 
-    def _commit(self, cursor: Cursor, batches: Sequence[Batch]) -> None:
+    def _commit(
+        self, cursor: Cursor, batches: Sequence[Batch], on_sent: Callable[[], object]
+    ) -> None:
         if not batches:
             cursor.check(self._store.head())  # to notice a load or a rollback when idle
         for each in batches:
-            batch.commit(self._store, cursor, each, self._reject)
+            batch.commit(self._store, cursor, each, self._reject, on_sent)
             self._kept.clear()
         self._pause = _FIRST_PAUSE_SECONDS
         self._trouble.clear()

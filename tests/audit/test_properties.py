@@ -5,16 +5,17 @@ import random
 import pytest
 
 from g2audit_stream.audit import rosters
-from g2audit_stream.store import derived
+from g2audit_stream.store import derived, edit
 from tests import oracle
 from tests.helpers import assert_exact, commit, frame
 
 SIDES = ("prior", "newer")
 
 
-@pytest.fixture(params=[2048, 6], ids=["inline", "spilled"], autouse=True)
-def _roster_limit(request, monkeypatch):
+@pytest.fixture(params=[2048, 6], ids=["as small", "as large"], autouse=True)
+def _limits(request, monkeypatch):
     monkeypatch.setattr(rosters, "INLINE_CHARACTERS", request.param)
+    monkeypatch.setattr(edit, "_FEW_ROWS", request.param // 2)
     monkeypatch.setattr(derived, "LARGE", 3)
 
 

@@ -130,7 +130,7 @@ def test_strangers_of_a_sample(audit, findings, either_size):
 
 
 def test_breakdowns(audit, findings, monkeypatch):
-    monkeypatch.setattr("g2audit_stream.store.tables._FIELDS_PER_READ", 30)
+    monkeypatch.setattr("g2audit_stream.store.tables.ROWS_PER_COMMAND", 30)
     case = stream(audit, random_case(8, records=600))
     for browser, seen in ((findings, case), (findings.swapped(), case.swapped())):
         found = browser.breakdown()
