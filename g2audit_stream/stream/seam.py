@@ -45,7 +45,7 @@ class Fetched:
     start: int
     end: int
     messages: list[Message]
-    weight: int  # about the number of rows, or of 256 bytes
+    weight: int  # about the number of rows, or of 160 bytes
 
 
 class Displaced(Exception):
@@ -181,7 +181,7 @@ def _unpack(partition: Partition, records: Any, room: int) -> Fetched:
         for message in records:
             messages.append(message)
             value = message.value or b""
-            weight += (value.count(b"{") or 1) + (len(value) + len(message.key or b"")) // 256
+            weight += max(value.count(b"{"), 1 + (len(value) + len(message.key or b"")) // 160)
             if weight >= room:
                 break
     except Exception as error:  # each codec has errors of its own
