@@ -43,7 +43,9 @@ def text(value: Cell) -> str:
         return "-"
     if isinstance(value, str):
         return "".join(c if c.isprintable() else repr(c)[1:-1] for c in value)
-    return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{0.9999 if 0.9999 < value < 1 else value:.4f}"  # only a perfect score reads 1.0000
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:

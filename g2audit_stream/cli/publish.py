@@ -2,6 +2,7 @@
 
 import click
 
+from g2audit_stream import logs
 from g2audit_stream.cli.columns import with_columns
 from g2audit_stream.cli.output import progress
 from g2audit_stream.formats.files.columns import Columns
@@ -27,10 +28,12 @@ def publish(
     from g2audit_stream.stream import publishing
 
     settings = load_settings(config, kafka=kafka, topic=topic)
-    if not settings.kafka or not settings.topic:
+    topics = [each.name for each in settings.topics if each.side == "newer"]
+    if not settings.kafka or len(topics) != 1:
         raise click.UsageError("say where to send it, with --kafka HOST:PORT and --topic NAME")
+    logs.configure(settings)
     with progress() as step:
         sent = publishing.publish(
-            settings, settings.topic, file, columns=columns, create=create, progress=step
+            settings, topics[0], file, columns=columns, create=create, progress=step
         )
-    click.echo(f"Sent {sent:,} events to topic {settings.topic}.")
+    click.echo(f"Sent {sent:,} events to topic {topics[0]}.")

@@ -72,6 +72,8 @@ def figures(shown: Figures) -> Iterator[RenderableType]:
         f"Coverage {percent(records.coverage)}: {records.shared:,} records shared, "
         f"{records.only_prior:,} only in prior, {records.only_newer:,} only in newer"
     )
+    if records.only_prior and records.only_newer and not records.shared:
+        yield "The sides share no record. Compare their ids with `g2audit findings --only SIDE`."
     if shown.unjudged.matched is not None:
         yield f"Of those only in newer, {percent(shown.unjudged.matched)} are matched"
 

@@ -60,9 +60,7 @@ def _report(done: str, snapshot: Snapshot, as_json: bool) -> None:
     records = snapshot.records
     if as_json:
         print_json(snapshot)
-    elif records.shared:
+    elif records.shared or (records.only_prior and records.only_newer):
         show(done, *render.snapshot(snapshot))
-    elif records.only_prior and records.only_newer:
-        show(done, "The sides share no record. Check that their ids and data sources agree.")
     else:
         show(done)

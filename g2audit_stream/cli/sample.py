@@ -26,7 +26,7 @@ def sample(settings: Settings, count: int, seed: int, output: str) -> None:
         text(f"Wrote {output}: {count:,} draws, with {rows:,} records in all."),
         "For each DRAWN record, give any stranger in its entity another CLUSTER_ID,",
         "then search for missing members and add them. Without that, recall is overstated.",
-        "Then load it:",
+        "Then load it. That replaces the baseline, which `g2audit export --side prior` can keep:",
         text(
             f"  g2audit load --prior {output} --sample records "
             f"--labelled-at {times.iso(times.now())}"

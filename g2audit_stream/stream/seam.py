@@ -106,7 +106,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
         """If the broker hangs, aiokafka's tasks outlast one cancellation each."""
         leaving = asyncio.create_task(super().on_thread_stop())
         await asyncio.wait([leaving], timeout=_LEAVE_SECONDS)
-        if not leaving.done() or leaving.exception():
+        if not leaving.done() or leaving.cancelled() or leaving.exception():
             while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
                 for task in tasks:
                     task.cancel()

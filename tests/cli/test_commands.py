@@ -126,3 +126,9 @@ def test_the_embedded_server_keeps_state_between_commands(loaded, tmp_path):
     snapshot = json.loads(loaded("snapshot --data-dir state --audit kept --json")[1])
     assert snapshot["records"]["only_prior"] == 13
     assert loaded("snapshot --audit kept")[0] == 2
+
+
+def test_sides_that_share_no_record_get_a_hint(g2audit, audit):
+    audit.load("prior", frame("AB"))
+    audit.send(assignments("XY"))
+    assert "share no record" in g2audit("snapshot")[1]

@@ -1,6 +1,7 @@
 """A broker of these tests' own, which asks for client certificates, and which they break."""
 
 import asyncio
+import time
 
 import httpx
 import orjson
@@ -116,3 +117,14 @@ async def test_a_topic_or_group_that_an_acl_closes_is_named(kafka, topic, redis_
     with pytest.raises(AuditError, match=f"refused .* {name}: .*AuthorizationFailed"):
         async with running(Settings(audit=topic, **flags)):
             await asyncio.sleep(15)
+
+
+def test_sigterm_after_the_broker_has_gone(tmp_path, spawn, redis_url):
+    with Kafka(tmp_path / "kafka") as kafka:
+        topic = ("--kafka", kafka.address, "--topic", kafka.create_topic())
+        worker = spawn("serve", "--redis", redis_url, "--port", str(free_port()), *topic)
+        worker.wait_for_log("Partitions here")
+    worker.wait_for_log("Measuring lag")
+    time.sleep(8)  # past the group's session, when the consumer begins to look for a coordinator
+    assert worker.term() == 0
+    assert "Traceback" not in worker.log

@@ -166,3 +166,11 @@ def test_http(audit, audit_name, serving, tmp_path):  # noqa: F811
     for bad in ("findings?limit=501", "findings?cursor=x", "findings?category=x", "record"):
         assert http.get(f"{base}/{bad}").status_code == 400
     assert http.get("/audits/absent/findings").status_code == 404
+
+
+def test_exporting_a_side_replaces_no_file_unasked(g2audit, audit, tmp_path):
+    audit.load("prior", frame("AB"))
+    (tmp_path / "truth.csv").write_text("mine")
+    assert g2audit("export --side prior -o truth.csv")[0] == 2
+    assert (tmp_path / "truth.csv").read_text() == "mine"
+    assert g2audit("export --side prior -o truth.csv --force")[0] == 0

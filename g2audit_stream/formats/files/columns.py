@@ -97,7 +97,7 @@ def layout_of(header: Sequence[str], columns: Columns, where: str) -> Layout:
     layout: Layout = {}
     for role, places in _candidates(header, columns).items():
         label = role.replace("_", " ")
-        option = f"the {role.replace('_', '-')}-column option"
+        option = f"--{role.replace('_', '-')}-column (in compare, with prior- or newer- in front)"
         if len(places) > 1:
             raise BadInput(
                 f"{where}: the {label} column is ambiguous "

@@ -5,7 +5,7 @@ export const STATUSES = {
   catching_up: {
     name: "Catching up",
     tone: "warning",
-    meaning: "The figures are exact for an earlier moment: a backlog is being read.",
+    meaning: "The figures are exact for an earlier moment: Kafka may have unread events.",
   },
   loading: {
     name: "Loading",
