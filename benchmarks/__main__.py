@@ -13,6 +13,7 @@ parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join
 parser.add_argument("--records", type=int, default=1_000_000)
 parser.add_argument("--runs", type=int, default=3)
 parser.add_argument("--seed", type=int, default=100)
+parser.add_argument("--rate", type=int, default=10_000, help="events a second, for latency")
 parser.add_argument("--shape", default="", help="stream only the shapes with this in their name")
 options = parser.parse_args()
 if unknown := set(options.names) - set(NAMES):

@@ -13,27 +13,27 @@ from benchmarks.scale import running
 from g2audit_stream.formats.events.encode import encode
 from g2audit_stream.stream.sender import murmur2
 
-RATE, SECONDS, TICK = 10_000, 20, 0.01
-PER_TICK, PARTITIONS = int(RATE * TICK), 3
+SECONDS, TICK, PARTITIONS = 20, 0.01, 3
 
 
 async def produce(bench, keys, values):
     """When each tick's events were due. A late send counts against us."""
+    per_tick = round(len(keys) / SECONDS * TICK)
     async with bench.producer() as (_, sender):
-        due = time.perf_counter() + TICK * np.arange(1, len(keys) // PER_TICK + 1)
+        due = time.perf_counter() + TICK * np.arange(1, len(keys) // per_tick + 1)
         sent = 0
         while sent < len(due):
             await asyncio.sleep(due[sent] - time.perf_counter())
             ready = max(sent + 1, np.searchsorted(due, time.perf_counter()))
-            part = slice(sent * PER_TICK, ready * PER_TICK)
+            part = slice(sent * per_tick, ready * per_tick)
             await sender.send(keys[part], values[part])
             sent = ready
     return due
 
 
-def under_load(bench, work, ask):
+def under_load(bench, work, rate, ask):
     """Calls `ask` again and again from a thread while the events are sent and read."""
-    keys, values = encode(work.moves(RATE * SECONDS))
+    keys, values = encode(work.moves(rate * SECONDS))
     goal, asking = bench.audit.snapshot().stream.events + len(keys), True
 
     def keep_asking():
@@ -58,7 +58,7 @@ def under_load(bench, work, ask):
     return keys, due
 
 
-def to_snapshot(bench, work):
+def to_snapshot(bench, work, rate):
     """For each event: until the first answer over HTTP whose position is past it."""
     seen = []
 
@@ -66,18 +66,18 @@ def to_snapshot(bench, work):
         positions = get("/snapshot")["stream"]["positions"][bench.topic]
         seen.append((time.perf_counter(), *(positions[str(p)] for p in range(PARTITIONS))))
 
-    under_load(bench, work, lambda *_: None)  # untimed, while the broker's JVM compiles
+    under_load(bench, work, rate, lambda *_: None)  # untimed, while the broker's JVM compiles
     first = bench.audit.snapshot().stream.positions[bench.topic]
-    keys, due = under_load(bench, work, ask)
+    keys, due = under_load(bench, work, rate, ask)
     answered, *positions = np.array(seen).T
-    partitions, due = (murmur2(keys) & 0x7FFFFFFF) % PARTITIONS, due.repeat(PER_TICK)
+    partitions, due = (murmur2(keys) & 0x7FFFFFFF) % PARTITIONS, due.repeat(len(keys) // len(due))
     for partition, reached in enumerate(positions):
         sent = due[partitions == partition]
         offsets = first[str(partition)] + np.arange(len(sent))
         yield from answered[np.searchsorted(reached, offsets, "right")] - sent
 
 
-def queries(bench, work):
+def queries(bench, work, rate):
     records = work.engine.random.integers(len(work.engine.truth), size=100_000)
     paths = {
         "Snapshot": "/snapshot",
@@ -91,18 +91,21 @@ def queries(bench, work):
         get(paths[name].format(records[turn]))
         taken[name].append(time.perf_counter() - began)
 
-    under_load(bench, work, ask)
+    under_load(bench, work, rate, ask)
     return taken
 
 
 def main(options):
+    rate = options.rate
     table(
-        f"Latency in ms, at {RATE:,} events a second on {options.records:,} records",
+        f"Latency in ms, at {rate:,} events a second on {options.records:,} records",
         *("What", "Samples", "Median", "99th percentile", "Slowest"),
     )
     with broker() as kafka, rig(kafka) as bench:
         work = running(bench, options.records, options.seed)
-        taken = {"Event to snapshot": list(to_snapshot(bench, work))} | queries(bench, work)
+        taken = {"Event to snapshot": list(to_snapshot(bench, work, rate))} | queries(
+            bench, work, rate
+        )
     for name, seconds in taken.items():
         row(
             name,
