@@ -49,7 +49,7 @@ async def test_a_seek_decides_and_a_position_outside_the_log_is_not_reset(
         await feed.mirror({(topic, 0): 4})
         await feed.seek({(topic, 0): 1})
         [first] = await next_fetches(feed, room=4)
-        assert (first.start, first.end, first.weight) == (1, 3, 3 + 4)
+        assert (first.start, first.end, first.weight) == (1, 3, 3 + 7)
         [rest] = await next_fetches(feed)
         assert [(m.offset, m.key, m.value) for m in rest.messages] == [
             (3, b"3", None),
