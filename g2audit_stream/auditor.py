@@ -8,13 +8,14 @@ import polars as pl
 
 from g2audit_stream.audit.assign import Moves, assign
 from g2audit_stream.audit.claims import claim, from_first_effect
+from g2audit_stream.audit.events import Events
 from g2audit_stream.audit.sides import Form, Side
-from g2audit_stream.audit.state import is_late
 from g2audit_stream.audit.tally import tally
-from g2audit_stream.store import activity, edits
+from g2audit_stream.store import activity, writes
 from g2audit_stream.store.commit import TURN_SECONDS, Transaction, committing
 from g2audit_stream.store.edit import Edit
 from g2audit_stream.store.link import Command
+from g2audit_stream.store.state import Stored
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
 
@@ -31,7 +32,7 @@ class Draft:
     def __init__(self, begun: Transaction) -> None:
         self.head, self._keys = begun.head, begun.store.keys
         self.tables = Tables(begun.link, begun.store.keys, begun.head)
-        self._now = begun.link.now()
+        self._state, self._now = Stored(self.tables), begun.now
         self.edits: list[Iterable[Edit]] = []
         self.commands: list[Command] = []
         self.on_sent: Callable[[], object] = lambda: None  # only Redis has work left then
@@ -40,34 +41,34 @@ class Draft:
         """Apply EVENTS rows. Gives the reason for each message that the side cannot take."""
         state = self.head.sides[side]
         if state.form is None:
-            events = from_first_effect(side, events, self.tables)
+            events = from_first_effect(side, events, self._state)
         if events.is_empty():
             return {}
         form = state.form = state.form or ("entity" if events["whole"][0] else "record")
-        fits = events["whole"] == (form == "entity")
-        refused = events["message"].filter(~fits)
-        events = events.filter(fits)
-        if not events.is_empty():
-            self.move(side, self._fold(side, form, events))
-            self.head.events += events["event"].n_unique()
+        fits = events["whole"].to_numpy() == (form == "entity")
+        refused = events["message"].to_numpy()[~fits].tolist()
+        if fits.any():
+            taken = Events.of(events.filter(fits) if refused else events)
+            self.move(side, self._fold(side, form, taken))
+            self.head.events += len(taken.firsts)
             self.head.last_event_at = self._now
         reason = f"the {side} side takes only {_FORM_NAMES[form]} events until it is loaded again"
         return dict.fromkeys(refused, reason)
 
     def move(self, side: Side, moves: Moves) -> None:
         head, tables, now = self.head, self.tables, self._now
-        counted = tally(*moves, is_late(head.labelled_at), tables)
+        counted = tally(*moves, head.labelled_at, self._state)
         head.totals = counted.added_to(head.totals)
         head.sequence += 1
-        self.edits += [edits.of_records(moves), edits.of_tally(counted, head.sequence)]
-        self.commands += edits.recent(tables.key("recent"), counted, head.sequence, now)
-        self.commands += activity.note(self._keys, head, side, moves, counted, now)
+        self.edits += [writes.of_records(moves), writes.of_tally(counted, head.sequence)]
+        self.commands += writes.recent(tables.key("recent"), counted, head.sequence, now)
+        self.commands += activity.note(self._keys, head, side, moves, counted)
 
-    def _fold(self, side: Side, form: Form, events: pl.DataFrame) -> Moves:
+    def _fold(self, side: Side, form: Form, events: Events) -> Moves:
         if form == "record":
-            return assign(side, events, self.tables)
-        claimed = claim(side, events, self.tables)
-        self.edits.append(edits.of_claims(side, claimed))
+            return assign(side, events, self._state)
+        claimed = claim(side, events, self._state)
+        self.edits.append(writes.of_claims(side, claimed))
         return claimed.moves
 
 

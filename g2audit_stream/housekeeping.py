@@ -27,10 +27,10 @@ def make_again_if_lost(store: Store) -> None:
 def _forget(begun: Transaction) -> int:
     """Forget records that left both sides long ago, and the taps of dead readers."""
     key = begun.store.keys.table(begun.head, "departed")
-    horizon = begun.link.now() // 1000 - DEPARTED_DAYS * 86400
+    horizon = begun.now // 1000 - DEPARTED_DAYS * 86400
     found = begun.link.call("ZRANGEBYSCORE", key, "-inf", horizon, "LIMIT", 0, _RECORDS_PER_COMMIT)
     records, taps = [record.decode() for record in found], live_taps(begun)
     if records or taps != begun.head.taps:
         begun.head.taps = taps
-        begun.commit(Edit.removing(table, records) for table in ("records", "departed"))
+        begun.commit(Edit(table, removed=records) for table in ("records", "departed"))
     return len(records)

@@ -7,7 +7,7 @@ import polars as pl
 
 from g2audit_stream import times
 from g2audit_stream.audit import ids, rosters
-from g2audit_stream.audit.claims import rivals_of
+from g2audit_stream.audit.claims import KEYED
 from g2audit_stream.audit.counts import Counts
 from g2audit_stream.audit.recount import Recount, recount
 from g2audit_stream.audit.sides import SIDES, Side
@@ -91,8 +91,14 @@ def _stored_and_expected(
         yield (
             f"{side}:losing (only a load mends this)",
             _roster(taken, side, "losing", claimants),
-            rivals_of(side, records).select("entity", item="record"),
+            _rivals(side, records),
         )
+
+
+def _rivals(side: Side, records: pl.DataFrame) -> pl.DataFrame:
+    rivals = records.select(rival=pl.col(f"{side}_rivals").str.split(ids.ITEM), item="record")
+    entity = pl.col("rival").str.split_exact(KEYED, 1).struct[0]
+    return rivals.drop_nulls().explode("rival").select(entity.alias("entity"), "item")
 
 
 def _roster(taken: Picture, side: Side, name: RosterName, owners: pl.DataFrame) -> pl.DataFrame:

@@ -12,15 +12,14 @@ from operator import add, attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
-import polars as pl
 
+from g2audit_stream.audit.arrays import ABSENT, Numbering, Texts, integers_or, texts
 from g2audit_stream.audit.assign import Moves
 from g2audit_stream.audit.counts import Ints, Mask
 from g2audit_stream.audit.ids import PART
 from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.audit.tally import Tally
 from g2audit_stream.audit.totals import Totals
-from g2audit_stream.audit.touched import ABSENT
 
 GROUPS = 48
 _LABEL_CHARACTERS = 160
@@ -104,7 +103,7 @@ def summarise(side: Side, moves: Moves, tally: Tally, totals: Totals) -> Activit
     keys = moves.after["newer_key"]
     if (only_split := columns["prior"] & ~columns["newer"]).any():
         # A record that is split off seldom has a key, so it is known by the one that it lost.
-        keys = keys.zip_with(keys.is_not_null() | ~pl.Series(only_split), moves.before["newer_key"])
+        keys = np.where(only_split & (keys == ""), moves.before["newer_key"], keys)
     blamed = {**columns, "unjudged": columns["onto_baseline"] | columns["onto_new"]}
     return Activity(
         before=_before(tally, totals),
@@ -158,8 +157,8 @@ def _placed(side: Side, moves: Moves, tally: Tally) -> Mask:
     moved: Mask = tally.origins[side] != tally.destinations[side]
     if side == "newer":
         return present & moved
-    delay = moves.after["prior_changed"] - moves.after["newer_changed"]
-    recent = (delay.abs() <= _RECENT_SECONDS).fill_null(False).to_numpy()
+    prior, newer = (integers_or(moves.after[f"{each}_changed"], 0) for each in SIDES)
+    recent = (moves.after["newer_changed"] != "") & (abs(prior - newer) <= _RECENT_SECONDS)
     placed: Mask = present & moved & recent & (tally.origins["prior"] == ABSENT)
     return placed
 
@@ -180,11 +179,19 @@ def _errors(side: Side, harmed: Side, tally: Tally, judged: Mask) -> tuple[Error
         new = np.flatnonzero((cells.before == 0) & (change[cells.rows[harmed]] > 0))
         new = new[np.argsort(cells.rows[harmed][new] << 32 | cells.after[new])]
         entities = cells.rows[harmed][new]
-        new = new[np.arange(len(new)) - entities.searchsorted(entities) < change[entities]]
+        new = new[_ranks_within(entities) < change[entities]]
         suspects = np.flatnonzero(judged & (change[rows] > 0))
         wrong, held = _cell_keys(cells.rows, new), _cell_keys(tally.destinations, suspects)
         blamed[suspects[np.intersect1d(held, wrong, return_indices=True)[1]]] = True
     return Errors(made, made - int(change.sum()), revised), blamed
+
+
+def _ranks_within(groups: Ints) -> Ints:
+    """For each item, how many of its group come before it."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty_like(groups)
+    ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return ranks
 
 
 def _cell_keys(rows: dict[Side, Ints], chosen: Ints) -> Ints:
@@ -222,25 +229,17 @@ def _before(tally: Tally, totals: Totals) -> Standing:
     )
 
 
-def _groups(
-    keys: pl.Series, records: pl.Series, columns: dict[str, Mask], placed: Mask
-) -> list[Group]:
-    if not placed.any():
-        return []
-    used = {name: column for name, column in columns.items() if column.any()}
-    rows = (
-        pl.LazyFrame({"key": keys, "record": records, **used})
-        .group_by("key", source=pl.col("record").str.split_exact(PART, 1).struct[0])
-        .agg(pl.col(*used).sum())
-        .collect(engine="in-memory")
+def _groups(keys: Texts, records: Texts, columns: dict[str, Mask], placed: Mask) -> list[Group]:
+    sources = texts([record[: record.index(PART)] for record in records[placed].tolist()])
+    # Either may be empty, which is numbered -1.
+    labels = (Numbering().of(keys[placed]) + 1) << 32 | Numbering().of(sources) + 1
+    distinct, first, groups = np.unique(labels, return_index=True, return_inverse=True)
+    counts = np.column_stack(
+        [np.bincount(groups[columns[name][placed]], minlength=len(distinct)) for name in _WEIGHTS]
     )
-    if len(rows) > GROUPS:
-        rows = rows.top_k(GROUPS, by=pl.sum_horizontal(pl.col(n) * _WEIGHTS[n] for n in used))
-    return [
-        Group(_label(key), _label(source), Placements(**dict(zip(used, counts, strict=True))))
-        for key, source, *counts in rows.rows()
-        if any(counts)
-    ]
+    top = np.argsort(-counts @ list(_WEIGHTS.values()))[:GROUPS]
+    rows = zip(keys[placed][first[top]], sources[first[top]], counts[top].tolist(), strict=True)
+    return [Group(_label(key), _label(source), Placements(*row)) for key, source, row in rows]
 
 
 # Where groups must be dropped, those with errors stay first.
@@ -251,11 +250,11 @@ def _interest(group: Group) -> int:
     return sum(map(int.__mul__, group.placements, _WEIGHTS.values()))
 
 
-def _label(text: str | None) -> str:
-    return (text or "")[:_LABEL_CHARACTERS]
+def _label(text: str) -> str:
+    return text[:_LABEL_CHARACTERS]
 
 
-def _gains(harm: Harm, tally: Tally, keys: pl.Series, blamed: Mask) -> list[Gain]:
+def _gains(harm: Harm, tally: Tally, keys: Texts, blamed: Mask) -> list[Gain]:
     records = np.flatnonzero(blamed)
     if not len(records):
         return []
@@ -273,12 +272,11 @@ def _gains(harm: Harm, tally: Tally, keys: pl.Series, blamed: Mask) -> list[Gain
     top = np.argsort(-weights)
     if len(top) > _CANDIDATES:
         # Common keys must not crowd out a rare one.
-        ranked = keys.gather(records[first[top]]).to_frame("key")
-        leads = ranked.select(pl.int_range(pl.len()).over("key") < _OF_EACH_KEY).to_series()
-        top = np.union1d(top[:_CANDIDATES], top[leads.to_numpy()][:_CANDIDATES])
-    labels = (_label(keys[record]) for record in records[first[top]].tolist())
+        leads = _ranks_within(Numbering().of(keys[records[first[top]]])) < _OF_EACH_KEY
+        top = np.union1d(top[:_CANDIDATES], top[leads][:_CANDIDATES])
+    labels = map(_label, keys[records[first[top]]].tolist())
     figures = (column[top].tolist() for column in (counts, pairs, now.size[rows]))
-    return _leading(list(map(Gain, touched.ids[rows[top]].to_list(), labels, *figures)), harm)
+    return _leading(list(map(Gain, touched.ids[rows[top]].tolist(), labels, *figures)), harm)
 
 
 def _leading(gains: list[Gain], harm: Harm) -> list[Gain]:

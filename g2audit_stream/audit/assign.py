@@ -2,78 +2,89 @@
 
 from typing import NamedTuple
 
-import polars as pl
+import numpy as np
 
+from g2audit_stream.audit.arrays import (
+    ABSENT,
+    Numbering,
+    Table,
+    Texts,
+    integers_or,
+    last_of,
+    texts,
+)
+from g2audit_stream.audit.counts import Ints
+from g2audit_stream.audit.events import Events
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.state import State
+
+_NEVER = 2**62
 
 
 class Moves(NamedTuple):
     """RECORDS rows: the same records in the same order."""
 
-    before: pl.DataFrame
-    after: pl.DataFrame
+    before: Table
+    after: Table
 
 
-def assign(side: Side, events: pl.DataFrame, state: State) -> Moves:
-    touches = times_of(events)
-    before = state.records(touches["record"])
+def assign(side: Side, events: Events, state: State) -> Moves:
+    records = Numbering()
+    rows = records.of(events.record)
+    before = state.records(records.ids)
+    after = dict(before)
+
+    conditional = events.only_from != ""
     version = f"{side}_version"
-    plain = events.filter(pl.col("only_from").is_null())
-    latest = applied(plain, before.select("record", stored=version), "record")
-    latest = latest.unique("record", keep="last")
+    taken, after[version] = applied(np.flatnonzero(~conditional), rows, events, before[version])
+    latest = last_of(rows[taken], taken, len(records.ids))
+    for name, column in ((side, events.entity), (f"{side}_key", events.match_key)):
+        after[name] = np.where(latest == ABSENT, before[name], column[latest])
 
-    changed = pl.col("event").is_not_null()
-    after = before.join(latest, on="record", how="left", maintain_order="left").with_columns(
-        pl.when(changed).then("entity").otherwise(side).alias(side),
-        pl.when(changed).then("match_key").otherwise(f"{side}_key").alias(f"{side}_key"),
-        pl.coalesce("highest", version).alias(version),
-    )
-    if len(plain) < len(events):
-        after = _delete_if_still_there(side, after, events)
-    return Moves(before, note_times(side, after, touches).select(before.columns))
+    deletes = np.flatnonzero(conditional)
+    named = rows[deletes]
+    gone = named[(deletes > latest[named]) & (events.only_from[deletes] == after[side][named])]
+    after[side][gone] = after[f"{side}_key"][gone] = ""
+
+    placed = events.entity != ""
+    note_changed(side, after, rows, events.time)
+    note_seen(side, after, rows[placed], events.time[placed])
+    return Moves(before, after)
 
 
-def applied(events: pl.DataFrame, versions: pl.DataFrame, key: str) -> pl.DataFrame:
-    """The events that are not below their key's version, each with the `highest` so far.
+def applied(offered: Ints, keys: Ints, events: Events, stored: Texts) -> tuple[Ints, Texts]:
+    """The offered events that are not below their key's version, and each key's version after.
 
-    `versions` has the `stored` version of each key. An event with no version always applies.
+    An event with no version always applies.
     """
-    version = pl.col("version")
-    if events["version"].null_count() == len(events):
-        return events.with_columns(highest=version)
-    so_far = version.cum_max().forward_fill().over(key)
-    return (
-        events.join(versions, on=key, how="left", maintain_order="left")
-        .with_columns(highest=pl.max_horizontal(so_far, "stored"))
-        .filter(version.is_null() | (version == pl.col("highest")))
-    )
+    if events.version is None:
+        return offered, stored
+    highest, taken = stored.tolist(), []
+    for place, key in zip(offered.tolist(), keys[offered].tolist(), strict=True):
+        if (version := events.version[place]) is not None:
+            if highest[key] != "" and version < int(highest[key]):
+                continue
+            highest[key] = str(version)
+        taken.append(place)
+    return np.array(taken, np.int64), texts(highest)
 
 
-def _delete_if_still_there(side: Side, after: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
-    deletes = events.select("record", deleted_at="event", **{side: "only_from"}).join(
-        after.select("record", side, "event"), on=["record", side]
-    )
-    gone = deletes.filter(pl.col("event").is_null() | (pl.col("deleted_at") > pl.col("event")))
-    stays = ~pl.col("record").is_in(gone["record"].implode())
-    return after.with_columns(pl.when(stays).then(pl.col(side, f"{side}_key")))
+def note_changed(side: Side, records: Table, rows: Ints, times: Ints) -> None:
+    """When each record was last named. Like `seen`, it does not depend on the order of events."""
+    _note(records, f"{side}_changed", np.maximum, -_NEVER, rows, times)
 
 
-def times_of(events: pl.DataFrame) -> pl.DataFrame:
-    """For each record, in seconds: its first event that gave it an entity, and its last event."""
-    seconds = pl.col("time") // 1000
-    timed = events.select(
-        "record", first=pl.when(pl.col("entity").is_not_null()).then(seconds), last=seconds
-    )
-    return timed.group_by("record", maintain_order=True).agg(
-        pl.col("first").min(), pl.col("last").max()
-    )
-
-
-def note_times(side: Side, after: pl.DataFrame, touches: pl.DataFrame) -> pl.DataFrame:
-    """Note `times_of` on the same records. Minima and maxima do not depend on order."""
-    changed = f"{side}_changed"
-    times = [pl.max_horizontal(changed, touches["last"]).alias(changed)]
+def note_seen(side: Side, records: Table, rows: Ints, times: Ints) -> None:
+    """When the newer side first gave each record an entity."""
     if side == "newer":
-        times.append(pl.min_horizontal("seen", touches["first"]).alias("seen"))
-    return after.with_columns(times)
+        _note(records, "seen", np.minimum, _NEVER, rows, times)
+
+
+def _note(records: Table, name: str, pick: np.ufunc, blank: int, rows: Ints, times: Ints) -> None:
+    stored = integers_or(records[name], blank)
+    seconds = stored.copy()
+    pick.at(seconds, rows, times // 1000)
+    changed = seconds != stored
+    distinct, places = np.unique(seconds[changed], return_inverse=True)
+    records[name] = records[name].copy()
+    records[name][changed] = texts(list(map(str, distinct.tolist())))[places]

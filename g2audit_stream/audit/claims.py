@@ -7,68 +7,101 @@ among the record's `rivals`, and in the claimant's `losing` roster.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from g2audit_stream.audit import rosters
-from g2audit_stream.audit.assign import Moves, applied, note_times, times_of
+from g2audit_stream.audit.arrays import (
+    ABSENT,
+    Numbering,
+    Table,
+    Texts,
+    integers_or,
+    last_of,
+    texts,
+    texts_in,
+)
+from g2audit_stream.audit.assign import Moves, applied, note_changed, note_seen
+from g2audit_stream.audit.counts import Ints, Mask
+from g2audit_stream.audit.events import Events
 from g2audit_stream.audit.ids import ITEM
 from g2audit_stream.audit.rosters import Items, Spill
 from g2audit_stream.audit.sides import Side
-from g2audit_stream.audit.state import CLAIMANTS, State
+from g2audit_stream.audit.state import State
 
-_KEYED = "\r"  # between a rival and its match key; escaped in both
-_CLAIM = ["record", "entity", "match_key"]
+KEYED = "\r"  # between a rival and its match key; escaped in both
 
 
 class Claimed(NamedTuple):
     moves: Moves
-    claimants: pl.DataFrame  # the CLAIMANTS rows that changed
+    claimants: Table  # the CLAIMANTS rows that may have changed
     spill: Spill  # of their `losing` rosters
 
 
-def claim(side: Side, events: pl.DataFrame, state: State) -> Claimed:
-    named = state.claimants(side, events["entity"].unique())
-    headers = events.unique("event", keep="first", maintain_order=True)
-    taken = applied(headers, named.select("entity", stored="version"), "entity")
-    latest = taken.unique("entity", keep="last")
-    replaced = _restamped(named, latest)
+class _Claims(NamedTuple):
+    record: Ints  # a row of the batch's records
+    entity: Texts
+    match_key: Texts
 
-    claimed = events.drop_nulls("record")
-    withdrawn = _claims_of(side, replaced, state).join(latest.select("entity", "time"), on="entity")
-    touches = times_of(
-        pl.concat(
-            [claimed.select("record", "entity", "time"), withdrawn.drop("entity")], how="diagonal"
-        )
-    )
-    before = state.records(touches["record"])
+    def only(self, chosen: Mask | Ints) -> "_Claims":
+        return _Claims(self.record[chosen], self.entity[chosen], self.match_key[chosen])
 
-    holders = before.select("record", entity=side, match_key=f"{side}_key").drop_nulls("entity")
+    @classmethod
+    def joined(cls, *parts: Self) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class _Claimants:
+    """CLAIMANTS rows, each read when its entity is first named."""
+
+    def __init__(self, side: Side, state: State) -> None:
+        self._read = partial(state.claimants, side)
+        self._numbering = Numbering()
+        self.table = self._read(self._numbering.ids)
+
+    def rows(self, ids: Texts) -> Ints:
+        rows = self._numbering.of(ids)
+        fresh = self._read(self._numbering.ids[len(self.table["entity"]) :])
+        self.table = {name: np.concatenate([self.table[name], fresh[name]]) for name in fresh}
+        return rows
+
+
+def claim(side: Side, events: Events, state: State) -> Claimed:
+    # 1. Each entity's last event that applies replaces its claims.
+    claimants = _Claimants(side, state)
+    taken, latest = _restamp(claimants, events)
+    replaced = events.entity[latest]
+
+    # 2. Read the records that the events name, and those that the replaced claims did.
+    records, naming = Numbering(), np.flatnonzero(events.record != "")
+    named = records.of(events.record)
+    withdrawn = _claims_of(side, replaced, claimants, state)
+    released = records.of(withdrawn.items)
+    before = state.records(records.ids)
+
+    # 3. The claims that now stand on those records.
+    held = before[side] != ""
     # No event could withdraw the claim of a loaded record that stands alone, so any claim ends it.
-    ended = claimed.join(taken, on="event", how="semi").select(entity="record")
-    holders = holders.join(ended, on="entity", how="anti")
-    old_losers = rivals_of(side, before)
-    claims = pl.concat(
-        [
-            pl.concat([holders, old_losers]).join(replaced, on="entity", how="anti"),
-            claimed.join(latest, on="event", how="semi").select(_CLAIM),
-        ]
-    )
-    contested = pl.col("record").is_duplicated()
-    involved = pl.concat([claims.filter(contested), old_losers]).select("entity").unique()
-    others = involved.join(replaced, on="entity", how="anti")["entity"]
-    claimants = pl.concat([replaced, state.claimants(side, others)])
+    claimed = named[_rows_of(taken, events)]
+    held[claimed] &= before[side][claimed] != records.ids[claimed]
+    holders = _Claims(np.arange(len(held)), before[side], before[f"{side}_key"]).only(held)
+    old_losers = _rivals(before[f"{side}_rivals"])
+    old = _Claims.joined(holders, old_losers)
+    is_replaced = np.fromiter(map(set(replaced).__contains__, old.entity.tolist()), bool)
+    new = _Claims(named, events.entity, events.match_key).only(_rows_of(latest, events))
+    claims = _Claims.joined(old.only(~is_replaced), new)
 
-    # A loaded file's entities have no stamp, and nulls sort lowest.
-    ranked = claims.join(claimants.select("entity", "stamp"), on="entity", how="left").sort(
-        "stamp", "entity", nulls_last=False
-    )
-    wins = pl.col("record").is_last_distinct()
-    winners, losers = ranked.filter(wins).select(_CLAIM), ranked.filter(~wins).select(_CLAIM)
-    after = note_times(side, _settled(side, before, winners, losers), touches)
-    return Claimed(Moves(before, after), *_with_losses(side, claimants, old_losers, losers, state))
+    # 4. Each record goes to its highest claimant.
+    winners, losers = _settle(claims, claimants)
+    after = before | _placed(side, len(held), winners, losers)
+    times = events.time[naming]
+    all_times = np.concatenate([times, events.time[latest][withdrawn.rows]])
+    note_changed(side, after, np.concatenate([named[naming], released]), all_times)
+    note_seen(side, after, named[naming], times)
+    spill = _note_losses(side, claimants, records.ids, old_losers, losers, state)
+    return Claimed(Moves(before, after), claimants.table, spill)
 
 
 def from_first_effect(side: Side, events: pl.DataFrame, state: State) -> pl.DataFrame:
@@ -77,72 +110,95 @@ def from_first_effect(side: Side, events: pl.DataFrame, state: State) -> pl.Data
     A per-record producer's tombstone with a plain key reads as one, and must not decide the form.
     """
     idle = (events["record"].is_null() & events["version"].is_null()).cum_min()
-    sizes = state.entities(side, events["entity"].filter(idle))["size"]
-    return events.slice(int((sizes == 0).cum_min().sum()))
+    sizes = state.ask_entities(side, texts_in(events["entity"].filter(idle)))().counts.size
+    return events.slice(int(np.cumprod(sizes == 0).sum()))
 
 
-def _restamped(named: pl.DataFrame, latest: pl.DataFrame) -> pl.DataFrame:
+def _restamp(claimants: _Claimants, events: Events) -> tuple[Ints, Ints]:
+    """The first rows of the events that apply, and of each entity's last such event."""
+    entities = np.full(len(events.entity), ABSENT)
+    entities[events.firsts] = claimants.rows(events.entity[events.firsts])
+    table = claimants.table
+    taken, table["version"] = applied(events.firsts, entities, events, table["version"])
+    latest = last_of(entities[taken], taken, len(table["entity"]))
+    latest = latest[latest != ABSENT]
+    stamps = events.time[latest].tolist()
+    if versions := events.version:
+        given = (versions[place] for place in latest.tolist())
+        stamps = [time if own is None else own for own, time in zip(given, stamps, strict=True)]
     # An entity that has emptied has no claim to stamp.
-    new_stamp = pl.when(pl.col("record").is_not_null()).then(pl.coalesce("version", "time"))
-    stamps = latest.select("entity", "highest", new_stamp=new_stamp)
-    return (
-        named.join(stamps, on="entity")
-        .with_columns(stamp="new_stamp", version=pl.coalesce("highest", "version"))
-        .select(CLAIMANTS.names())
+    emptied = events.record[latest] == ""
+    table["stamp"][entities[latest]] = np.where(emptied, "", texts(list(map(str, stamps))))
+    return taken, latest
+
+
+def _rows_of(firsts: Ints, events: Events) -> Mask:
+    """The rows in which the events that begin at `firsts` claim a record."""
+    chosen = np.zeros(len(events.record), bool)
+    chosen[firsts] = True
+    lengths = np.diff(events.firsts, append=len(chosen))
+    rows: Mask = chosen[events.firsts].repeat(lengths) & (events.record != "")
+    return rows
+
+
+def _claims_of(side: Side, entities: Texts, claimants: _Claimants, state: State) -> Items:
+    members = state.ask_entities(side, entities)().rosters["members"]
+    rows = claimants.rows(entities)
+    held = rosters.listed(entities, members, partial(state.spilled, side, "members"))
+    losing = claimants.table["losing"][rows]
+    lost = rosters.listed(entities, losing, partial(state.spilled, side, "losing"))
+    return Items(np.concatenate([held.rows, lost.rows]), np.concatenate([held.items, lost.items]))
+
+
+def _rivals(rivals: Texts) -> _Claims:
+    rows, entities, keys = [], [], []
+    for row in np.flatnonzero(rivals != "").tolist():
+        for rival in rivals[row].split(ITEM):
+            entity, _, key = rival.partition(KEYED)
+            rows.append(row)
+            entities.append(entity)
+            keys.append(key)
+    return _Claims(np.array(rows, np.int64), texts(entities), texts(keys))
+
+
+def _settle(claims: _Claims, claimants: _Claimants) -> tuple[_Claims, _Claims]:
+    """The winners and the losers."""
+    is_contested = np.bincount(claims.record)[claims.record] > 1
+    contested = claims.only(is_contested)
+    rows = claimants.rows(contested.entity)
+    stamps = claimants.table["stamp"][rows]
+    # A loaded file's entities have no stamp, which ranks lowest.
+    order = (contested.entity, integers_or(stamps, 0), stamps != "", contested.record)
+    ranked = contested.only(np.lexsort(order))
+    wins = np.diff(ranked.record, append=ABSENT) != 0
+    return _Claims.joined(claims.only(~is_contested), ranked.only(wins)), ranked.only(~wins)
+
+
+def _placed(side: Side, length: int, winners: _Claims, losers: _Claims) -> Table:
+    entities, keys, rivals = np.full((3, length), "", object)
+    entities[winners.record], keys[winners.record] = winners.entity, winners.match_key
+    lists: dict[int, list[str]] = {}
+    for row, entity, key in zip(*(column.tolist() for column in losers), strict=True):
+        lists.setdefault(row, []).append(f"{entity}{KEYED}{key}" if key else entity)
+    rivals[list(lists)] = texts(list(map(ITEM.join, lists.values())))
+    return {side: entities, f"{side}_key": keys, f"{side}_rivals": rivals}
+
+
+def _note_losses(
+    side: Side, claimants: _Claimants, records: Texts, old: _Claims, new: _Claims, state: State
+) -> Spill:
+    was, now = (claimants.rows(each.entity) << 32 | each.record for each in (old, new))
+    removed, added = (
+        Items(keys >> 32, records[keys & 0xFFFFFFFF])
+        for keys in (np.setdiff1d(was, now), np.setdiff1d(now, was))
     )
-
-
-def _claims_of(side: Side, claimants: pl.DataFrame, state: State) -> pl.DataFrame:
-    entities = state.entities(side, claimants["entity"])
-    held = rosters.all_items(entities, "members", partial(state.spilled, side, "members"))
-    lost = rosters.all_items(claimants, "losing", partial(state.spilled, side, "losing"))
-    return pl.concat([held, lost]).rename({"item": "record"})
-
-
-def rivals_of(side: Side, records: pl.DataFrame) -> pl.DataFrame:
-    rivals = records.select("record", rival=pl.col(f"{side}_rivals").str.split(ITEM))
-    parts = pl.col("rival").str.split_exact(_KEYED, 1)
-    return (
-        rivals.drop_nulls()
-        .explode("rival")
-        .select("record", entity=parts.struct[0], match_key=parts.struct[1])
-    )
-
-
-def _settled(
-    side: Side, before: pl.DataFrame, winners: pl.DataFrame, losers: pl.DataFrame
-) -> pl.DataFrame:
-    rival = pl.concat_str("entity", "match_key", separator=_KEYED, ignore_nulls=True)
-    rivals = losers.with_columns(rival=rival).group_by("record").agg(pl.col("rival").str.join(ITEM))
-    return (
-        before.join(winners, on="record", how="left", maintain_order="left")
-        .join(rivals, on="record", how="left", maintain_order="left")
-        .with_columns(**{side: "entity", f"{side}_key": "match_key", f"{side}_rivals": "rival"})
-        .select(before.columns)
-    )
-
-
-def _with_losses(
-    side: Side, claimants: pl.DataFrame, old: pl.DataFrame, new: pl.DataFrame, state: State
-) -> tuple[pl.DataFrame, Spill]:
-    numbered = claimants.select("entity").with_row_index("row").cast({"row": pl.Int64})
-
-    def only_in(these: pl.DataFrame, those: pl.DataFrame) -> Items:
-        found = these.join(those, on=["record", "entity"], how="anti").join(numbered, on="entity")
-        return Items(found["row"].to_numpy(), found["record"])
-
-    removed, added = only_in(old, new), only_in(new, old)
-    losses = claimants["losses"].fill_null(0).to_numpy()
-    lost, spill = rosters.edit(
-        claimants["entity"],
-        claimants["losing"].fill_null(""),
-        losses,
-        removed,
-        added,
-        partial(state.spilled, side, "losing"),
+    table = claimants.table
+    losses = integers_or(table["losses"], 0)
+    read = partial(state.spilled, side, "losing")
+    table["losing"], spill = rosters.edit(
+        table["entity"], table["losing"], losses, removed, added, read
     )
     count = partial(np.bincount, minlength=len(losses))
-    return claimants.with_columns(
-        losses=losses - count(removed.rows) + count(added.rows),
-        losing=lost,
-    ), spill
+    losses += count(added.rows) - count(removed.rows)
+    table["losses"] = texts(list(map(str, losses.tolist())))
+    return spill

@@ -5,12 +5,13 @@ is *spilled* into a sorted set, so that an edit costs the same at any length.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from g2audit_stream.audit.arrays import Texts, texts
 from g2audit_stream.audit.counts import Ints
 from g2audit_stream.audit.ids import FIELD, ITEM
 
@@ -24,52 +25,61 @@ ReadSpilled = Callable[[Sequence[str]], list[list[str]]]
 
 class Items(NamedTuple):
     rows: Ints
-    items: pl.Series
+    items: Texts
 
 
 def edit(
-    ids: pl.Series,
-    stored: pl.Series,
+    ids: Texts,
+    stored: Texts,
     lengths: Ints,
     removed: Items,
     added: Items,
     read: ReadSpilled,
-) -> tuple[pl.Series, Spill]:
+) -> tuple[Texts, Spill]:
     """Edit the rosters of `ids`, which held `lengths` items. One of under two is never spilled."""
-    rosters: list[str] = stored.to_list()
-    entity = cache(ids.item)
+    rosters: list[str] = stored.tolist()
     spill: Spill = {}
     shrunk = set()
-    for row, item in zip(removed.rows.tolist(), removed.items.to_list(), strict=True):
+    for row, item in zip(removed.rows.tolist(), removed.items.tolist(), strict=True):
         roster = rosters[row]
         if roster == item:
             rosters[row] = ""
         elif roster == SPILLED:
-            spill[f"{entity(row)}{FIELD}{item}"] = False
+            spill[f"{ids[row]}{FIELD}{item}"] = False
             shrunk.add(row)
         else:
             rosters[row] = f"{ITEM}{roster}{ITEM}".replace(f"{ITEM}{item}{ITEM}", ITEM, 1)[1:-1]
 
     left = lengths - np.bincount(removed.rows, minlength=len(lengths))
     short = [row for row in shrunk if left[row] < 2]
-    for row, items in zip(short, read([entity(row) for row in short]), strict=True):
+    for row, items in zip(short, read([ids[row] for row in short]), strict=True):
         rosters[row] = ""
         for item in items:
-            if (entry := f"{entity(row)}{FIELD}{item}") not in spill:
+            if (entry := f"{ids[row]}{FIELD}{item}") not in spill:
                 rosters[row], spill[entry] = item, False
 
-    for row, item in zip(added.rows.tolist(), added.items.to_list(), strict=True):
+    for row, item in zip(added.rows.tolist(), added.items.tolist(), strict=True):
         roster = rosters[row]
         if not roster:
             rosters[row] = item
         elif roster == SPILLED:
-            spill[f"{entity(row)}{FIELD}{item}"] = True
+            spill[f"{ids[row]}{FIELD}{item}"] = True
         elif len(roster) < INLINE_CHARACTERS:
             rosters[row] = f"{roster}{ITEM}{item}"
         else:
-            spill.update((f"{entity(row)}{FIELD}{i}", True) for i in (*roster.split(ITEM), item))
+            spill.update((f"{ids[row]}{FIELD}{i}", True) for i in (*roster.split(ITEM), item))
             rosters[row] = SPILLED
-    return pl.Series(rosters, dtype=pl.String), spill
+    return texts(rosters), spill
+
+
+def listed(ids: Texts, stored: Texts, read: ReadSpilled) -> Items:
+    """Every item of the rosters of `ids`."""
+    lists: list[list[str]] = [roster.split(ITEM) if roster else [] for roster in stored.tolist()]
+    spilled = np.flatnonzero(stored == SPILLED)
+    for row, items in zip(spilled.tolist(), read(ids[spilled].tolist()), strict=True):
+        lists[row] = items
+    rows = np.arange(len(lists)).repeat(np.fromiter(map(len, lists), np.int64, len(lists)))
+    return Items(rows, texts(list(chain.from_iterable(lists))))
 
 
 def gather(items: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:

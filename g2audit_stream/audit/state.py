@@ -1,10 +1,11 @@
 """The rows that an audit keeps, and how the counting asks for them."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import polars as pl
 
+from g2audit_stream.audit.arrays import Table, Texts
 from g2audit_stream.audit.counts import Counts, Ints
 from g2audit_stream.audit.sides import Side
 
@@ -46,24 +47,26 @@ CLAIMANTS = pl.Schema(
     }
 )
 
-Ids = pl.Series | Sequence[str]
 RosterName = Literal["members", "neighbours", "losing"]
+
+
+class Entities(NamedTuple):
+    counts: Counts
+    rosters: Table  # neighbours and members
 
 
 class State(Protocol):
     """Each answer has one row for each id, in order, and a blank row where nothing is stored."""
 
-    def records(self, ids: Ids) -> pl.DataFrame: ...
+    def records(self, ids: Texts) -> Table: ...
 
-    def entities(self, side: Side, ids: Ids) -> pl.DataFrame: ...
-
-    def ask_entities(self, side: Side, ids: Ids) -> Callable[[], pl.DataFrame]:
-        """Like `entities`, but the caller can work until it calls the result."""
+    def ask_entities(self, side: Side, ids: Texts) -> Callable[[], Entities]:
+        """The caller can work until it calls the result."""
         ...
 
-    def claimants(self, side: Side, ids: Ids) -> pl.DataFrame: ...
+    def claimants(self, side: Side, ids: Texts) -> Table: ...
 
-    def cells(self, priors: Ids, newers: Ids) -> Ints:
+    def cells(self, priors: Texts, newers: Texts) -> Ints:
         """Only for cells between two wide entities. The others follow from their narrow end."""
         ...
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
+from g2audit_stream.audit.arrays import ABSENT, Table, Texts, integers_or
 from g2audit_stream.audit.counts import Ints, Mask
 from g2audit_stream.audit.rosters import Items
 from g2audit_stream.audit.sides import OTHER, SIDES, Side
 from g2audit_stream.audit.state import State
 from g2audit_stream.audit.totals import Totals
-from g2audit_stream.audit.touched import ABSENT, Touched
+from g2audit_stream.audit.touched import Touched
 
 Sides = dict[Side, Touched]
 Rows = dict[Side, Ints]  # for each record or cell, the row of its entity on each side
@@ -42,21 +42,22 @@ class Tally:
         )
 
 
-def tally(before: pl.DataFrame, after: pl.DataFrame, late: pl.Expr, state: State) -> Tally:
+def tally(before: Table, after: Table, labelled_at: int | None, state: State) -> Tally:
     """`before` and `after` are the same records in the same order, each of them once."""
     entities = {side: Touched(side, state) for side in SIDES}
     origins: Rows = {}
     destinations: Rows = {}
     for side, touched in entities.items():
-        same = after[side].equals(before[side])
-        rows = touched.rows(before[side] if same else pl.concat([before[side], after[side]]))
-        origins[side], destinations[side] = rows[: len(before)], rows[-len(before) :]
+        was, now = before[side], after[side]
+        rows = touched.rows(was if now is was else np.concatenate([was, now]))
+        origins[side], destinations[side] = rows[: len(was)], rows[-len(was) :]
     for side, touched in entities.items():
         touched.read()
         _move_members(touched, after["record"], origins[side], destinations[side])
-    for frame, ends, step in ((before, origins, -1), (after, destinations, 1)):
-        is_late = frame.select(late).to_series().to_numpy()
-        np.add.at(entities["newer"].after.late, ends["newer"][is_late], step)
+    if labelled_at is not None:
+        for records, ends, step in ((before, origins, -1), (after, destinations, 1)):
+            late = _late(records["seen"], ends, labelled_at)
+            np.add.at(entities["newer"].after.late, ends["newer"][late], step)
 
     cells = _changed_cells(entities, origins, destinations, state)
     for side in SIDES:
@@ -67,15 +68,20 @@ def tally(before: pl.DataFrame, after: pl.DataFrame, late: pl.Expr, state: State
     return Tally(entities, cells, origins, destinations)
 
 
-def _move_members(touched: Touched, records: pl.Series, origins: Ints, destinations: Ints) -> None:
+def _late(seen: Texts, rows: Rows, labelled_at: int) -> Mask:
+    only_newer: Mask = (rows["prior"] == ABSENT) & (rows["newer"] != ABSENT)
+    return only_newer & (integers_or(seen, 0) > labelled_at // 1000)
+
+
+def _move_members(touched: Touched, records: Texts, origins: Ints, destinations: Ints) -> None:
     moved = origins != destinations
     left, joined = moved & (origins != ABSENT), moved & (destinations != ABSENT)
     np.add.at(touched.after.size, origins[left], -1)
     np.add.at(touched.after.size, destinations[joined], 1)
     touched.edit(
         "members",
-        Items(origins[left], _where(records, left)),
-        Items(destinations[joined], _where(records, joined)),
+        Items(origins[left], records[left]),
+        Items(destinations[joined], records[joined]),
     )
 
 
@@ -97,10 +103,10 @@ def _stored_cells(entities: Sides, rows: Rows, state: State) -> Ints:
     for side, touched in entities.items():
         degree = touched.before.degree[rows[side]]
         neighbours = touched.stored_rosters["neighbours"][rows[side]]
-        sole = (degree == 1) & (neighbours == ids[OTHER[side]]).to_numpy()
+        sole = (degree == 1) & (neighbours == ids[OTHER[side]])
         cells[sole] = touched.before.shared[rows[side][sole]]
         wide &= degree > 1
-    cells[wide] = state.cells(_where(ids["prior"], wide), _where(ids["newer"], wide))
+    cells[wide] = state.cells(ids["prior"][wide], ids["newer"][wide])
     return cells
 
 
@@ -113,8 +119,8 @@ def _count_cells(entities: Sides, side: Side, cells: Cells) -> None:
     others = entities[OTHER[side]].ids[cells.rows[OTHER[side]]]
     touched.edit(
         "neighbours",
-        Items(rows[emptied], _where(others, emptied)),
-        Items(rows[filled], _where(others, filled)),
+        Items(rows[emptied], others[emptied]),
+        Items(rows[filled], others[filled]),
     )
 
 
@@ -125,10 +131,11 @@ def _with_crossed_cells(entities: Sides, cells: Cells) -> Cells:
         was, now = touched.before, touched.after
         widened = np.flatnonzero((was.degree == 1) & (now.degree > 1))
         narrowed = np.flatnonzero((was.degree > 1) & (now.degree == 1))
-        sole = touched.stored_rosters["neighbours"][widened]
-        sole.append(touched.rosters["neighbours"][narrowed])
+        stored, edited = touched.stored_rosters["neighbours"], touched.rosters["neighbours"]
+        sole = np.concatenate([stored[widened], edited[narrowed]])
         counts += [was.shared[widened], now.shared[narrowed]]
-        rows = {side: np.r_[widened, narrowed], OTHER[side]: entities[OTHER[side]].rows(sole)}
+        crossed = np.concatenate([widened, narrowed])
+        rows = {side: crossed, OTHER[side]: entities[OTHER[side]].rows(sole)}
         keys.append(_cell_keys(rows))
     for touched in entities.values():
         touched.read()
@@ -143,10 +150,6 @@ def _count_wide_neighbours(entities: Sides, side: Side, cells: Cells) -> None:
     was = (cells.before > 0) & (other.before.degree[rows] > 1)
     now = (cells.after > 0) & (other.after.degree[rows] > 1)
     np.add.at(entities[side].after.wide_neighbours, cells.rows[side], now.astype(np.int64) - was)
-
-
-def _where(texts: pl.Series, rows: Mask) -> pl.Series:
-    return texts.filter(pl.Series(rows))
 
 
 def _shared(rows: Rows) -> Rows:

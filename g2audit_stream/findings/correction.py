@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
 from g2audit_stream import limits
 from g2audit_stream.audit import rosters
-from g2audit_stream.audit.assign import Moves
 from g2audit_stream.audit.ids import PART
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.state import is_late
@@ -20,7 +20,14 @@ from g2audit_stream.store.view import View
 ACCEPT_RECORDS = 20_000
 
 
-def correction(view: View, subject: Subject) -> Moves:
+class Correction(NamedTuple):
+    """RECORDS rows: the same records in the same order."""
+
+    before: pl.DataFrame
+    after: pl.DataFrame
+
+
+def correction(view: View, subject: Subject) -> Correction:
     """The records that move. Their prior match keys become the engine's."""
     entity = subject.entity
     _check_size(entity.size)
@@ -47,7 +54,7 @@ def correction(view: View, subject: Subject) -> Moves:
     moves = records["prior"].ne_missing(label)
     before = records.filter(moves)
     key = pl.when(pl.col("newer").is_null()).then("prior_key").otherwise("newer_key")
-    return Moves(before, before.with_columns(prior=label.filter(moves), prior_key=key))
+    return Correction(before, before.with_columns(prior=label.filter(moves), prior_key=key))
 
 
 def _mapped(column: str, values: Mapping[str, str]) -> pl.Expr:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from g2audit_stream import auditor, times
+from g2audit_stream.audit.arrays import table_of
 from g2audit_stream.audit.assign import Moves
 from g2audit_stream.auditor import Draft
 from g2audit_stream.errors import Conflict, TooLarge
 from g2audit_stream.findings import naming, subjects
-from g2audit_stream.findings.correction import ACCEPT_RECORDS, correction
+from g2audit_stream.findings.correction import ACCEPT_RECORDS, Correction, correction
 from g2audit_stream.findings.grid import Outline
 from g2audit_stream.store.reviews import Action, Mark, Reversal, Review, ReviewLog
 from g2audit_stream.store.store import Store
@@ -127,17 +128,17 @@ class _Step:
         self._draft.commands.append(self._log.append(review))
         return review
 
-    def _move(self, moves: Moves) -> None:
+    def _move(self, moves: Correction) -> None:
         changed = pl.lit(self._now // 1000, pl.Int64)
         stamped = moves.after.with_columns(prior_changed=changed)
-        self._draft.move("prior", Moves(moves.before, stamped))
+        self._draft.move("prior", Moves(table_of(moves.before), table_of(stamped)))
 
     def _sizes(self, entities: Iterable[str]) -> dict[str, int]:
         sizes = dict.fromkeys(entities, 0)
         stored = self._view.entities(("prior", entity) for entity in sizes).values()
         return sizes | {entity.id: entity.size for entity in stored}
 
-    def _reversal(self, moves: Moves) -> Reversal:
+    def _reversal(self, moves: Correction) -> Reversal:
         before, after = moves
         growth = Counter(after["prior"].to_list())
         growth.subtract(before["prior"].drop_nulls().to_list())
@@ -149,7 +150,7 @@ class _Step:
             sizes={entity: size + growth[entity] for entity, size in self._sizes(growth).items()},
         )
 
-    def _reversed(self, done: Review) -> Moves:
+    def _reversed(self, done: Review) -> Correction:
         if done.baseline != _baseline(self._view):
             raise Conflict(f"the baseline was replaced after review {done.id}, so it has no effect")
         reversal = self._log.reversal(done)
@@ -161,7 +162,9 @@ class _Step:
                 "undo any later review of them first"
             )
         former = {"prior": reversal.entities, "prior_key": reversal.match_keys}
-        return Moves(now, now.with_columns(pl.Series(n, v, pl.String) for n, v in former.items()))
+        return Correction(
+            now, now.with_columns(pl.Series(n, v, pl.String) for n, v in former.items())
+        )
 
 
 def _changed(finding: str) -> Conflict:

@@ -24,7 +24,7 @@ class Unread(NamedTuple):
     clear: list[Command]  # takes them out of the log
 
 
-def note(keys: Keys, head: Head, side: Side, moves: Moves, tally: Tally, now: int) -> list[Command]:
+def note(keys: Keys, head: Head, side: Side, moves: Moves, tally: Tally) -> list[Command]:
     activity = orjson.dumps(summarise(side, moves, tally, head.totals), default=tuple)
     entry = ("sequence", head.sequence, "generation", head.generation, "activity", activity)
     return [("XADD", keys.of("activity"), "MAXLEN", COMMITS, "*", *entry)]

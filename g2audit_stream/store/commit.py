@@ -1,17 +1,17 @@
 """The checked commit: all of a change, on condition that nobody has committed since it was read."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
 
 from g2audit_stream.errors import Loading, Unavailable
 from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.lease import Lease
-from g2audit_stream.store.link import Command, Link
+from g2audit_stream.store.link import Command, Link, milliseconds
 from g2audit_stream.store.store import Store
 
 if TYPE_CHECKING:  # reading a snapshot imports this module, and does without Polars
@@ -31,10 +31,14 @@ class Overtaken(Exception):
 class Transaction:
     """Reads through `link` are checked by the commit. Change `head` in place before it."""
 
-    def __init__(self, store: Store, link: Link) -> None:
-        self.store, self.link = store, link
-        _, stored = link.pipeline([("WATCH", store.keys.head), ("GET", store.keys.head)])
+    def __init__(self, store: Store, link: Link, turn: Lease | None = None) -> None:
+        """With a `turn`, wait for it first, and give it up in the commit."""
+        self.store, self.link, self._turn = store, link, turn
+        self.committed = False
+        reads: list[Command] = [("WATCH", store.keys.head), ("GET", store.keys.head), ("TIME",)]
+        *_, stored, clock = wait_for_turn(turn, link, reads) if turn else link.pipeline(reads)
         self.head: Head = store.parse_head(stored)
+        self.now = milliseconds(clock)
 
     def commit(
         self,
@@ -52,29 +56,38 @@ class Transaction:
             chain.from_iterable(edit.commands(keys.table(head, edit.table)) for edit in edits),
             commands,
             [("SET", keys.head, head.model_dump_json())],
+            [self._turn.releasing] if self._turn else [],
         )
         if self.link.atomically(writes, on_sent) is None:
             raise Overtaken
+        self.committed = True
 
 
 def committing(store: Store, work: Callable[[Transaction], T], seconds: float = TURN_SECONDS) -> T:
     """Run `work` in the audit's turn, held for `seconds` at most, and again if it is overtaken."""
     turn = Lease(store, store.keys.turn, seconds)
+    begun = None
     try:
         while True:
             with suppress(Overtaken), store.link() as link:
-                wait_for_turn(turn, link)
-                result = work(Transaction(store, link))
-                link.call("UNWATCH")
+                begun = Transaction(store, link, turn)
+                result = work(begun)
+                if not begun.committed:
+                    link.call("UNWATCH")
                 return result
     finally:
-        turn.release()
+        if not (begun and begun.committed):
+            turn.release()
 
 
-def wait_for_turn(turn: Lease, link: Link) -> None:
+def wait_for_turn(turn: Lease, link: Link, reads: Sequence[Command] = ()) -> list[Any]:
+    """The replies to `reads`, made in the turn. They share the round trip that takes it."""
     audit, deadline = turn.store.audit, time.monotonic() + _WAIT_SECONDS
-    while (holder := turn.holder_after_taking(link)) != turn.name:
-        if holder.startswith(LOADER):
+    while True:
+        _, holder, *replies = link.pipeline([("UNWATCH",), turn.taking, *reads])
+        if holder.decode() == turn.name:
+            return replies
+        if holder.decode().startswith(LOADER):
             raise Loading(f"a side of audit {audit} is being replaced: try again when that ends")
         if time.monotonic() > deadline:
             raise Unavailable(f"audit {audit} is busy with other writers: try again")

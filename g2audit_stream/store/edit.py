@@ -1,7 +1,7 @@
 """A change to one table, and the large commands that carry it."""
 
-from collections.abc import Iterator
-from typing import NamedTuple, Self
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
@@ -12,43 +12,43 @@ from g2audit_stream.store.link import Command
 ROWS_PER_COMMAND = 2000
 # Below this, a call into Polars costs more than making each argument a Python string.
 _FEW_ROWS = 1500
-_NO_ROWS = pl.DataFrame(schema={"field": pl.String, "value": pl.String})
+
+Column = Sequence[str] | Sequence[int] | pl.Series
 
 
 class Edit(NamedTuple):
     """A sorted set's fields are its members, and its values their scores."""
 
     table: str
-    rows: pl.DataFrame = _NO_ROWS  # field, value
-    removed: pl.Series = _NO_ROWS["field"]
+    fields: Column = ()
+    values: Column = ()
+    removed: Column = ()
 
     def commands(self, key: str) -> Iterator[Command | bytes]:
+        _, fields, values, removed = self
         if self.table in HASHES:
-            yield from bulk("HDEL", key, self.removed)
-            yield from bulk("HSET", key, self.rows["field"], self.rows["value"])
-        else:
-            # In order, each step follows much of the last one's path through the skip list.
-            many = max(len(self.rows), len(self.removed)) > _FEW_ROWS
-            rows = self.rows.sort("field") if many else self.rows
-            yield from bulk("ZREM", key, self.removed.sort() if many else self.removed)
-            yield from bulk("ZADD", key, rows["value"], rows["field"])
+            yield from bulk("HDEL", key, removed)
+            yield from bulk("HSET", key, fields, values)
+            return
+        # In order, each step follows much of the last one's path through the skip list.
+        if len(removed) > _FEW_ROWS:
+            removed = pl.Series(removed).sort()
+        if len(fields) > _FEW_ROWS:
+            fields, values = pl.DataFrame({"field": fields, "value": values}).sort("field")
+        yield from bulk("ZREM", key, removed)
+        yield from bulk("ZADD", key, values, fields)
 
-    def to_lists(self) -> tuple[str, list[str], list[str | None]]:
+    def to_lists(self) -> tuple[str, list[str | int], list[str | None]]:
         """For JSON. A removed field's value is null."""
-        fields = self.rows["field"].to_list() + self.removed.to_list()
-        values = self.rows["value"].cast(pl.String).to_list()
-        return self.table, fields, values + [None] * len(self.removed)
-
-    @classmethod
-    def removing(cls, table: str, fields: list[str]) -> Self:
-        return cls(table, removed=pl.Series(fields, dtype=pl.String))
+        values = [*map(str, self.values), *[None] * len(self.removed)]
+        return self.table, [*self.fields, *self.removed], values
 
 
-def bulk(verb: str, key: str, *columns: pl.Series) -> Iterator[Command | bytes]:
+def bulk(verb: str, key: str, *columns: Column) -> Iterator[Command | bytes]:
     """Commands whose further arguments are the columns' values, row by row."""
     count = len(columns[0])
     if count > _FEW_ROWS:
-        texts = [pl.lit(column).cast(pl.String) for column in columns]
+        texts = [pl.lit(pl.Series(column)).cast(pl.String) for column in columns]
         parts = [
             part for text in texts for part in ("$", text.str.len_bytes(), "\r\n", text, "\r\n")
         ]
@@ -60,5 +60,7 @@ def bulk(verb: str, key: str, *columns: pl.Series) -> Iterator[Command | bytes]:
     elif count:
         values: list[str | int] = [""] * (count * len(columns))
         for index, column in enumerate(columns):
-            values[index :: len(columns)] = column.to_list()
+            values[index :: len(columns)] = (
+                column.to_list() if isinstance(column, pl.Series) else column
+            )
         yield (verb, key, *values)

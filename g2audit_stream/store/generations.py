@@ -43,7 +43,7 @@ class Staging:
             key = self._store.keys.table(self.head, table)
             for part in rows.iter_slices(_ROWS_PER_WRITE):
                 progress(f"Writing to Redis: {done / total:.0%}")
-                self._link.pipeline(Edit(table, part).commands(key))
+                self._link.pipeline(Edit(table, *part).commands(key))
                 done += len(part)
 
     def switch(self) -> None:

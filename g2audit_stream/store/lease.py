@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from g2audit_stream.errors import AuditError
 from g2audit_stream.store.head import unique
-from g2audit_stream.store.link import Link
+from g2audit_stream.store.link import Command
 from g2audit_stream.store.store import Store
 
 # Whoever first finds the lease taken goes next, so a worker with a backlog starves nobody.
@@ -33,20 +33,24 @@ class Lease:
     seconds: float
     name: str = field(default_factory=unique)
 
-    def holder_after_taking(self, link: Link) -> str:
-        """Take or renew the lease if it can be had. Gives the name of whoever has it now."""
+    @property
+    def taking(self) -> Command:
+        """Takes or renews the lease if it can be had, and answers who has it now."""
         keys = (self.key, f"{self.key}:next")
-        holder: bytes = link.call("EVAL", _TAKE, 2, *keys, self.name, int(self.seconds * 1000))
-        return holder.decode()
+        return ("EVAL", _TAKE, 2, *keys, self.name, int(self.seconds * 1000))
+
+    @property
+    def releasing(self) -> Command:
+        return ("EVAL", _RELEASE, 1, self.key, self.name)
 
     def take(self) -> bool:
         with self.store.link() as link:
-            return self.holder_after_taking(link) == self.name
+            return bool(link.call(*self.taking).decode() == self.name)
 
     def release(self) -> None:
         """If Redis cannot be reached, the lease runs out by itself."""
         with suppress(AuditError), self.store.link() as link:
-            link.call("EVAL", _RELEASE, 1, self.key, self.name)
+            link.call(*self.releasing)
 
     @contextmanager
     def kept(self) -> Iterator[None]:

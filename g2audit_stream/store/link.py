@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, repeat
 from typing import Any
 
 import hiredis
@@ -11,35 +12,41 @@ from g2audit_stream.store.connection import Server
 
 Command = tuple[str | bytes | int | float, ...]
 
+_WRITE_BYTES = 2**14
+
 
 class Link:
     """Never reconnects, so all that it reads and writes meets one run of one server."""
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection
-        self._unread: deque[tuple[int, list[Any]]] = deque()
+        self._unread: deque[deque[Any]] = deque()  # for each reply that is due, where it belongs
 
-    def send(self, commands: Iterable[Command | bytes]) -> Callable[[], list[Any]]:
-        """Each command leaves as soon as it is made. Call the result to wait for the replies."""
-        sent = 0
+    def send(self, commands: Iterable[Command | bytes]) -> Iterator[Any]:
+        """Large commands leave as they are made. The result waits for each reply in its turn."""
+        replies: deque[Any] = deque()
+        sent, unsent = 0, bytearray()
         for command in commands:
             # Bytes are packed already. redis-py's own packing costs two to three times as much.
-            packed = command if isinstance(command, bytes) else hiredis.pack_command(command)  # type: ignore[arg-type]
-            self._connection.send_packed_command([packed], check_health=False)
+            unsent += command if isinstance(command, bytes) else hiredis.pack_command(command)  # type: ignore[arg-type]
             sent += 1
-        replies: list[Any] = []
-        self._unread.append((sent, replies))
+            if len(unsent) > _WRITE_BYTES:
+                self._connection.send_packed_command([unsent], check_health=False)
+                unsent = bytearray()
+        if unsent:
+            self._connection.send_packed_command([unsent], check_health=False)
+        self._unread.extend(repeat(replies, sent))
 
-        def receive() -> list[Any]:
-            while len(replies) < sent:
-                count, earliest = self._unread.popleft()
-                earliest.extend(self._connection.read_response() for _ in range(count))
-            return replies
+        def receive() -> Iterator[Any]:
+            for _ in range(sent):
+                while not replies:
+                    self._unread.popleft().append(self._connection.read_response())
+                yield replies.popleft()
 
-        return receive
+        return receive()
 
     def pipeline(self, commands: Iterable[Command | bytes]) -> list[Any]:
-        return self.send(commands)()
+        return list(self.send(commands))
 
     def call(self, *command: str | bytes | int | float) -> Any:
         return self.pipeline([command])[0]
@@ -48,14 +55,9 @@ class Link:
         self, commands: Iterable[Command | bytes], on_sent: Callable[[], object] = lambda: None
     ) -> list[Any] | None:
         """The replies, or None if a watched key has changed and nothing was done."""
-
-        def transaction() -> Iterator[Command | bytes]:
-            yield ("MULTI",)
-            yield from commands
-            yield ("EXEC",)
-            on_sent()
-
-        replies: list[Any] | None = self.pipeline(transaction())[-1]
+        answers = self.send(chain([("MULTI",)], commands, [("EXEC",)]))
+        on_sent()
+        replies: list[Any] | None = list(answers)[-1]
         for reply in replies or ():
             if isinstance(reply, Exception):
                 raise reply
@@ -63,8 +65,12 @@ class Link:
 
     def now(self) -> int:
         """Redis's clock, which all workers share."""
-        seconds, microseconds = self.call("TIME")
-        return int(seconds) * 1000 + int(microseconds) // 1000
+        return milliseconds(self.call("TIME"))
+
+
+def milliseconds(time: list[bytes]) -> int:
+    """From the reply to TIME."""
+    return int(time[0]) * 1000 + int(time[1]) // 1000
 
 
 @contextmanager

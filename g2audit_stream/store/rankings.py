@@ -6,8 +6,8 @@ from typing import NamedTuple
 from g2audit_stream.audit.ids import FIELD, ITEM
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.totals import Kind
-from g2audit_stream.store.edits import RECENT_ENTRIES
 from g2audit_stream.store.view import View
+from g2audit_stream.store.writes import RECENT_ENTRIES
 
 # Redis has no seek to a (score, member), so this bisects the tie. Lua's own `<` follows the locale.
 _RANKED = """

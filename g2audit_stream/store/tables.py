@@ -1,20 +1,21 @@
 """Tables as frames. A stored value is its row's fields, as text, with FIELD between them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
+import numpy as np
 import polars as pl
 
 from g2audit_stream.audit.counts import Ints
 from g2audit_stream.audit.ids import FIELD
 from g2audit_stream.audit.sides import Side
-from g2audit_stream.audit.state import CLAIMANTS, ENTITIES, RECORDS, Ids, RosterName
+from g2audit_stream.audit.state import ENTITIES, RECORDS, RosterName
 from g2audit_stream.store.edit import ROWS_PER_COMMAND, bulk
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.keys import HASHES, Keys
 from g2audit_stream.store.link import Link
 
-_NO_ENTITY = FIELD.join("0" if kind == pl.Int64 else "" for kind in ENTITIES.dtypes()[1:])
+NO_ENTITY = FIELD.join("0" if kind == pl.Int64 else "" for kind in ENTITIES.dtypes()[1:])
 _AFTER_FIELD = chr(ord(FIELD) + 1)
 
 
@@ -34,7 +35,7 @@ def decode(stored: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
 
 def decode_entities(stored: pl.DataFrame) -> pl.DataFrame:
     """Likewise, but an absent entity has counts of 0 and empty rosters."""
-    filled = stored.clone().replace_column(1, stored["value"].fill_null(_NO_ENTITY))
+    filled = stored.clone().replace_column(1, stored["value"].fill_null(NO_ENTITY))
     return pl.DataFrame(_split(filled, ENTITIES))
 
 
@@ -49,13 +50,11 @@ def _split(stored: pl.DataFrame, schema: pl.Schema) -> list[pl.Series]:
     return [stored["field"].alias(key), *typed]
 
 
-def pairs(fields: Ids | Sequence[bytes], values: Sequence[bytes | None]) -> pl.DataFrame:
+def pairs(fields: Sequence[str] | Sequence[bytes], values: Sequence[bytes | None]) -> pl.DataFrame:
     return pl.DataFrame({"field": _text(fields), "value": _text(values)})
 
 
-def _text(values: Ids | Sequence[bytes | None]) -> pl.Series:
-    if isinstance(values, pl.Series):
-        return values
+def _text(values: Sequence[str] | Sequence[bytes | None]) -> pl.Series:
     is_text = bool(values) and isinstance(values[0], str)
     return pl.Series(values, dtype=pl.String if is_text else pl.Binary).cast(pl.String)
 
@@ -65,13 +64,17 @@ def latest(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(parts).unique("field", keep="last").drop_nulls("value")
 
 
+def cell_fields(priors: Iterable[str], newers: Iterable[str]) -> list[str]:
+    return list(map(FIELD.join, zip(priors, newers, strict=True)))
+
+
 def roster_range(entity: str) -> tuple[str, str]:
     """The lexical bounds of one entity's entries in a spilled roster."""
     return f"[{entity}{FIELD}", f"({entity}{_AFTER_FIELD}"
 
 
 class Tables:
-    """Reads one generation of an audit's tables. This is the `State` that the counting asks."""
+    """Reads one generation of an audit's tables."""
 
     def __init__(self, link: Link, keys: Keys, head: Head) -> None:
         self.link, self.head = link, head
@@ -80,22 +83,19 @@ class Tables:
     def key(self, table: str) -> str:
         return self._keys.table(self.head, table)
 
-    def records(self, ids: Ids) -> pl.DataFrame:
-        return decode(self._ask("records", ids)(), RECORDS)
+    def ask(self, table: str, fields: Sequence[str]) -> Iterator[list[bytes | None]]:
+        """Send the read now. The result waits for the values, and gives them in parts."""
+        return self.link.send(bulk("HMGET", self.key(table), fields))
 
-    def entities(self, side: Side, ids: Ids) -> pl.DataFrame:
-        return self.ask_entities(side, ids)()
+    def records(self, ids: Sequence[str]) -> pl.DataFrame:
+        return decode(self._pairs("records", ids), RECORDS)
 
-    def ask_entities(self, side: Side, ids: Ids) -> Callable[[], pl.DataFrame]:
-        stored = self._ask(f"{side}:entities", ids)
-        return lambda: decode_entities(stored())
+    def entities(self, side: Side, ids: Sequence[str]) -> pl.DataFrame:
+        return decode_entities(self._pairs(f"{side}:entities", ids))
 
-    def claimants(self, side: Side, ids: Ids) -> pl.DataFrame:
-        return decode(self._ask(f"{side}:claimants", ids)(), CLAIMANTS)
-
-    def cells(self, priors: Ids, newers: Ids) -> Ints:
-        fields = _text(priors) + FIELD + _text(newers)
-        return self._ask("cells", fields)()["value"].cast(pl.Int64).fill_null(0).to_numpy()
+    def cells(self, priors: Iterable[str], newers: Iterable[str]) -> Ints:
+        values = chain.from_iterable(self.ask("cells", cell_fields(priors, newers)))
+        return np.array([int(value or 0) for value in values], np.int64)
 
     def spilled(self, side: Side, roster: RosterName, ids: Sequence[str]) -> list[list[str]]:
         key = self.key(f"{side}:{roster}")
@@ -114,8 +114,5 @@ class Tables:
     def whole(self, table: str) -> pl.DataFrame:
         return latest(self.scan(table))
 
-    def _ask(self, table: str, ids: Ids) -> Callable[[], pl.DataFrame]:
-        """Send the read now. The result waits for the (field, value) rows."""
-        fields = _text(ids)
-        replies = self.link.send(bulk("HMGET", self.key(table), fields))
-        return lambda: pairs(fields, list(chain.from_iterable(replies())))
+    def _pairs(self, table: str, ids: Sequence[str]) -> pl.DataFrame:
+        return pairs(ids, list(chain.from_iterable(self.ask(table, ids))))

@@ -65,7 +65,7 @@ def _store(store: Store, surveys: Sequence[Survey], backlog: bool) -> Head:
         return head != old
 
     def work(begun: Transaction) -> Head:
-        if changed(begun.head, begun.link.now()):
+        if changed(begun.head, begun.now):
             begun.head.sequence += 1
             begun.commit()
         return begun.head

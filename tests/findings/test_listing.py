@@ -5,7 +5,7 @@ import pytest
 
 from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.findings import listing
-from g2audit_stream.store import edits, rankings
+from g2audit_stream.store import rankings, writes
 from tests.findings.cases import Case, events, listed, random_case, stream
 from tests.helpers import assignments, commit, frame
 
@@ -85,8 +85,8 @@ def test_a_filter_finds_the_last_record_of_a_giant(audit, findings):
 @pytest.mark.parametrize("log_entries", [9, 4000])
 def test_paging_while_the_stream_runs(audit, findings, monkeypatch, order, log_entries):
     """Each page's last finding, which its cursor names, is mended, and new ones join the tie."""
-    monkeypatch.setattr(edits, "_IDS_PER_RECENT_ENTRY", 7)
-    for module in (edits, rankings):
+    monkeypatch.setattr(writes, "_IDS_PER_RECENT_ENTRY", 7)
+    for module in (writes, rankings):
         monkeypatch.setattr(module, "RECENT_ENTRIES", log_entries)
     case = splits(range(150))
     commit(audit, "prior", events(splits(range(400)).prior))
@@ -146,7 +146,7 @@ def test_cursors_that_do_not_fit(audit, findings):
 
 
 def test_a_commit_that_the_log_has_half_lost_is_listed_whole(audit, findings, monkeypatch):
-    for module in (edits, rankings):
+    for module in (writes, rankings):
         monkeypatch.setattr(module, "RECENT_ENTRIES", 2)
     case = stream(audit, splits(range(150)), batches=1)
     assert sorted(names(listed(findings, order="recent"))) == sorted(case.findings())

@@ -93,7 +93,7 @@ def event_frame(events: Events, times: Sequence[int]) -> pl.DataFrame:
             "entity_id": entity_id,
             "match_key": rows.text(fields.match_key),
             "version": version,
-            "time": pl.Series(times, dtype=pl.Int64).gather(rows.message),
+            "time": np.array(times, np.int64)[rows.message],
         }
     ).with_columns(**_TIDY)
 

@@ -21,6 +21,8 @@ Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 Object = dict[str, Any]
 
+_NULL = {dtype: pl.Series([None], dtype=dtype) for dtype in (pl.String, pl.Int64)}
+
 
 def mask(flags: Iterable[object]) -> Mask:
     return np.fromiter(flags, np.bool_)
@@ -122,7 +124,7 @@ class Objects:
         reason = f"{path} must be text or an integer of at most 64 bits: write it in quotes"
         values, found = self._read(path, {str, int}, reason)
         if int not in found:
-            return self._series(values, found, pl.String)
+            return pl.Series(values, dtype=pl.String) if str in found else self._nulls(pl.String)
         if str not in found:
             return pl.Series(values, dtype=pl.Int128).cast(pl.String)
         return pl.Series([str(v) if type(v) is int else v for v in values], dtype=pl.String)
@@ -130,7 +132,9 @@ class Objects:
     def integer(self, path: str | None) -> pl.Series:
         reason = f"{path} must be a signed 64-bit integer"
         values, found = self._read(path, {int}, reason)
-        wide = self._series(values, found, pl.Int128)
+        if int not in found:
+            return self._nulls(pl.Int64)
+        wide = pl.Series(values, dtype=pl.Int128)
         narrow = wide.cast(pl.Int64, strict=False)
         if narrow.null_count() > wide.null_count():
             self.reject((narrow.is_null() & wide.is_not_null()).to_numpy(), reason)
@@ -143,10 +147,8 @@ class Objects:
     def mentions(self, path: str) -> bool:
         return self._find(path)[1] is not None
 
-    def _series(self, values: list[Any], found: set[type], dtype: type[pl.DataType]) -> pl.Series:
-        if found <= {NoneType}:
-            return pl.Series(dtype=dtype).clear(len(self))
-        return pl.Series(values, dtype=dtype)
+    def _nulls(self, dtype: type[pl.String] | type[pl.Int64]) -> pl.Series:
+        return _NULL[dtype].new_from_index(0, len(self))
 
     def _column(self, path: str | None) -> list[Any] | None:
         rows, key = self._find(path)

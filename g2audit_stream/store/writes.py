@@ -3,38 +3,41 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
+from g2audit_stream.audit.arrays import Table, integers_or
 from g2audit_stream.audit.assign import Moves
 from g2audit_stream.audit.claims import Claimed
-from g2audit_stream.audit.counts import Counts, Ints, Mask
+from g2audit_stream.audit.counts import Counts, Mask
 from g2audit_stream.audit.ids import FIELD, ITEM
 from g2audit_stream.audit.rosters import Spill
 from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.audit.tally import Tally
 from g2audit_stream.audit.touched import Touched
-from g2audit_stream.store.derived import DEPARTED_AT, ranks
+from g2audit_stream.store.derived import ranks
 from g2audit_stream.store.edit import Edit
 from g2audit_stream.store.link import Command
-from g2audit_stream.store.tables import encode
+from g2audit_stream.store.state import entity_values, values_of
+from g2audit_stream.store.tables import cell_fields
 
 RECENT_ENTRIES = 4000
 _IDS_PER_RECENT_ENTRY = 50
 
 
 def of_records(moves: Moves) -> Iterator[Edit]:
-    yield Edit("records", encode(moves.after))
-    records = moves.after["record"]
-    was, now = (rows.select(DEPARTED_AT).to_series() for rows in moves)
-    returned = records.filter(was.is_not_null() & now.is_null())
-    departed = records.filter(now.is_not_null())
-    yield Edit("departed", _rows(departed, now.drop_nulls()), returned)
+    before, after = moves
+    records = after["record"]
+    yield Edit("records", records.tolist(), values_of(after))
+    was, now = _departed(before), _departed(after)
+    times = np.maximum(*(integers_or(after[f"{side}_changed"][now], -(2**62)) for side in SIDES))
+    yield Edit("departed", records[now].tolist(), times.tolist(), records[was & ~now].tolist())
 
 
 def of_claims(side: Side, claimed: Claimed) -> Iterator[Edit]:
-    blank = pl.col("stamp").is_null() & pl.col("version").is_null() & (pl.col("losses") == 0)
-    forgotten = claimed.claimants.filter(blank)["entity"]
-    yield Edit(f"{side}:claimants", encode(claimed.claimants.filter(~blank)), forgotten)
+    rows = claimed.claimants
+    blank = (rows["stamp"] == "") & (rows["version"] == "") & (rows["losses"] == "0")
+    kept = values_of({name: column[~blank] for name, column in rows.items()})
+    ids = rows["entity"]
+    yield Edit(f"{side}:claimants", ids[~blank].tolist(), kept, ids[blank].tolist())
     yield _spilling(f"{side}:losing", claimed.spill)
 
 
@@ -48,7 +51,7 @@ def recent(key: str, tally: Tally, sequence: int, time: int) -> Iterator[Command
     """Log the wide entities that this commit changed. A ranking by time would cost far more."""
     entries = []
     for side, touched in tally.entities.items():
-        ids = touched.ids[np.flatnonzero(touched.wide)].to_list()
+        ids = touched.ids[touched.wide].tolist()
         for start in range(0, len(ids), _IDS_PER_RECENT_ENTRY):
             part = ITEM.join(ids[start : start + _IDS_PER_RECENT_ENTRY])
             entries.append(FIELD.join((str(sequence), str(time), side, part)))
@@ -57,15 +60,22 @@ def recent(key: str, tally: Tally, sequence: int, time: int) -> Iterator[Command
         yield ("LTRIM", key, 0, RECENT_ENTRIES - 1)
 
 
-def _rows(fields: pl.Series, values: pl.Series | Ints) -> pl.DataFrame:
-    return pl.DataFrame({"field": fields, "value": values})
+def _departed(records: Table) -> Mask:
+    """Those that an event has named, and that are on neither side and have no version."""
+    departed: Mask = np.ones(len(records["record"]), bool)
+    for name in (*SIDES, *(f"{side}_version" for side in SIDES)):
+        departed[departed] = records[name][departed] == ""
+    departed[departed] = (
+        records["prior_changed"][departed] + records["newer_changed"][departed] != ""
+    )
+    return departed
 
 
 def _of_entities(touched: Touched, sequence: int) -> Iterator[Edit]:
     side, ids = touched.side, touched.ids
-    emptied = touched.after.size == 0
-    kept = encode(touched.frame(sequence).filter(~emptied))
-    yield Edit(f"{side}:entities", kept, ids[np.flatnonzero(emptied)])
+    kept = touched.after.size > 0
+    values = entity_values(touched, kept, sequence)
+    yield Edit(f"{side}:entities", ids[kept].tolist(), values, ids[~kept].tolist())
     for name, spill in touched.spills.items():
         if spill:
             yield _spilling(f"{side}:{name}", spill)
@@ -74,7 +84,7 @@ def _of_entities(touched: Touched, sequence: int) -> Iterator[Edit]:
         changed = np.flatnonzero(scores != old[table])
         placed, dropped = changed[scores[changed] > 0], changed[scores[changed] == 0]
         if len(changed):
-            yield Edit(table, _rows(ids[placed], scores[placed]), ids[dropped])
+            yield Edit(table, ids[placed].tolist(), scores[placed].tolist(), ids[dropped].tolist())
 
 
 def _of_cells(tally: Tally) -> Edit:
@@ -84,15 +94,14 @@ def _of_cells(tally: Tally) -> Edit:
     def between_wide(priors: Counts, newers: Counts) -> Mask:
         return (priors.degree[rows["prior"]] > 1) & (newers.degree[rows["newer"]] > 1)
 
-    def fields(cells: Mask) -> pl.Series:
-        return prior.ids[rows["prior"][cells]] + FIELD + newer.ids[rows["newer"][cells]]
+    def fields(cells: Mask) -> list[str]:
+        return cell_fields(prior.ids[rows["prior"][cells]], newer.ids[rows["newer"][cells]])
 
     was = (before > 0) & between_wide(prior.before, newer.before)
     now = (after > 0) & between_wide(prior.after, newer.after)
-    return Edit("cells", _rows(fields(now), after[now]), fields(was & ~now))
+    return Edit("cells", fields(now), after[now].tolist(), fields(was & ~now))
 
 
 def _spilling(table: str, spill: Spill) -> Edit:
-    entries, put = pl.Series(list(spill), dtype=pl.String), np.fromiter(spill.values(), bool)
-    added = entries[np.flatnonzero(put)]
-    return Edit(table, _rows(added, np.zeros(len(added), np.int64)), entries[np.flatnonzero(~put)])
+    added = [entry for entry, put in spill.items() if put]
+    return Edit(table, added, [0] * len(added), [entry for entry, put in spill.items() if not put])
