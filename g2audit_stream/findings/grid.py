@@ -74,8 +74,9 @@ def grid(view: View, subject: Subject, cursor: Cursor, limit: int) -> Grid:
     outline = Outline(view, subject)
     records, following = _page(view, subject.entity, cursor, limit)
     marks = subjects.confirmations(view, [subject])
+    keys = {key for r in outline.records for key in (r.prior_key, r.newer_key) if key}
     return Grid(
-        finding=subjects.summary(view, subject, outline.records, marks),
+        finding=subjects.summary(view, subject, [r.id for r in outline.records], keys, marks),
         fingerprint=outline.fingerprint(),
         records=record_rows(view, records, outline.anchor()),
         next=naming.cursor_text(following) if following else None,

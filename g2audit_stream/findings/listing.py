@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, compress
+from itertools import compress
 
 from pydantic import BaseModel
 
@@ -174,10 +174,8 @@ class _Listing:
         return verdicts
 
     def _searched(self, members: dict[Place, list[str]]) -> dict[Place, bool]:
-        key = self._query.match_key
-        records = self._view.records(chain.from_iterable(members.values()))
-        hits = {r.id for r in records.values() if key in (r.prior_key, r.newer_key)}
-        return {place: not hits.isdisjoint(ids) for place, ids in members.items()}
+        keys = self._view.match_keys(list(members.values()))
+        return {at: self._query.match_key in own for at, own in zip(members, keys, strict=True)}
 
     def _completed(self, row: Finding, time: int | None) -> Finding:
         """A row that was made from only some records still names what it was chosen for."""

@@ -56,7 +56,9 @@ def by_damage(view: View, categories: Sequence[Category], after: Place | None, c
     tables = [(SIDE_OF[category], kind) for category in categories for kind in _KINDS[category]]
     start = (after.rank, after.entity) if after else None
     # One more, since the row at `start` may be the one that was listed last.
-    places = [Place(*row) for row in rankings.ranked(view, tables, start, count + 1)]
+    ranked = sorted(rankings.ranked(view, tables, start, count + 1), reverse=True)
+    # And the other side may have a row of the same damage and id.
+    places = [Place(*row) for row in ranked[: count + 2]]
     if "strangers" in categories:
         rows = strangers.ranking(view)
         end = bisect_right(rows, start) if start else len(rows)

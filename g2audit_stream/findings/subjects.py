@@ -99,21 +99,21 @@ def confirmations(view: View, subjects: Sequence[Subject]) -> dict[str, Mark]:
 
 def summaries(view: View, subjects: Sequence[Subject]) -> list[Finding]:
     samples = view.some_members([entity for _, entity in subjects], _RECORDS_PER_SUMMARY)
-    records = view.records({record for sample in samples for record in sample})
+    keys = view.match_keys(samples)
     marks = confirmations(view, subjects)
     return [
-        summary(view, subject, [records[r] for r in sample if r in records], marks)
-        for subject, sample in zip(subjects, samples, strict=True)
+        summary(view, subject, sample, own, marks)
+        for subject, sample, own in zip(subjects, samples, keys, strict=True)
     ]
 
 
 def summary(
-    view: View, subject: Subject, records: Sequence[Record], marks: dict[str, Mark]
+    view: View, subject: Subject, records: Sequence[str], keys: set[str], marks: dict[str, Mark]
 ) -> Finding:
+    """From some of the subject's `records`, and their match keys."""
     category, entity = subject
     finding = subject.id
-    sources = {record.id.partition(PART)[0] for record in records}
-    keys = {record.prior_key for record in records} | {record.newer_key for record in records}
+    sources = {record.partition(PART)[0] for record in records}
     mark = marks.get(finding)
     return Finding(
         id=finding,
@@ -126,7 +126,7 @@ def summary(
         strangers=strangers_in(view, entity),
         damage=damage(view, subject),
         data_sources=sorted(map(naming.plain, sources)),
-        match_keys=sorted(map(naming.plain, keys - {""})),
+        match_keys=sorted(map(naming.plain, keys)),
         partial=len(records) < entity.size,
         changed_at=None,
         confirmed=Confirmation(mark.review, mark.time, mark.note) if mark else None,

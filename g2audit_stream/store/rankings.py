@@ -67,7 +67,10 @@ def ranked(
     if not tables:
         return []
     keys = [view.key(side, kind) for side, kind in tables]
-    replies = view.link.call("EVAL", _RANKED, len(keys), *keys, *(start or ("+inf", "")), count)
+    if start:
+        replies = view.link.call("EVAL", _RANKED, len(keys), *keys, *start, count)
+    else:
+        replies = view.link.pipeline(("ZREVRANGE", key, 0, count - 1, "WITHSCORES") for key in keys)
     return [
         (int(float(score)), entity.decode(), side)
         for (side, _), rows in zip(tables, replies, strict=True)

@@ -9,6 +9,7 @@ from g2audit_stream.audit.sides import Drawing, Side
 from g2audit_stream.store.commit import LOADER
 from g2audit_stream.store.estimates import current_estimate
 from g2audit_stream.store.head import Head
+from g2audit_stream.store.link import milliseconds
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.workers import Ends, Workers, heartbeat_keys
 
@@ -54,8 +55,9 @@ def read_snapshot(store: Store, *, swapped: bool = False, exact: bool = False) -
     """`swapped` judges the prior side against the newer. For `exact`, see `current_estimate`."""
     keys = store.keys
     with store.link() as link:
-        stored, turn, *seen = link.call("MGET", keys.head, keys.turn, *heartbeat_keys(keys))
-        now = link.now()
+        notes = ("MGET", keys.head, keys.turn, *heartbeat_keys(keys))
+        (stored, turn, *seen), clock = link.pipeline([notes, ("TIME",)])
+    now = milliseconds(clock)
     head = store.parse_head(stored)
     estimated = None if swapped else current_estimate(store, head, now, exact=exact)
     if estimated and store.head().generation != head.generation:

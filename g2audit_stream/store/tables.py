@@ -68,9 +68,9 @@ def cell_fields(priors: Iterable[str], newers: Iterable[str]) -> list[str]:
     return list(map(FIELD.join, zip(priors, newers, strict=True)))
 
 
-def roster_range(entity: str) -> tuple[str, str]:
-    """The lexical bounds of one entity's entries in a spilled roster."""
-    return f"[{entity}{FIELD}", f"({entity}{_AFTER_FIELD}"
+def roster_range(entity: str, after: str = "") -> tuple[str, str]:
+    """The lexical bounds of one entity's entries in a spilled roster, above item `after`."""
+    return f"({entity}{FIELD}{after}", f"({entity}{_AFTER_FIELD}"
 
 
 class Tables:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Literal, NamedTuple, TypeVar
 
@@ -18,16 +18,7 @@ from g2audit_stream.store.tables import Tables, roster_range
 T = TypeVar("T")
 Roster = Literal["members", "neighbours"]
 
-_FIELDS_PER_READ = 1000
 _ATTEMPTS = 3
-# One command for many ranges: beside a busy stream, each command waits for the interpreter lock.
-_RANGES = """
-local found = {}
-for i, key in ipairs(KEYS) do
-  found[i] = redis.call('ZRANGEBYLEX', key, ARGV[2 * i - 1], ARGV[2 * i], 'LIMIT', 0, ARGV[#ARGV])
-end
-return found
-"""
 
 
 class Record(NamedTuple):
@@ -64,6 +55,8 @@ class Entity(NamedTuple):
 
 _COUNTS = itemgetter(*(ENTITIES.names().index(name) - 1 for name in (*Counts._fields, "changed")))
 _ROSTERS = itemgetter(*(ENTITIES.names().index(name) - 1 for name in ("neighbours", "members")))
+_KEYS = [RECORDS.names().index(f"{side}_key") - 1 for side in SIDES]
+_FIELD = FIELD.encode()
 
 
 class View:
@@ -87,8 +80,19 @@ class View:
     def records(self, ids: Iterable[str]) -> dict[str, Record]:
         """Those that are on either side, in the order given."""
         fields = list(ids)
-        (values,) = self._values([(self.tables.key("records"), fields)])
+        values = list(chain.from_iterable(self.tables.ask("records", fields)))
         return {record.id: record for record in self._records(fields, values)}
+
+    def match_keys(self, groups: Sequence[Sequence[str]]) -> list[set[str]]:
+        """For each group of records, the match keys that they have on either side."""
+        parts = self.tables.ask("records", list(chain.from_iterable(groups)))
+        values = chain.from_iterable(parts)
+        found = []
+        for group in groups:
+            fields = _FIELD.join(filter(None, islice(values, len(group)))).decode().split(FIELD)
+            prior, newer = (fields[at :: len(RECORDS) - 1] for at in _KEYS)
+            found.append({*prior, *newer} - {""})
+        return found
 
     def scan_records(self, cursor: int, count: int) -> tuple[int, list[Record]]:
         following, found = self.link.call(
@@ -101,13 +105,13 @@ class View:
         ids: dict[Side, list[str]] = {side: [] for side in SIDES}
         for side, entity in dict.fromkeys(named):
             ids[side].append(entity)
-        replies = self._values([(self.key(side, "entities"), ids[side]) for side in SIDES])
+        asked = [self.tables.ask(f"{self.stored(side)}:entities", ids[side]) for side in SIDES]
         found = {}
-        for side, values in zip(SIDES, replies, strict=True):
-            for entity, value in zip(ids[side], values, strict=True):
+        for side, parts in zip(SIDES, asked, strict=True):
+            for entity, value in zip(ids[side], chain.from_iterable(parts), strict=True):
                 if value:
-                    parts = value.decode().split(FIELD)
-                    row = (side, entity, *map(int, _COUNTS(parts)), *_ROSTERS(parts))
+                    fields = value.decode().split(FIELD)
+                    row = (side, entity, *map(int, _COUNTS(fields)), *_ROSTERS(fields))
                     found[side, entity] = Entity._make(row)
         return found
 
@@ -131,11 +135,12 @@ class View:
         self, entities: Sequence[Entity], name: Roster, count: int, after: str = ""
     ) -> list[list[str]]:
         """For each entity, the first `count` items above `after`, in order."""
-        spilled = [entity for entity in entities if getattr(entity, name) == SPILLED]
-        keys = [self.key(entity.side, name) for entity in spilled]
-        bounds = ((f"({e.id}{FIELD}{after}", roster_range(e.id)[1]) for e in spilled)
-        arguments = (*keys, *chain.from_iterable(bounds), str(count))
-        replies = iter(self.link.call("EVAL", _RANGES, len(keys), *arguments) if keys else ())
+        keys = {side: self.key(side, name) for side in SIDES}
+        replies = self.link.send(
+            ("ZRANGEBYLEX", keys[e.side], *roster_range(e.id, after), "LIMIT", 0, count)
+            for e in entities
+            if getattr(e, name) == SPILLED
+        )
         found = []
         for entity in entities:
             if (roster := getattr(entity, name)) == SPILLED:
@@ -168,15 +173,6 @@ class View:
             if value
         )
         return [row for row in rows if row.prior or row.newer]
-
-    def _values(self, reads: Sequence[tuple[str, list[str]]]) -> list[list[bytes | None]]:
-        replies = self.link.pipeline(
-            ("HMGET", key, *fields[start : start + _FIELDS_PER_READ])
-            for key, fields in reads
-            for start in range(0, len(fields), _FIELDS_PER_READ)
-        )
-        values = chain.from_iterable(replies)
-        return [[next(values) for _ in fields] for _, fields in reads]
 
 
 def viewing(store: Store, work: Callable[[View], T], swap: bool = False) -> T:

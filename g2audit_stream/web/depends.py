@@ -15,8 +15,8 @@ async def _client(request: Request) -> Client:
 TheClient = Annotated[Client, Depends(_client)]
 
 
-async def _audit(name: str, client: TheClient) -> Audit:
-    return client.audit(name)
+async def _audit(name: str, request: Request) -> Audit:
+    return (await _client(request)).audit(name)
 
 
 TheAudit = Annotated[Audit, Depends(_audit)]

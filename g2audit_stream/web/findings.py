@@ -19,6 +19,7 @@ from g2audit_stream.findings.models import (
     RecordsPage,
 )
 from g2audit_stream.web import exports, reviews
+from g2audit_stream.web.answers import as_json
 from g2audit_stream.web.depends import TheAudit
 
 router = APIRouter()
@@ -37,6 +38,7 @@ TheFindings = Annotated[Findings, Depends(_findings)]
 
 
 @router.get("/audits/{name}/findings")
+@as_json
 def findings(
     browser: TheFindings,
     category: Category | None = None,
@@ -58,6 +60,7 @@ def findings(
 
 
 @router.get("/audits/{name}/findings/{finding}")
+@as_json
 def finding(
     browser: TheFindings, finding: str, cursor: str | None = None, limit: int = 200
 ) -> Grid:
@@ -66,11 +69,13 @@ def finding(
 
 
 @router.get("/audits/{name}/record")
+@as_json
 def record(browser: TheFindings, record_id: str, data_source: str = "") -> RecordLookup:
     return browser.record(data_source, record_id)
 
 
 @router.get("/audits/{name}/entity")
+@as_json
 def entity(
     browser: TheFindings,
     entity_id: str,
@@ -82,6 +87,7 @@ def entity(
 
 
 @router.get("/audits/{name}/one-sided")
+@as_json
 def one_sided(
     browser: TheFindings,
     side: Side,

@@ -7,18 +7,21 @@ from fastapi import APIRouter, Query
 from g2audit_stream.audit.scores import RankBy
 from g2audit_stream.errors import BadInput
 from g2audit_stream.store.snapshot import Snapshot, read_snapshot
+from g2audit_stream.web.answers import as_json
 from g2audit_stream.web.depends import TheAudit, TheClient
 
 router = APIRouter()
 
 
 @router.get("/audits")
+@as_json
 def audits(client: TheClient, by: RankBy = "f1") -> list[Snapshot]:
     """Every audit's snapshot, the best first."""
     return client.snapshots(by)
 
 
 @router.get("/audits/{name}/snapshot")
+@as_json
 def snapshot(audit: TheAudit, at: str | None = None, swap: bool = False) -> Snapshot:
     """The present figures, or those kept from `at`. `swap` judges the prior against the newer."""
     if at and swap:
@@ -27,6 +30,7 @@ def snapshot(audit: TheAudit, at: str | None = None, swap: bool = False) -> Snap
 
 
 @router.get("/audits/{name}/history")
+@as_json
 def history(
     audit: TheAudit,
     since: str | None = None,
