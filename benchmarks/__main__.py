@@ -14,6 +14,7 @@ parser.add_argument("--records", type=int, default=1_000_000)
 parser.add_argument("--runs", type=int, default=3)
 parser.add_argument("--seed", type=int, default=100)
 parser.add_argument("--rate", type=int, default=10_000, help="events a second, for latency")
+parser.add_argument("--seconds", type=int, default=60, help="of each stream, for latency")
 parser.add_argument("--shape", default="", help="stream only the shapes with this in their name")
 options = parser.parse_args()
 if unknown := set(options.names) - set(NAMES):

@@ -1,24 +1,35 @@
-"""Under a steady stream: from an event to its snapshot, and the time that queries take."""
+"""Under a steady stream: the time that queries take, and from an event to its snapshot."""
 
 import asyncio
+import json
 import time
-from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 
 import numpy as np
 
+from benchmarks.askers import Asker, asking
 from benchmarks.harness import row, table
 from benchmarks.rig import broker, rig
 from benchmarks.scale import running
 from g2audit_stream.formats.events.encode import encode
 from g2audit_stream.stream.sender import murmur2
 
-SECONDS, TICK, PARTITIONS = 20, 0.01, 3
+TICK, PARTITIONS, WARM_SECONDS = 0.01, 3, 20
+QUERIES = {
+    "Snapshot": "/snapshot",
+    "A page of 50 findings": "/findings",
+    "The same, by recency": "/findings?order=recent",
+    "A record lookup": "/record?data_source=CRM&record_id={}",
+}
+WATCHING = Asker(["/snapshot"], TICK, keeps_bodies=True)
+HEAVY = [
+    Asker(["/breakdown", "/export?side=newer"], 0),
+    Asker(["/findings?limit=500", "/findings?match_key=ABSENT", "/history?limit=5000"], 0),
+]
 
 
-async def produce(bench, keys, values):
-    """When each tick's events were due. A late send counts against us."""
-    per_tick = round(len(keys) / SECONDS * TICK)
+async def produce(bench, keys, values, rate):
+    """When each event was due. A late send counts against us."""
+    per_tick = round(rate * TICK)
     async with bench.producer() as (_, sender):
         due = time.perf_counter() + TICK * np.arange(1, len(keys) // per_tick + 1)
         sent = 0
@@ -28,87 +39,67 @@ async def produce(bench, keys, values):
             part = slice(sent * per_tick, ready * per_tick)
             await sender.send(keys[part], values[part])
             sent = ready
-    return due
+    return due.repeat(per_tick)
 
 
-def under_load(bench, work, rate, ask):
-    """Calls `ask` again and again from a thread while the events are sent and read."""
-    keys, values = encode(work.moves(rate * SECONDS))
-    goal, asking = bench.audit.snapshot().stream.events + len(keys), True
-
-    def keep_asking():
-        get = bench.getter()
-        for turn in count():
-            last = not asking
-            ask(get, turn)
-            if last:
-                return
-            time.sleep(TICK)
-
-    bench.settle()
-    with ThreadPoolExecutor(1) as pool:
-        asker = pool.submit(keep_asking)
-        try:
-            due = asyncio.run(produce(bench, keys, values))
-            bench.wait_for_events(goal)
-        finally:
-            asking = False
-        asker.result()
+def under_load(bench, work, rate, seconds, askers):
+    """The events' keys and due times, and the first asker's answers."""
+    keys, values = encode(work.moves(rate * seconds))
+    goal = bench.audit.snapshot().stream.events + len(keys)
+    with asking(bench, len(work.engine.truth), askers) as answers:
+        due = asyncio.run(produce(bench, keys, values, rate))
+        bench.wait_for_events(goal)
     bench.check_counts(work.expected())
-    return keys, due
+    return keys, due, answers[0]
 
 
-def to_snapshot(bench, work, rate):
+def queries(bench, work, rate, seconds):
+    _, due, answers = under_load(bench, work, rate, seconds, [Asker([*QUERIES.values()], TICK)])
+    loaded = [answer for answer in answers if due[0] < answer.asked < due[-1]]
+    return {
+        name: [answer.answered - answer.asked for answer in loaded if answer.path == path]
+        for name, path in QUERIES.items()
+    }
+
+
+def to_snapshot(bench, work, rate, seconds, others=()):
     """For each event: until the first answer over HTTP whose position is past it."""
-    seen = []
-
-    def ask(get, _):
-        positions = get("/snapshot")["stream"]["positions"][bench.topic]
-        seen.append((time.perf_counter(), *(positions[str(p)] for p in range(PARTITIONS))))
-
-    under_load(bench, work, rate, lambda *_: None)  # untimed, while the broker's JVM compiles
     first = bench.audit.snapshot().stream.positions[bench.topic]
-    keys, due = under_load(bench, work, rate, ask)
-    answered, *positions = np.array(seen).T
-    partitions, due = (murmur2(keys) & 0x7FFFFFFF) % PARTITIONS, due.repeat(len(keys) // len(due))
-    for partition, reached in enumerate(positions):
+    keys, due, answers = under_load(bench, work, rate, seconds, [WATCHING, *others])
+    answered = np.array([answer.answered for answer in answers])
+    seen = [json.loads(answer.body)["stream"]["positions"][bench.topic] for answer in answers]
+    partitions = (murmur2(keys) & 0x7FFFFFFF) % PARTITIONS
+    for partition in range(PARTITIONS):
         sent = due[partitions == partition]
         offsets = first[str(partition)] + np.arange(len(sent))
+        reached = [positions[str(partition)] for positions in seen]
         yield from answered[np.searchsorted(reached, offsets, "right")] - sent
 
 
-def queries(bench, work, rate):
-    records = work.engine.random.integers(len(work.engine.truth), size=100_000)
-    paths = {
-        "Snapshot": "/snapshot",
-        "A page of 50 findings": "/findings",
-        "A record lookup": "/record?data_source=CRM&record_id={}",
-    }
-    taken = {name: [] for name in paths}
-
-    def ask(get, turn):
-        name, began = list(paths)[turn % len(paths)], time.perf_counter()
-        get(paths[name].format(records[turn]))
-        taken[name].append(time.perf_counter() - began)
-
-    under_load(bench, work, rate, ask)
-    return taken
+def measure(kafka, options):
+    """Each part has an audit of its own, so that the moves of one do not scramble the next."""
+    rate, seconds = options.rate, options.seconds
+    parts = [
+        queries,
+        lambda *same: {"Event to snapshot": list(to_snapshot(*same))},
+        lambda *same: {"The same, beside the heaviest queries": list(to_snapshot(*same, HEAVY))},
+    ]
+    for part in parts:
+        with rig(kafka) as bench:
+            work = running(bench, options.records, options.seed)
+            bench.settle()
+            under_load(bench, work, rate, WARM_SECONDS, [WATCHING])  # the broker's JVM compiles
+            rewrites = bench.redis.call("INFO")["aof_rewrites"]
+            for name, taken in part(bench, work, rate, seconds).items():
+                yield name, taken, bench.redis.call("INFO")["aof_rewrites"] - rewrites
 
 
 def main(options):
-    rate = options.rate
     table(
-        f"Latency in ms, at {rate:,} events a second on {options.records:,} records",
-        *("What", "Samples", "Median", "99th percentile", "Slowest"),
+        f"Latency in ms, at {options.rate:,} events a second on {options.records:,} records",
+        *("What", "Samples", "Median", "99th percentile", "Slowest", "AOF rewrites"),
     )
-    with broker() as kafka, rig(kafka) as bench:
-        work = running(bench, options.records, options.seed)
-        taken = {"Event to snapshot": list(to_snapshot(bench, work, rate))} | queries(
-            bench, work, rate
-        )
-    for name, seconds in taken.items():
-        row(
-            name,
-            f"{len(seconds):,}",
-            *(f"{1000 * s:.1f}" for s in np.percentile(seconds, [50, 99, 100])),
-        )
+    with broker() as kafka:
+        for name, taken, rewrites in measure(kafka, options):
+            figures = (f"{1000 * each:.1f}" for each in np.percentile(taken, [50, 99, 100]))
+            row(name, f"{len(taken):,}", *figures, rewrites)

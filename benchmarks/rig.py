@@ -1,8 +1,6 @@
 """A worker with default settings on its own Redis and topic, and a producer that feeds it."""
 
 import asyncio
-import http.client
-import json
 import re
 import time
 import uuid
@@ -33,7 +31,8 @@ def broker():
 @contextmanager
 def redis_server():
     """Persistent, as the compose file runs it."""
-    with scratch() as folder, RedisServer(folder, appendonly="yes", appendfsync="always") as server:
+    config = {"appendonly": "yes", "appendfsync": "always", "auto_aof_rewrite_min_size": "1gb"}
+    with scratch() as folder, RedisServer(folder, **config) as server:
         yield server
 
 
@@ -114,17 +113,11 @@ class Rig:
         return info["used_memory"] - info["used_memory_startup"]
 
     def worker_peak_mb(self):
-        status = Path(f"/proc/{self.worker.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+        """The sum over its processes, which counts the libraries that they share twice."""
+        main = Path(f"/proc/{self.worker.pid}")
+        children = " ".join(each.read_text() for each in main.glob("task/*/children")).split()
+        return sum(map(_peak_mb, [main, *(main.with_name(pid) for pid in children)]))
 
-    def getter(self):
-        """GETs a path under the audit, on one connection."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port)
 
-        def get(path):
-            connection.request("GET", f"/audits/{self.audit.store.audit}{path}")
-            answer = connection.getresponse()
-            check(f"the status of {path}", answer.status, 200)
-            return json.loads(answer.read())
-
-        return get
+def _peak_mb(process):
+    return int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1]) * 1024 / 1e6

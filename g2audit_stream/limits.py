@@ -12,3 +12,6 @@ BYTES_PER_OBJECT = 16
 ID_BYTES = 1024
 AUDIT_NAME_CHARACTERS = 64
 SAMPLE_RECORDS = 200_000
+
+# At a stop: for open requests, and again for the last snapshot.
+DRAIN_SECONDS = 4

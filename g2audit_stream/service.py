@@ -1,19 +1,17 @@
 """A worker: HTTP, the stream, snapshots, alerts and housekeeping, started and stopped together."""
 
 import asyncio
-import gc
 import os
 import signal
 import socket
-import sys
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
-import uvicorn
+from pydantic import SecretStr
 
-from g2audit_stream import housekeeping, logs
+from g2audit_stream import housekeeping, limits, logs, tuning
 from g2audit_stream.alerts.watcher import Watcher
 from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Loading
@@ -23,10 +21,9 @@ from g2audit_stream.store.store import Store
 from g2audit_stream.store.workers import beat
 from g2audit_stream.stream.snapshots import Announcer, Send
 from g2audit_stream.web.access import check_access
-from g2audit_stream.web.app import create_app
+from g2audit_stream.web.process import http_process
 
 STOP_SECONDS = 15
-_DRAIN_SECONDS = 4  # for HTTP requests, and again for the last snapshot
 _TIDY_SECONDS = 60
 _BEAT_SECONDS = 1
 _REVIVE_SECONDS = 0.5
@@ -53,18 +50,10 @@ async def _serve(settings: Settings) -> None:
         async with running(settings):
             try:
                 log.info("Serving audit %s. The dashboard is at %s/", settings.audit, settings.url)
-                _tune()
+                tuning.tune()
                 await asyncio.Future()
             finally:
                 _exit_after(STOP_SECONDS)  # also when a part has died
-
-
-def _tune() -> None:
-    # A batch makes many short-lived objects and few cycles.
-    gc.freeze()
-    gc.set_threshold(200_000, 10, 10)
-    # Queries and Redis's replies would each wait 5 ms for a thread that decodes.
-    sys.setswitchinterval(0.001)
 
 
 def _exit_after(seconds: float) -> None:
@@ -85,45 +74,56 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
     check_access(settings)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(settings))
+        reads_kafka = settings.kafka or settings.topics
+        http = await stack.enter_async_context(http_process(listener)) if reads_kafka else None
         client = stack.enter_context(await asyncio.to_thread(Client, settings))
-        store, reader = client.audit().store, None
-
-        def why_not_ready() -> str | None:
-            return "the worker is joining its group" if reader and not reader.joined else None
-
-        server = _Server(create_app(client, why_not_ready))
-        watcher = Watcher(store, settings)
+        store = client.audit().store
+        watcher, announcer = Watcher(store, settings), Announcer(store)
         send_snapshot: Send | None = None
         send_alert: Send | None = None
-        if settings.kafka or settings.topics:
-            # Faust takes a while to import.
+        # Faust and FastAPI take a while to import, and this process needs only one of them.
+        if http:
             from g2audit_stream.stream import outputs
             from g2audit_stream.stream.reader import reading
 
             reader = await stack.enter_async_context(reading(settings, store))
             send_snapshot = partial(reader.outputs.send, outputs.SNAPSHOTS)
             send_alert = partial(reader.outputs.send, outputs.ALERTS)
+            parts = [
+                http.run(_with_its_redis(client), lambda: reader.joined),
+                reader.run(),
+                reader.watch(),
+                announcer.relay(send_snapshot),
+            ]
         else:
+            from g2audit_stream.web.app import create_app
+            from g2audit_stream.web.server import Server
+
             await asyncio.to_thread(store.create)
             if unread := (await asyncio.to_thread(store.head)).topics:
                 log.warning("With no --kafka, this audit's topics go unread: %s", ", ".join(unread))
+            parts = [
+                Server(create_app(client)).run_on(listener),
+                _every(_BEAT_SECONDS, "Heartbeat", partial(_beat_without_kafka, store)),
+            ]
 
-        announcer = Announcer(store)
         stack.push_async_callback(_announce_last, announcer, send_snapshot)
-        parts = [
-            server.run_on(listener),
+        parts += [
             announcer.record(),
             watcher.run(send_alert),
             _every(_TIDY_SECONDS, "Housekeeping", partial(housekeeping.tidy, store)),
         ]
         if client.embedded:
             parts.append(_every(_REVIVE_SECONDS, "The embedded Redis", client.embedded.revive))
-        if reader and send_snapshot:
-            parts += [reader.run(), reader.watch(), announcer.relay(send_snapshot)]
-        else:
-            parts.append(_every(_BEAT_SECONDS, "Heartbeat", partial(_beat_without_kafka, store)))
         async with _together(parts):
             yield client
+
+
+def _with_its_redis(client: Client) -> Settings:
+    """Settings that reach the client's server, without another hold on an embedded one."""
+    if not client.embedded:
+        return client.settings
+    return client.settings.model_copy(update={"redis": SecretStr(client.embedded.url)})
 
 
 @asynccontextmanager
@@ -153,7 +153,7 @@ def _beat_without_kafka(store: Store) -> None:
 
 async def _announce_last(announcer: Announcer, send: Send | None) -> None:
     with suppress(AuditError, TimeoutError):
-        await asyncio.wait_for(announcer.finish(send), _DRAIN_SECONDS)
+        await asyncio.wait_for(announcer.finish(send), limits.DRAIN_SECONDS)
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -168,31 +168,3 @@ def _listen(settings: Settings) -> socket.socket:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     return listener
-
-
-class _Server(uvicorn.Server):
-    def __init__(self, app: Callable[..., object]) -> None:
-        super().__init__(
-            uvicorn.Config(
-                app,
-                log_config=None,
-                access_log=False,
-                server_header=False,
-                timeout_graceful_shutdown=_DRAIN_SECONDS,
-            )
-        )
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """They are for whoever runs the service."""
-        yield
-
-    async def run_on(self, listener: socket.socket) -> None:
-        """Until cancelled. Requests in flight are then answered."""
-        serving = asyncio.create_task(self.serve([listener]))
-        try:
-            await asyncio.shield(serving)
-            raise AuditError("the HTTP server has stopped")
-        finally:
-            self.should_exit = True
-            await serving

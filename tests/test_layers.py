@@ -6,7 +6,7 @@ from pathlib import Path
 import g2audit_stream
 
 LAYERS = [
-    {"errors", "limits", "times"},
+    {"errors", "limits", "times", "tuning"},
     {"audit"},
     {"formats", "simulation"},
     {"store", "settings", "logs", "comparison"},

@@ -50,7 +50,7 @@ class Outline:
         return self.own_digest() + subjects.digest(context)
 
     def anchor(self) -> Anchor:
-        category, entity = self.subject
+        category, entity, *_ = self.subject
         own = [other for other in self.neighbours if category != "merged" or other.degree == 1]
         cells = self._view.cells(entity, own or self.neighbours) or {"": 0}
         least = {record.entity(OTHER[entity.side]): record.id for record in self.records[::-1]}

@@ -6,7 +6,6 @@ from itertools import compress
 
 from pydantic import BaseModel
 
-from g2audit_stream import times
 from g2audit_stream.audit.scores import figures
 from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.findings import naming, places, strangers
@@ -64,22 +63,22 @@ def _start(view: View, query: Query, text: str | None) -> Cursor:
 class _Listing:
     def __init__(self, view: View, query: Query, cursor: Cursor) -> None:
         self._view, self._query, self._at = view, query, cursor
-        self._found: dict[str, tuple[Subject, int | None]] = {}
+        self._found: dict[str, Subject] = {}
         self._records_left = _RECORDS_PER_REQUEST
 
     def page(self) -> FindingsPage:
         view, query, at = self._view, self._query, self._at
-        left, ended = query.limit + _SPARE_PLACES, False
+        budget = left = query.limit + _SPARE_PLACES
+        ended = False
         for round_ in range(_ROUNDS):
-            # Unfiltered, the first round fills the page, and its one spare place says if it ends.
-            run = self._run(left if round_ else query.limit + 1)
+            count = left if round_ == _ROUNDS - 1 else min(left, self._likely_enough(budget - left))
+            run = self._run(count)
             left -= len(run.places)
             if self._take(run) and run.is_last:
                 ended, at.in_log = not at.in_log, False
             if ended or len(self._found) == query.limit or not left or not self._records_left:
                 break
-        found = list(self._found.values())
-        rows = summaries(view, [subject for subject, _ in found])
+        rows = summaries(view, list(self._found.values()))
         entities = figures(view.totals).entities
         counts: dict[Category, int] = {
             "split": entities.split,
@@ -89,10 +88,16 @@ class _Listing:
         if view.sample:
             counts["strangers"] = len(strangers.ranking(view))
         return FindingsPage(
-            [self._completed(row, time) for row, (_, time) in zip(rows, found, strict=True)],
+            list(map(self._completed, rows)),
             counts,
             None if ended else naming.cursor_text(at),
         )
+
+    def _likely_enough(self, passed: int) -> int:
+        """Places that should fill the page, going by those passed. A spare one says if it ends."""
+        found = len(self._found)
+        missing = self._query.limit - found
+        return 1 + (2 * missing * passed // max(found, 1) if passed else missing)
 
     def _run(self, count: int) -> Run:
         at, categories = self._at, self._query.categories
@@ -109,8 +114,8 @@ class _Listing:
                 if place not in verdicts or len(self._found) == self._query.limit:
                     return False
                 if verdicts[place]:
-                    subject = subjects[place]
-                    self._found.setdefault(subject.id, (subject, run.times.get(place.rank)))
+                    subject = subjects[place]._replace(changed_at=run.times.get(place.rank))
+                    self._found.setdefault(subject.id, subject)
             if self._at.in_log:
                 self._at.horizon = place
             else:
@@ -177,11 +182,11 @@ class _Listing:
         keys = self._view.match_keys(list(members.values()))
         return {at: self._query.match_key in own for at, own in zip(members, keys, strict=True)}
 
-    def _completed(self, row: Finding, time: int | None) -> Finding:
+    def _completed(self, row: Finding) -> Finding:
         """A row that was made from only some records still names what it was chosen for."""
         source, key = self._query.source, self._query.match_key
         if source and row.partial:
             row = replace(row, data_sources=sorted({*row.data_sources, naming.plain(source[:-1])}))
         if key and row.partial:
             row = replace(row, match_keys=sorted({*row.match_keys, naming.plain(key)}))
-        return row if time is None else replace(row, changed_at=times.iso(time))
+        return row

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from heapq import nlargest
 from typing import Literal, NamedTuple
 
+from g2audit_stream import times
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.totals import Kind
 from g2audit_stream.findings import strangers
@@ -41,7 +42,7 @@ class Place(NamedTuple):
 class Run(NamedTuple):
     places: list[Place]
     is_last: bool
-    times: dict[int, int]  # of the commits, by sequence
+    times: dict[int, str]  # of the commits, by sequence
 
 
 def group_of(category: Category) -> Group:
@@ -83,4 +84,4 @@ def by_recency(view: View, categories: Sequence[Category], after: Place, count: 
         end = bisect_right(entities, after.entity) if sequence == after.rank else len(entities)
         places += (Place(sequence, e, side) for e in entities[max(0, end - count - 1) : end])
     places = nlargest(count, (place for place in places if place < after))
-    return Run(places, False, {changes.sequence: changes.time for changes in log})
+    return Run(places, False, {at: times.iso(time) for at, time in {c[:2] for c in log}})

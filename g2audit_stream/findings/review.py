@@ -109,7 +109,7 @@ class _Step:
         if done.action == "accept":
             self._move(self._reversed(done))
             self._draft.commands.append(log.drop_reversal(done))
-        elif (mark := log.marks([done.finding]).get(done.finding)) and mark.review == number:
+        elif number in [mark.review for _, mark in log.marks([done.finding])]:
             self._draft.commands.append(log.unmark(done.finding))
         review = self._logged("undo", done.finding, done.records, undoes=number)
         self._draft.commands.append(log.replace(replace(done, undone_by=review.id)))

@@ -1,6 +1,6 @@
 """A finding is about one entity, its subject. What follows from that entity's row is here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -27,10 +27,8 @@ _RECORDS_PER_SUMMARY = 8
 class Subject(NamedTuple):
     category: Category
     entity: Entity
-
-    @property
-    def id(self) -> str:
-        return naming.finding_id(self.category, self.entity.id)
+    id: str
+    changed_at: str | None = None  # known to a listing by recency
 
 
 def strangers_in(view: View, entity: Entity) -> int:
@@ -46,19 +44,18 @@ def subjects_of(view: View, entity: Entity) -> list[Subject]:
         categories.append("merged")
     if strangers_in(view, entity):
         categories.append("strangers")
-    return [Subject(category, entity) for category in categories]
+    return [Subject(each, entity, naming.finding_id(each, entity.id)) for each in categories]
 
 
 def find(view: View, finding: str) -> Subject | None:
     category, name = naming.parse_finding_id(finding)
-    for entity in view.entities([(SIDE_OF[category], name)]).values():
-        if (subject := Subject(category, entity)) in subjects_of(view, entity):
-            return subject
-    return None
+    entities = view.entities([(SIDE_OF[category], name)]).values()
+    found = (subject for entity in entities for subject in subjects_of(view, entity))
+    return next((subject for subject in found if subject.id == finding), None)
 
 
 def damage(view: View, subject: Subject) -> int:
-    category, entity = subject
+    category, entity, *_ = subject
     return entity.shared * strangers_in(view, entity) if category == "strangers" else entity.damage
 
 
@@ -78,13 +75,17 @@ def first_records(view: View, entity: Entity) -> list[Record]:
 
 def own_digest(view: View, subject: Subject, records: Iterable[Record]) -> str:
     """Of where the subject's `first_records` are, so that a repeated event changes nothing."""
-    category, entity = subject
+    category, entity, *_ = subject
     rest = version(view, entity) if entity.size > GIANT else None
     return digest(view.swap, category, [record[:3] for record in records], rest)
 
 
 def confirmations(view: View, subjects: Sequence[Subject]) -> dict[str, Mark]:
     """The marks of those that were confirmed, and are as they were then."""
+    return _ask_marks(view, subjects)()
+
+
+def _ask_marks(view: View, subjects: Sequence[Subject]) -> Callable[[], dict[str, Mark]]:
     by_id = {} if view.swap else {subject.id: subject for subject in subjects}
 
     def holds(mark: Mark, subject: Subject) -> bool:
@@ -94,13 +95,14 @@ def confirmations(view: View, subjects: Sequence[Subject]) -> dict[str, Mark]:
         return mark.digest == own_digest(view, subject, first_records(view, entity))
 
     marks = ReviewLog(view).marks(list(by_id))
-    return {finding: mark for finding, mark in marks.items() if holds(mark, by_id[finding])}
+    return lambda: {finding: mark for finding, mark in marks if holds(mark, by_id[finding])}
 
 
 def summaries(view: View, subjects: Sequence[Subject]) -> list[Finding]:
-    samples = view.some_members([entity for _, entity in subjects], _RECORDS_PER_SUMMARY)
+    asked = _ask_marks(view, subjects)  # it shares the wait for the next read
+    samples = view.some_members([subject.entity for subject in subjects], _RECORDS_PER_SUMMARY)
     keys = view.match_keys(samples)
-    marks = confirmations(view, subjects)
+    marks = asked()
     return [
         summary(view, subject, sample, own, marks)
         for subject, sample, own in zip(subjects, samples, keys, strict=True)
@@ -111,8 +113,7 @@ def summary(
     view: View, subject: Subject, records: Sequence[str], keys: set[str], marks: dict[str, Mark]
 ) -> Finding:
     """From some of the subject's `records`, and their match keys."""
-    category, entity = subject
-    finding = subject.id
+    category, entity, finding, changed_at = subject
     sources = {record.partition(PART)[0] for record in records}
     mark = marks.get(finding)
     return Finding(
@@ -128,6 +129,6 @@ def summary(
         data_sources=sorted(map(naming.plain, sources)),
         match_keys=sorted(map(naming.plain, keys)),
         partial=len(records) < entity.size,
-        changed_at=None,
+        changed_at=changed_at,
         confirmed=Confirmation(mark.review, mark.time, mark.note) if mark else None,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 import orjson
@@ -77,13 +78,11 @@ class ReviewLog:
     def replace(self, review: Review) -> Command:
         return ("LSET", self._log, review.id - 1, orjson.dumps(review))
 
-    def marks(self, findings: Sequence[str]) -> dict[str, Mark]:
-        found = self._link.call("HMGET", self._marks, *findings) if findings else []
-        return {
-            finding: Mark(**orjson.loads(mark))
-            for finding, mark in zip(findings, found, strict=True)
-            if mark
-        }
+    def marks(self, findings: Sequence[str]) -> Iterator[tuple[str, Mark]]:
+        """Asks now, and waits for the reply when it is read."""
+        replies = self._link.send([("HMGET", self._marks, *findings)] if findings else [])
+        found = zip(findings, chain.from_iterable(replies), strict=True)
+        return ((finding, Mark(**orjson.loads(mark))) for finding, mark in found if mark)
 
     def mark(self, finding: str, mark: Mark) -> Command:
         return ("HSET", self._marks, finding, orjson.dumps(mark))

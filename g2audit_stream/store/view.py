@@ -6,6 +6,8 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import Literal, NamedTuple, TypeVar
 
+import orjson
+
 from g2audit_stream.audit.counts import Counts, damage_of
 from g2audit_stream.audit.ids import FIELD, ITEM
 from g2audit_stream.audit.rosters import SPILLED
@@ -178,10 +180,11 @@ class View:
 def viewing(store: Store, work: Callable[[View], T], swap: bool = False) -> T:
     """Run `work`, and again if a load dropped its tables meanwhile. Commits may land during it."""
     with store.link() as link:
-        head = store.read_head(link)
+        stored = link.call("GET", store.keys.head)
         for _ in range(_ATTEMPTS):
+            head = store.parse_head(stored)
             result = work(View(store, Tables(link, store.keys, head), swap))
-            before, head = head, store.read_head(link)
-            if head.generation == before.generation:
+            stored = link.call("GET", store.keys.head)
+            if stored and orjson.loads(stored).get("generation") == head.generation:
                 return result
     raise Unavailable(f"audit {store.audit} is being loaded again and again: try later")

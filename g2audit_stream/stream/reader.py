@@ -26,6 +26,10 @@ BATCH_WEIGHT = 40_000
 # Each of these messages costs calls to the engine, and one failure repeats them all.
 _INFO_BATCH_WEIGHT = 2000
 _CHECK_SECONDS = 1.0
+# Commits begin at least so far apart. Back to back, their fixed cost would take a whole core.
+_PACE_SECONDS = 0.035
+_ANSWER_SECONDS = 0.005  # for a nearby broker to answer a fetch
+_FETCH_SECONDS = 0.02  # between fetches during a tally, from which each takes the interpreter
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
 
 
@@ -95,13 +99,16 @@ class Reader:
         committing: asyncio.Future[None] = self._loop.create_future()
         committing.set_result(None)
         sent = asyncio.Event()
+        sent.set()
         on_sent = partial(self._loop.call_soon_threadsafe, sent.set)
+        due = 0.0
         try:
             while True:
-                fetches = await self._gather(committing)
+                await asyncio.sleep(due - time.monotonic())
+                due = time.monotonic() + _PACE_SECONDS
+                fetches = await self._gather(committing, sent)
                 # Decoding would compete with the last batch's tally. It is free while Redis writes.
-                if not committing.done():
-                    await sent.wait()
+                await sent.wait()
                 batches = await self._decode(cursor, fetches)
                 await asyncio.shield(committing)
                 sent.clear()
@@ -111,18 +118,23 @@ class Reader:
             with suppress(Displaced, AuditError):
                 await committing
 
-    async def _gather(self, committing: asyncio.Future[None]) -> list[Fetched]:
-        """A batch grows while the last one commits. It is empty after a second with no message."""
+    async def _gather(self, committing: asyncio.Future[None], sent: asyncio.Event) -> list[Fetched]:
+        """A batch grows until the last one is sent. It is empty after a second with no message."""
         fetches: list[Fetched] = []
         room, idle_at = self._room, time.monotonic() + _CHECK_SECONDS
         while room > 0:
             if committing.done():
                 committing.result()  # a failure ends the read at once
-            more = await self._feed.fetch(room, 0.002 if fetches else 0.1)
+            # The first fetch has waited since the last batch. Taking it asks for what came later.
+            is_last = bool(fetches) and sent.is_set()
+            more = await self._feed.fetch(room, _ANSWER_SECONDS if fetches else 0.1)
             fetches += more
             room -= sum(fetched.weight for fetched in more)
-            if committing.done() and (fetches or time.monotonic() > idle_at):
+            if is_last or (not fetches and time.monotonic() > idle_at):
                 break
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_FETCH_SECONDS):
+                    await sent.wait()
         return fetches
 
     async def _decode(self, cursor: Cursor, fetches: Sequence[Fetched]) -> list[Batch]:

@@ -1,6 +1,5 @@
 """The FastAPI application: its routes, its guards, and how errors are answered."""
 
-from collections.abc import Callable
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request
@@ -16,7 +15,17 @@ from g2audit_stream.web.access import Access, check_access
 _STATUSES = {TooLarge: 413, BadInput: 400, NotFound: 404, Conflict: 409, AuditError: 503}
 
 
-def create_app(client: Client, why_not_ready: Callable[[], str | None] = lambda: None) -> FastAPI:
+class Health:
+    """What the probes ask of the rest of the worker. In one process, to answer is to be well."""
+
+    def why_not_alive(self) -> str | None:
+        return None
+
+    def why_not_ready(self) -> str | None:
+        return None
+
+
+def create_app(client: Client, health: Health = Health()) -> FastAPI:  # noqa: B008
     check_access(client.settings)
     # FastAPI's documentation pages load scripts from other hosts. /openapi.json stays.
     app = FastAPI(title="g2audit", version=version("g2audit-stream"), docs_url=None, redoc_url=None)
@@ -27,7 +36,9 @@ def create_app(client: Client, why_not_ready: Callable[[], str | None] = lambda:
 
     @app.get("/healthz")
     async def healthz() -> dict[str, str]:
-        """The process runs. A restart would not bring Redis or Kafka back, so they do not count."""
+        """The worker runs. A restart would not bring Redis or Kafka back, so they do not count."""
+        if reason := health.why_not_alive():
+            raise Unavailable(reason)
         return {"status": "ok"}
 
     @app.get("/readyz")
@@ -38,7 +49,7 @@ def create_app(client: Client, why_not_ready: Callable[[], str | None] = lambda:
         except AuditError:
             # This route needs no token, so it does not name the server.
             raise Unavailable("the audit cannot be read from Redis") from None
-        if reason := why_not_ready():
+        if reason := health.why_not_ready():
             raise Unavailable(reason)
         return {"status": "ready"}
 

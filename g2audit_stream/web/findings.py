@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Request
 
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.findings.breakdowns import Breakdown
@@ -20,7 +20,7 @@ from g2audit_stream.findings.models import (
 )
 from g2audit_stream.web import exports, reviews
 from g2audit_stream.web.answers import as_json
-from g2audit_stream.web.depends import TheAudit
+from g2audit_stream.web.depends import client_of
 
 router = APIRouter()
 router.include_router(reviews.router)
@@ -30,8 +30,8 @@ router.include_router(exports.router)
 _SCANS = ThreadPoolExecutor(2, "breakdown")
 
 
-async def _findings(audit: TheAudit, swap: bool = False) -> Findings:
-    return Findings(audit.store, swap)
+async def _findings(name: str, request: Request, swap: bool = False) -> Findings:
+    return Findings(client_of(request).audit(name).store, swap)
 
 
 TheFindings = Annotated[Findings, Depends(_findings)]
