@@ -107,6 +107,7 @@ services:
         maxmemory-policy noeviction
         appendonly yes
         appendfsync always
+        auto-aof-rewrite-min-size 1gb
         save ""
         END
     stop_grace_period: 30s

@@ -79,16 +79,17 @@ def to_snapshot(bench, work, rate, seconds, others=()):
 def measure(kafka, options):
     """Each part has an audit of its own, so that the moves of one do not scramble the next."""
     rate, seconds = options.rate, options.seconds
+    # The broker's JVM compiles for minutes, so the part that has no target comes first.
     parts = [
-        queries,
+        lambda *same: {"Event to snapshot, beside heavy queries": list(to_snapshot(*same, HEAVY))},
         lambda *same: {"Event to snapshot": list(to_snapshot(*same))},
-        lambda *same: {"The same, beside the heaviest queries": list(to_snapshot(*same, HEAVY))},
+        queries,
     ]
     for part in parts:
         with rig(kafka) as bench:
             work = running(bench, options.records, options.seed)
             bench.settle()
-            under_load(bench, work, rate, WARM_SECONDS, [WATCHING])  # the broker's JVM compiles
+            under_load(bench, work, rate, WARM_SECONDS, [WATCHING])
             rewrites = bench.redis.call("INFO")["aof_rewrites"]
             for name, taken in part(bench, work, rate, seconds).items():
                 yield name, taken, bench.redis.call("INFO")["aof_rewrites"] - rewrites

@@ -114,10 +114,6 @@ class Rig:
 
     def worker_peak_mb(self):
         """The sum over its processes, which counts the libraries that they share twice."""
-        main = Path(f"/proc/{self.worker.pid}")
-        children = " ".join(each.read_text() for each in main.glob("task/*/children")).split()
-        return sum(map(_peak_mb, [main, *(main.with_name(pid) for pid in children)]))
-
-
-def _peak_mb(process):
-    return int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1]) * 1024 / 1e6
+        pids = [self.worker.pid, *self.worker.children()]
+        statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+        return sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses))) * 1024 / 1e6

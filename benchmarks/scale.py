@@ -11,6 +11,7 @@ from benchmarks.harness import check, row, spread, table
 from benchmarks.rig import broker, rig
 from benchmarks.workloads import MOVES, SHAPES, Workload
 from g2audit_stream import auditor
+from g2audit_stream.audit.events import Events
 from g2audit_stream.formats.events.encode import encode
 
 GIANT, RUNAWAY = 100_000, 70_000
@@ -69,7 +70,9 @@ def runaway(kafka, seed):
         costs = []
         for part in engine.put(np.arange(RUNAWAY), np.zeros(RUNAWAY, np.int64)).iter_slices(1000):
             began = time.perf_counter()
-            auditor.commit(bench.audit.store, lambda draft, part=part: draft.take("newer", part))
+            auditor.commit(
+                bench.audit.store, lambda draft, part=part: draft.take("newer", Events(part))
+            )
             costs.append(1000 * (time.perf_counter() - began))
         check("the runaway's pairs", bench.audit.snapshot().pairs.newer, comb(RUNAWAY, 2))
     return costs[0], costs[-1]

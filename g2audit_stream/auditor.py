@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import TypeVar
 
-import polars as pl
-
 from g2audit_stream.audit.assign import Moves, assign
 from g2audit_stream.audit.claims import claim, from_first_effect
 from g2audit_stream.audit.events import Events
@@ -37,18 +35,19 @@ class Draft:
         self.commands: list[Command] = []
         self.on_sent: Callable[[], object] = lambda: None  # only Redis has work left then
 
-    def take(self, side: Side, events: pl.DataFrame) -> dict[int, str]:
-        """Apply EVENTS rows. Gives the reason for each message that the side cannot take."""
+    def take(self, side: Side, events: Events) -> dict[int, str]:
+        """Apply the events. Gives the reason for each message that the side cannot take."""
         state = self.head.sides[side]
         if state.form is None:
             events = from_first_effect(side, events, self._state)
-        if events.is_empty():
+        rows = events.rows
+        if rows.is_empty():
             return {}
-        form = state.form = state.form or ("entity" if events["whole"][0] else "record")
-        fits = events["whole"].to_numpy() == (form == "entity")
-        refused = events["message"].to_numpy()[~fits].tolist()
+        form = state.form = state.form or ("entity" if rows["whole"][0] else "record")
+        fits = rows["whole"].to_numpy() == (form == "entity")
+        refused = rows["message"].to_numpy()[~fits].tolist()
         if fits.any():
-            taken = Events.of(events.filter(fits) if refused else events)
+            taken = Events(rows.filter(fits)) if refused else events
             self.move(side, self._fold(side, form, taken))
             self.head.events += len(taken.firsts)
             self.head.last_event_at = self._now

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from g2audit_stream import auditor
+from g2audit_stream.audit.events import Events
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.decode import Request
@@ -20,12 +21,12 @@ def ingest(store: Store, side: Side, requests: Sequence[Request]) -> list[int | 
         )
         frames.append(renumbered)
         first_event = renumbered["event"][-1] + 1 if len(renumbered) else first_event
-    events = pl.concat(frames, rechunk=True)
+    events = Events(pl.concat(frames, rechunk=True))
 
     def work(draft: auditor.Draft) -> tuple[dict[int, str], int]:
         return draft.take(side, events), draft.head.sequence
 
-    refused, sequence = auditor.commit(store, work, len(events))
+    refused, sequence = auditor.commit(store, work, len(events.rows))
     return [
         BadInput(f"line {request.line(request.events['message'][0])}: {refused[index]}")
         if index in refused

@@ -4,6 +4,7 @@ import orjson
 import polars as pl
 
 from g2audit_stream import auditor
+from g2audit_stream.audit.events import Events
 from g2audit_stream.formats.events.decode import NATIVE, decode
 from tests import oracle
 
@@ -30,7 +31,7 @@ def commit(audit, side, events, times=None, source=NATIVE):
     values = [orjson.dumps(event) for event in events]
     decoded = decode(values, [None] * len(values), times or [0] * len(values), source)
     assert decoded.rejected == {}
-    return auditor.commit(audit.store, lambda draft: draft.take(side, decoded.events))
+    return auditor.commit(audit.store, lambda draft: draft.take(side, Events(decoded.events)))
 
 
 def assert_exact(audit, prior, newer):

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from g2audit_stream import auditor, connect, housekeeping, replacing, times
+from g2audit_stream.audit.events import Events
 from g2audit_stream.errors import AuditError, BadInput, Conflict, Loading
 from g2audit_stream.formats.events.decode import decode_request
 from g2audit_stream.simulation.engine import Engine, Population
@@ -108,7 +109,7 @@ def test_a_writer_that_outlived_its_turn_starts_again(audit, client):
     attempts = []
 
     def work(draft):
-        draft.take("newer", events)
+        draft.take("newer", Events(events))
         attempts.append(draft.head.sequence)
         if len(attempts) == 1:
             client.server.node("any").delete(audit.store.keys.turn)
@@ -207,11 +208,13 @@ def test_verify_is_exact_on_a_busy_audit_and_does_not_pause_it(client):
         threading.Event(),
     )
     replacing.load(audit.store, "prior", engine.truth_map(), progress=print)
-    auditor.commit(audit.store, lambda draft: draft.take("newer", engine.resolve_all()))
+    auditor.commit(audit.store, lambda draft: draft.take("newer", Events(engine.resolve_all())))
 
     def stream():
         while not done.is_set():
-            auditor.commit(audit.store, lambda d: d.take("newer", engine.move_at_random(300)))
+            auditor.commit(
+                audit.store, lambda d: d.take("newer", Events(engine.move_at_random(300)))
+            )
 
     def wait_for_a_commit(step):
         sequence = audit.snapshot().sequence

@@ -11,6 +11,7 @@ from g2audit_stream import auditor, connect, replacing, times
 from g2audit_stream.alerts.incidents import Alerts
 from g2audit_stream.alerts.lookout import Lookout
 from g2audit_stream.alerts.rules import parse
+from g2audit_stream.audit.events import Events
 from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.simulation.world import World, together
 from tests.servers.redis import RedisServer
@@ -48,7 +49,9 @@ class Run:
 
     def commit(self, events, side="newer"):
         events = events.with_columns(time=pl.lit(self.now, pl.Int64))
-        auditor.commit(self.audit.store, lambda draft: draft.take(side, events), len(events))
+        auditor.commit(
+            self.audit.store, lambda draft: draft.take(side, Events(events)), len(events)
+        )
 
     def tick(self, seconds=1, arrive=None):
         """One commit for all the traffic of that time, then one look. Gives what has opened."""

@@ -26,10 +26,16 @@ class Numbering:
         self._numbers: dict[str, int] = defaultdict(count().__next__, {"": ABSENT})
         self.ids = texts([])
 
+    def copy(self) -> "Numbering":
+        other = Numbering()
+        other._numbers = defaultdict(count(len(self.ids)).__next__, self._numbers)
+        other.ids = self.ids
+        return other
+
     def of(self, ids: Texts) -> Ints:
         numbers = np.fromiter(map(self._numbers.__getitem__, ids.tolist()), np.int64, len(ids))
         fresh = list(islice(self._numbers, 1 + len(self.ids), None))
-        self.ids = np.concatenate([self.ids, texts(fresh)])
+        self.ids = joined(self.ids, texts(fresh))
         return numbers
 
 
@@ -50,8 +56,21 @@ def table_of(rows: pl.DataFrame) -> Table:
     return {column.name: texts_in(column) for column in rows.cast(pl.String)}
 
 
-def integers(digits: Sequence[str]) -> Ints:
-    return np.fromstring(" ".join(digits), np.int64, sep=" ")
+def digits(numbers: Ints) -> list[str]:
+    return list(map(str, numbers.tolist()))
+
+
+def joined(first: Texts, second: Texts) -> Texts:
+    """A copy would visit each string, and they lie all over memory."""
+    return (
+        np.concatenate([first, second])
+        if len(first) and len(second)
+        else max(first, second, key=len)
+    )
+
+
+def integers(column: Sequence[str]) -> Ints:
+    return np.fromstring(" ".join(column), np.int64, sep=" ")
 
 
 def integers_or(column: Texts, default: int) -> Ints:

@@ -6,9 +6,9 @@ import numpy as np
 
 from g2audit_stream.audit.arrays import (
     ABSENT,
-    Numbering,
     Table,
     Texts,
+    digits,
     integers_or,
     last_of,
     texts,
@@ -29,8 +29,7 @@ class Moves(NamedTuple):
 
 
 def assign(side: Side, events: Events, state: State) -> Moves:
-    records = Numbering()
-    rows = records.of(events.record)
+    records, rows = events.records, events.record
     before = state.records(records.ids)
     after = dict(before)
 
@@ -87,4 +86,4 @@ def _note(records: Table, name: str, pick: np.ufunc, blank: int, rows: Ints, tim
     changed = seconds != stored
     distinct, places = np.unique(seconds[changed], return_inverse=True)
     records[name] = records[name].copy()
-    records[name][changed] = texts(list(map(str, distinct.tolist())))[places]
+    records[name][changed] = texts(digits(distinct))[places]

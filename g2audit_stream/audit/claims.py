@@ -10,7 +10,6 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-import polars as pl
 
 from g2audit_stream.audit import rosters
 from g2audit_stream.audit.arrays import (
@@ -18,10 +17,11 @@ from g2audit_stream.audit.arrays import (
     Numbering,
     Table,
     Texts,
+    digits,
     integers_or,
+    joined,
     last_of,
     texts,
-    texts_in,
 )
 from g2audit_stream.audit.assign import Moves, applied, note_changed, note_seen
 from g2audit_stream.audit.counts import Ints, Mask
@@ -64,7 +64,7 @@ class _Claimants:
     def rows(self, ids: Texts) -> Ints:
         rows = self._numbering.of(ids)
         fresh = self._read(self._numbering.ids[len(self.table["entity"]) :])
-        self.table = {name: np.concatenate([self.table[name], fresh[name]]) for name in fresh}
+        self.table = {name: joined(self.table[name], fresh[name]) for name in fresh}
         return rows
 
 
@@ -75,8 +75,8 @@ def claim(side: Side, events: Events, state: State) -> Claimed:
     replaced = events.entity[latest]
 
     # 2. Read the records that the events name, and those that the replaced claims did.
-    records, naming = Numbering(), np.flatnonzero(events.record != "")
-    named = records.of(events.record)
+    records, named = events.records.copy(), events.record  # a commit may be tried again
+    naming = np.flatnonzero(named != ABSENT)
     withdrawn = _claims_of(side, replaced, claimants, state)
     released = records.of(withdrawn.items)
     before = state.records(records.ids)
@@ -104,14 +104,15 @@ def claim(side: Side, events: Events, state: State) -> Claimed:
     return Claimed(Moves(before, after), claimants.table, spill)
 
 
-def from_first_effect(side: Side, events: pl.DataFrame, state: State) -> pl.DataFrame:
+def from_first_effect(side: Side, events: Events, state: State) -> Events:
     """Drop the leading events that empty no entity, on a side that has taken none since its load.
 
     A per-record producer's tombstone with a plain key reads as one, and must not decide the form.
     """
-    idle = (events["record"].is_null() & events["version"].is_null()).cum_min()
-    sizes = state.ask_entities(side, texts_in(events["entity"].filter(idle)))().counts.size
-    return events.slice(int(np.cumprod(sizes == 0).sum()))
+    rows = events.rows
+    idle = (rows["record"].is_null() & rows["version"].is_null()).cum_min().to_numpy()
+    sizes = state.ask_entities(side, events.entity[idle])().counts.size
+    return Events(rows.slice(int(np.cumprod(sizes == 0).sum())))
 
 
 def _restamp(claimants: _Claimants, events: Events) -> tuple[Ints, Ints]:
@@ -127,7 +128,7 @@ def _restamp(claimants: _Claimants, events: Events) -> tuple[Ints, Ints]:
         given = (versions[place] for place in latest.tolist())
         stamps = [time if own is None else own for own, time in zip(given, stamps, strict=True)]
     # An entity that has emptied has no claim to stamp.
-    emptied = events.record[latest] == ""
+    emptied = events.record[latest] == ABSENT
     table["stamp"][entities[latest]] = np.where(emptied, "", texts(list(map(str, stamps))))
     return taken, latest
 
@@ -137,7 +138,7 @@ def _rows_of(firsts: Ints, events: Events) -> Mask:
     chosen = np.zeros(len(events.record), bool)
     chosen[firsts] = True
     lengths = np.diff(events.firsts, append=len(chosen))
-    rows: Mask = chosen[events.firsts].repeat(lengths) & (events.record != "")
+    rows: Mask = chosen[events.firsts].repeat(lengths) & (events.record != ABSENT)
     return rows
 
 
@@ -147,7 +148,7 @@ def _claims_of(side: Side, entities: Texts, claimants: _Claimants, state: State)
     held = rosters.listed(entities, members, partial(state.spilled, side, "members"))
     losing = claimants.table["losing"][rows]
     lost = rosters.listed(entities, losing, partial(state.spilled, side, "losing"))
-    return Items(np.concatenate([held.rows, lost.rows]), np.concatenate([held.items, lost.items]))
+    return Items(np.concatenate([held.rows, lost.rows]), joined(held.items, lost.items))
 
 
 def _rivals(rivals: Texts) -> _Claims:
@@ -200,5 +201,5 @@ def _note_losses(
     )
     count = partial(np.bincount, minlength=len(losses))
     losses += count(added.rows) - count(removed.rows)
-    table["losses"] = texts(list(map(str, losses.tolist())))
+    table["losses"] = texts(digits(losses))
     return spill

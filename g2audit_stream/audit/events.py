@@ -1,12 +1,9 @@
 """Events as columns: what every decoder produces, and the auditor takes."""
 
-from typing import NamedTuple, Self
-
 import numpy as np
 import polars as pl
 
-from g2audit_stream.audit.arrays import Texts, texts_in
-from g2audit_stream.audit.counts import Ints
+from g2audit_stream.audit.arrays import Numbering, texts_in
 
 # Rows are in the order in which they apply. Ids are as `ids` makes them.
 #
@@ -28,26 +25,21 @@ EVENTS = pl.Schema(
 )
 
 
-class Events(NamedTuple):
-    """EVENTS rows of one form, as the counting takes them."""
+class Events:
+    """EVENTS rows, with their columns as the counting takes them. This needs no state, so the
+    stream does it while Redis writes the last batch."""
 
-    firsts: Ints  # the first row of each event
-    record: Texts
-    entity: Texts
-    match_key: Texts
-    only_from: Texts
-    version: list[int | None] | None  # None where no event has one
-    time: Ints
-
-    @classmethod
-    def of(cls, rows: pl.DataFrame) -> Self:
-        version = rows["version"]
-        return cls(
-            firsts=np.flatnonzero(np.diff(rows["event"].to_numpy().astype(np.int64), prepend=-1)),
-            record=texts_in(rows["record"]),
-            entity=texts_in(rows["entity"]),
-            match_key=texts_in(rows["match_key"]),
-            only_from=texts_in(rows["only_from"]),
-            version=version.to_list() if version.null_count() < len(rows) else None,
-            time=rows["time"].to_numpy(),
+    def __init__(self, rows: pl.DataFrame) -> None:
+        self.rows = rows
+        events, version = rows["event"].to_numpy().astype(np.int64), rows["version"]
+        self.firsts = np.flatnonzero(np.diff(events, prepend=-1))  # the first row of each event
+        self.records = Numbering()
+        self.record = self.records.of(texts_in(rows["record"]))
+        self.entity = texts_in(rows["entity"])
+        self.match_key = texts_in(rows["match_key"])
+        self.only_from = texts_in(rows["only_from"])
+        self.time = rows["time"].to_numpy()
+        # None where no event has one.
+        self.version: list[int | None] | None = (
+            version.to_list() if version.null_count() < len(rows) else None
         )

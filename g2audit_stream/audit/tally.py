@@ -59,10 +59,11 @@ def tally(before: Table, after: Table, labelled_at: int | None, state: State) ->
             late = _late(records["seen"], ends, labelled_at)
             np.add.at(entities["newer"].after.late, ends["newer"][late], step)
 
+    old_neighbours = {side: touched.rosters["neighbours"] for side, touched in entities.items()}
     cells = _changed_cells(entities, origins, destinations, state)
     for side in SIDES:
         _count_cells(entities, side, cells)
-    cells = _with_crossed_cells(entities, cells)
+    cells = _with_crossed_cells(entities, cells, old_neighbours)
     for side in SIDES:
         _count_wide_neighbours(entities, side, cells)
     return Tally(entities, cells, origins, destinations)
@@ -97,16 +98,16 @@ def _changed_cells(entities: Sides, origins: Rows, destinations: Rows, state: St
 
 def _stored_cells(entities: Sides, rows: Rows, state: State) -> Ints:
     """An entity with a single neighbour has all its shared records in that cell."""
-    ids = {side: entities[side].ids[rows[side]] for side in SIDES}
     cells = np.zeros(len(rows["prior"]), np.int64)
     wide = np.ones(len(cells), bool)
     for side, touched in entities.items():
         degree = touched.before.degree[rows[side]]
-        neighbours = touched.stored_rosters["neighbours"][rows[side]]
-        sole = (degree == 1) & (neighbours == ids[OTHER[side]])
+        narrow = np.flatnonzero(degree == 1)
+        others = entities[OTHER[side]].ids[rows[OTHER[side]][narrow]]
+        sole = narrow[touched.rosters["neighbours"][rows[side][narrow]] == others]
         cells[sole] = touched.before.shared[rows[side][sole]]
         wide &= degree > 1
-    cells[wide] = state.cells(ids["prior"][wide], ids["newer"][wide])
+    cells[wide] = state.cells(*(entities[side].ids[rows[side][wide]] for side in SIDES))
     return cells
 
 
@@ -116,22 +117,22 @@ def _count_cells(entities: Sides, side: Side, cells: Cells) -> None:
     np.add.at(touched.after.shared, rows, cells.after - cells.before)
     np.add.at(touched.after.squares, rows, cells.after**2 - cells.before**2)
     np.add.at(touched.after.degree, rows, filled.astype(np.int64) - emptied)
-    others = entities[OTHER[side]].ids[cells.rows[OTHER[side]]]
+    ids, others = entities[OTHER[side]].ids, cells.rows[OTHER[side]]
     touched.edit(
         "neighbours",
-        Items(rows[emptied], others[emptied]),
-        Items(rows[filled], others[filled]),
+        Items(rows[emptied], ids[others[emptied]]),
+        Items(rows[filled], ids[others[filled]]),
     )
 
 
-def _with_crossed_cells(entities: Sides, cells: Cells) -> Cells:
+def _with_crossed_cells(entities: Sides, cells: Cells, old_neighbours: dict[Side, Texts]) -> Cells:
     """Add the unchanged cells of entities that became wide, or ceased to be."""
     keys, counts = [_cell_keys(cells.rows)], [cells.before]
     for side, touched in entities.items():
         was, now = touched.before, touched.after
         widened = np.flatnonzero((was.degree == 1) & (now.degree > 1))
         narrowed = np.flatnonzero((was.degree > 1) & (now.degree == 1))
-        stored, edited = touched.stored_rosters["neighbours"], touched.rosters["neighbours"]
+        stored, edited = old_neighbours[side], touched.rosters["neighbours"]
         sole = np.concatenate([stored[widened], edited[narrowed]])
         counts += [was.shared[widened], now.shared[narrowed]]
         crossed = np.concatenate([widened, narrowed])

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from g2audit_stream.audit import rosters
-from g2audit_stream.audit.arrays import Numbering, Texts
+from g2audit_stream.audit.arrays import Numbering, Texts, joined
 from g2audit_stream.audit.counts import Counts, Ints, Mask
 from g2audit_stream.audit.rosters import SPILLED, Items, Spill
 from g2audit_stream.audit.sides import Side
@@ -26,7 +26,6 @@ class Touched:
         self._asked: Callable[[], Entities] | None = None
         self._numbering = Numbering()
         self.before = self.after = Counts(*(np.empty(0, np.int64) for _ in Counts._fields))
-        self.stored_rosters = dict.fromkeys(_ROSTERS, self.ids)
         self.rosters = dict.fromkeys(_ROSTERS, self.ids)
         self.spills: dict[RosterName, Spill] = {}
 
@@ -50,15 +49,15 @@ class Touched:
         self.before = Counts(*map(np.concatenate, zip(self.before, counts, strict=True)))
         self.after = Counts(*map(np.concatenate, zip(self.after, counts, strict=True)))
         for name in _ROSTERS:
-            self.stored_rosters[name] = np.concatenate([self.stored_rosters[name], stored[name]])
-            self.rosters[name] = np.concatenate([self.rosters[name], stored[name]])
+            self.rosters[name] = joined(self.rosters[name], stored[name])
 
     def edit(self, name: _Roster, removed: Items, added: Items) -> None:
+        """Once for each roster."""
         if len(removed.rows) or len(added.rows):
             lengths = self.before.size if name == "members" else self.before.degree
             read = partial(self._state.spilled, self.side, name)
             self.rosters[name], self.spills[name] = rosters.edit(
-                self.ids, self.stored_rosters[name], lengths, removed, added, read
+                self.ids, self.rosters[name], lengths, removed, added, read
             )
 
     @property

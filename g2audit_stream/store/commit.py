@@ -52,7 +52,7 @@ class Transaction:
             edits = list(edits)
             journal = orjson.dumps([edit.to_lists() for edit in edits])
             commands = [*commands, *(("RPUSHX", keys.of(tap), journal) for tap in head.taps)]
-        writes = chain(
+        writes: Iterable[Command | bytes] = chain(
             chain.from_iterable(edit.commands(keys.table(head, edit.table)) for edit in edits),
             commands,
             [("SET", keys.head, head.model_dump_json())],

@@ -1,19 +1,19 @@
 """A change to one table, and the large commands that carry it."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import polars as pl
 
 from g2audit_stream.store.keys import HASHES
-from g2audit_stream.store.link import Command
 
 # Small enough that other clients wait about a millisecond behind one command.
 ROWS_PER_COMMAND = 2000
-# Below this, a call into Polars costs more than making each argument a Python string.
+# Fewer rows of a sorted set are not worth a call into Polars, to sort them.
 _FEW_ROWS = 1500
 
-Column = Sequence[str] | Sequence[int] | pl.Series
+Column = Sequence[str] | pl.Series
 
 
 class Edit(NamedTuple):
@@ -24,7 +24,7 @@ class Edit(NamedTuple):
     values: Column = ()
     removed: Column = ()
 
-    def commands(self, key: str) -> Iterator[Command | bytes]:
+    def commands(self, key: str) -> Iterator[bytes]:
         _, fields, values, removed = self
         if self.table in HASHES:
             yield from bulk("HDEL", key, removed)
@@ -38,29 +38,38 @@ class Edit(NamedTuple):
         yield from bulk("ZREM", key, removed)
         yield from bulk("ZADD", key, values, fields)
 
-    def to_lists(self) -> tuple[str, list[str | int], list[str | None]]:
+    def to_lists(self) -> tuple[str, list[str], list[str | None]]:
         """For JSON. A removed field's value is null."""
-        values = [*map(str, self.values), *[None] * len(self.removed)]
+        values = [*self.values, *[None] * len(self.removed)]
         return self.table, [*self.fields, *self.removed], values
 
 
-def bulk(verb: str, key: str, *columns: Column) -> Iterator[Command | bytes]:
+def parts(length: int) -> Iterator[slice]:
+    """The rows of each command. Work on so few stays within the processor's cache."""
+    return (slice(at, at + ROWS_PER_COMMAND) for at in range(0, length, ROWS_PER_COMMAND))
+
+
+def bulk(verb: str, key: str, *columns: Column) -> Iterator[bytes]:
     """Commands whose further arguments are the columns' values, row by row."""
-    count = len(columns[0])
-    if count > _FEW_ROWS:
-        texts = [pl.lit(pl.Series(column)).cast(pl.String) for column in columns]
-        parts = [
-            part for text in texts for part in ("$", text.str.len_bytes(), "\r\n", text, "\r\n")
-        ]
-        rows = pl.select(pl.concat_str(pl.lit(p) if isinstance(p, str) else p for p in parts))
-        begin = f"${len(verb)}\r\n{verb}\r\n${len(key)}\r\n{key}\r\n"  # keys are ASCII
-        for part in rows.iter_slices(ROWS_PER_COMMAND):
-            arguments = part.to_series().str.join().item()
-            yield f"*{2 + len(part) * len(columns)}\r\n{begin}{arguments}".encode()
-    elif count:
-        values: list[str | int] = [""] * (count * len(columns))
-        for index, column in enumerate(columns):
-            values[index :: len(columns)] = (
-                column.to_list() if isinstance(column, pl.Series) else column
-            )
-        yield (verb, key, *values)
+    for part in parts(len(columns[0])):
+        texts = [_listed(column[part]) for column in columns]
+        arguments = [verb, key] + [""] * (len(texts[0]) * len(texts))
+        for index, column in enumerate(texts):
+            arguments[2 + index :: len(texts)] = column
+        yield _packed(arguments)
+
+
+def _listed(column: Column) -> Sequence[str]:
+    return column.cast(pl.String).to_list() if isinstance(column, pl.Series) else column
+
+
+def _packed(arguments: list[str]) -> bytes:
+    """hiredis calls printf for each argument, which was a tenth of a batch's time."""
+    sized = arguments if all(map(str.isascii, arguments)) else map(str.encode, arguments)
+    lines = [f"*{len(arguments)}"] + [""] * (2 * len(arguments) + 1)
+    lines[1:-1:2] = map(_size_line, map(len, sized))
+    lines[2:-1:2] = arguments
+    return "\r\n".join(lines).encode()
+
+
+_size_line = cache("${}".format)

@@ -69,16 +69,15 @@ def _entities(parts: Iterable[list[bytes | None]], length: int) -> Entities:
     return Entities(counts, rosters)
 
 
-def values_of(rows: Table) -> list[str]:
+def values_of(table: Table, rows: slice | Mask) -> list[str]:
     """The first column is the field, and no part of the value."""
-    _, *columns = rows.values()
-    return list(map(FIELD.join, zip(*(column.tolist() for column in columns), strict=True)))
+    _, *columns = table.values()
+    return list(map(FIELD.join, zip(*(column[rows].tolist() for column in columns), strict=True)))
 
 
-def entity_values(touched: Touched, rows: Mask, sequence: int) -> list[str]:
-    if not rows.any():
-        return []
-    numbers = np.column_stack([*touched.after, touched.changed(sequence)])[rows]
+def entity_values(touched: Touched, changed: Ints, rows: Ints) -> list[str]:
+    """For one or more rows."""
+    numbers = np.column_stack([column[rows] for column in (*touched.after, changed)])
     # By way of `[[1,2],[3,4]]`, which is four times as fast as a call to `str` for each.
     listed = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY).decode()
     counts = listed[2:-2].replace(",", FIELD).split(f"]{FIELD}[")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from g2audit_stream.audit.arrays import Table, integers_or
+from g2audit_stream.audit.arrays import Table, digits, integers_or
 from g2audit_stream.audit.assign import Moves
 from g2audit_stream.audit.claims import Claimed
 from g2audit_stream.audit.counts import Counts, Mask
@@ -14,7 +14,7 @@ from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.audit.tally import Tally
 from g2audit_stream.audit.touched import Touched
 from g2audit_stream.store.derived import ranks
-from g2audit_stream.store.edit import Edit
+from g2audit_stream.store.edit import Edit, parts
 from g2audit_stream.store.link import Command
 from g2audit_stream.store.state import entity_values, values_of
 from g2audit_stream.store.tables import cell_fields
@@ -26,16 +26,17 @@ _IDS_PER_RECENT_ENTRY = 50
 def of_records(moves: Moves) -> Iterator[Edit]:
     before, after = moves
     records = after["record"]
-    yield Edit("records", records.tolist(), values_of(after))
+    for part in parts(len(records)):
+        yield Edit("records", records[part].tolist(), values_of(after, part))
     was, now = _departed(before), _departed(after)
     times = np.maximum(*(integers_or(after[f"{side}_changed"][now], -(2**62)) for side in SIDES))
-    yield Edit("departed", records[now].tolist(), times.tolist(), records[was & ~now].tolist())
+    yield Edit("departed", records[now].tolist(), digits(times), records[was & ~now].tolist())
 
 
 def of_claims(side: Side, claimed: Claimed) -> Iterator[Edit]:
     rows = claimed.claimants
     blank = (rows["stamp"] == "") & (rows["version"] == "") & (rows["losses"] == "0")
-    kept = values_of({name: column[~blank] for name, column in rows.items()})
+    kept = values_of(rows, ~blank)
     ids = rows["entity"]
     yield Edit(f"{side}:claimants", ids[~blank].tolist(), kept, ids[blank].tolist())
     yield _spilling(f"{side}:losing", claimed.spill)
@@ -73,18 +74,20 @@ def _departed(records: Table) -> Mask:
 
 def _of_entities(touched: Touched, sequence: int) -> Iterator[Edit]:
     side, ids = touched.side, touched.ids
-    kept = touched.after.size > 0
-    values = entity_values(touched, kept, sequence)
-    yield Edit(f"{side}:entities", ids[kept].tolist(), values, ids[~kept].tolist())
+    kept, changed = np.flatnonzero(touched.after.size), touched.changed(sequence)
+    yield Edit(f"{side}:entities", removed=ids[touched.after.size == 0].tolist())
+    for part in parts(len(kept)):
+        rows = kept[part]
+        yield Edit(f"{side}:entities", ids[rows].tolist(), entity_values(touched, changed, rows))
     for name, spill in touched.spills.items():
         if spill:
             yield _spilling(f"{side}:{name}", spill)
     old = ranks(side, touched.before)
     for table, scores in ranks(side, touched.after).items():
-        changed = np.flatnonzero(scores != old[table])
-        placed, dropped = changed[scores[changed] > 0], changed[scores[changed] == 0]
-        if len(changed):
-            yield Edit(table, ids[placed].tolist(), scores[placed].tolist(), ids[dropped].tolist())
+        moved = np.flatnonzero(scores != old[table])
+        placed, dropped = moved[scores[moved] > 0], moved[scores[moved] == 0]
+        if len(moved):
+            yield Edit(table, ids[placed].tolist(), digits(scores[placed]), ids[dropped].tolist())
 
 
 def _of_cells(tally: Tally) -> Edit:
@@ -99,9 +102,11 @@ def _of_cells(tally: Tally) -> Edit:
 
     was = (before > 0) & between_wide(prior.before, newer.before)
     now = (after > 0) & between_wide(prior.after, newer.after)
-    return Edit("cells", fields(now), after[now].tolist(), fields(was & ~now))
+    return Edit("cells", fields(now), digits(after[now]), fields(was & ~now))
 
 
 def _spilling(table: str, spill: Spill) -> Edit:
     added = [entry for entry, put in spill.items() if put]
-    return Edit(table, added, [0] * len(added), [entry for entry, put in spill.items() if not put])
+    return Edit(
+        table, added, ["0"] * len(added), [entry for entry, put in spill.items() if not put]
+    )

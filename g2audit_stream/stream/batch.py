@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from g2audit_stream import auditor
+from g2audit_stream.audit.events import Events
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.formats.events.decode import Decoded
 from g2audit_stream.store.head import Head
@@ -22,7 +23,8 @@ class Batch:
     topic: str
     side: Side
     fetches: Sequence[Fetched]
-    decoded: Decoded
+    events: Events
+    rejected: Mapping[int, str]
 
     def rejections(self, reasons: Mapping[int, str]) -> Iterable[Rejection]:
         firsts = [0, *accumulate(len(fetched.messages) for fetched in self.fetches)]
@@ -40,7 +42,7 @@ def decode(topic: str, side: Side, fetches: Sequence[Fetched], decoder: Decoder)
         [message.key for message in messages],
         [message.timestamp or 0 for message in messages],
     )
-    return Batch(topic, side, fetches, decoded)
+    return Batch(topic, side, fetches, Events(decoded.events), decoded.rejected)
 
 
 class Cursor:
@@ -77,7 +79,7 @@ def commit(
         # 1. The stored positions must be where this batch begins.
         cursor.check(head)
         # 2. Read what its events touch, and tally the change.
-        reasons = batch.decoded.rejected | draft.take(batch.side, batch.decoded.events)
+        reasons = {**batch.rejected, **draft.take(batch.side, batch.events)}
         # 3. Kafka has every rejected message before we move past it.
         if reasons:
             reject(list(batch.rejections(reasons)))
@@ -88,5 +90,5 @@ def commit(
         head.sequence = sequence + 1  # one commit, whether or not it moved a record
 
     # 5. Write it all, on condition that nobody has committed since step 1.
-    auditor.commit(store, work, len(batch.decoded.events))
+    auditor.commit(store, work, len(batch.events.rows))
     cursor.offsets |= ends

@@ -22,14 +22,14 @@ from g2audit_stream.stream.topics import check_topics, decoder_for
 
 T = TypeVar("T")
 
-BATCH_WEIGHT = 40_000
+BATCH_WEIGHT = 32_000
 # Each of these messages costs calls to the engine, and one failure repeats them all.
 _INFO_BATCH_WEIGHT = 2000
 _CHECK_SECONDS = 1.0
 # Commits begin at least so far apart. Back to back, their fixed cost would take a whole core.
 _PACE_SECONDS = 0.035
-_ANSWER_SECONDS = 0.005  # for a nearby broker to answer a fetch
-_FETCH_SECONDS = 0.02  # between fetches during a tally, from which each takes the interpreter
+# For a broker to answer a fetch. The larger the backlog, the more a full batch is worth.
+_ANSWER_SECONDS, _ANSWER_SECONDS_PER_ROW = 0.005, 2e-6
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
 
 
@@ -105,10 +105,10 @@ class Reader:
         try:
             while True:
                 await asyncio.sleep(due - time.monotonic())
-                due = time.monotonic() + _PACE_SECONDS
-                fetches = await self._gather(committing, sent)
-                # Decoding would compete with the last batch's tally. It is free while Redis writes.
+                # Reading would compete with the last batch's tally. It is free while Redis writes.
                 await sent.wait()
+                due = time.monotonic() + _PACE_SECONDS
+                fetches = await self._gather(committing)
                 batches = await self._decode(cursor, fetches)
                 await asyncio.shield(committing)
                 sent.clear()
@@ -118,23 +118,19 @@ class Reader:
             with suppress(Displaced, AuditError):
                 await committing
 
-    async def _gather(self, committing: asyncio.Future[None], sent: asyncio.Event) -> list[Fetched]:
-        """A batch grows until the last one is sent. It is empty after a second with no message."""
+    async def _gather(self, committing: asyncio.Future[None]) -> list[Fetched]:
+        """All that has arrived, up to a batch. It is empty after a second with no message."""
         fetches: list[Fetched] = []
-        room, idle_at = self._room, time.monotonic() + _CHECK_SECONDS
-        while room > 0:
+        idle_at = time.monotonic() + _CHECK_SECONDS
+        while not fetches and time.monotonic() < idle_at:
             if committing.done():
                 committing.result()  # a failure ends the read at once
-            # The first fetch has waited since the last batch. Taking it asks for what came later.
-            is_last = bool(fetches) and sent.is_set()
-            more = await self._feed.fetch(room, _ANSWER_SECONDS if fetches else 0.1)
-            fetches += more
-            room -= sum(fetched.weight for fetched in more)
-            if is_last or (not fetches and time.monotonic() > idle_at):
-                break
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_FETCH_SECONDS):
-                    await sent.wait()
+            fetches = await self._feed.fetch(self._room, 0.1)
+        # That answer has waited since the last batch. Taking it asked for what came later.
+        taken = sum(fetched.weight for fetched in fetches)
+        if fetches and taken < self._room:
+            patience = _ANSWER_SECONDS + taken * _ANSWER_SECONDS_PER_ROW
+            fetches += await self._feed.fetch(self._room - taken, patience)
         return fetches
 
     async def _decode(self, cursor: Cursor, fetches: Sequence[Fetched]) -> list[Batch]:

@@ -35,7 +35,7 @@ class Worker(Health):
 
     def follow(self, server: Server) -> None:
         """The input ends when the worker stops or dies."""
-        with suppress(EOFError):
+        with suppress(EOFError, pickle.UnpicklingError):
             while True:
                 self._joined, self._heard_at = pickle.load(sys.stdin.buffer), time.monotonic()
         server.should_exit = True

@@ -16,6 +16,7 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 app,
+                http="h11",  # httptools, if it is installed, puts no limit on a header
                 log_config=None,
                 access_log=False,
                 server_header=False,

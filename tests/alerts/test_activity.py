@@ -6,6 +6,7 @@ import pytest
 from g2audit_stream import auditor, replacing
 from g2audit_stream.audit import activity as summary
 from g2audit_stream.audit.activity import Errors, Standing, combined, total
+from g2audit_stream.audit.events import Events
 from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.store import activity
 from tests.alerts.rig import load_both, merging, pairs_of
@@ -34,7 +35,9 @@ def test_errors_are_those_counted_from_scratch_and_each_has_one_record_to_blame(
     for size in (1, 2, 5, 40, 3, 200, 1, 30):
         was, figures = errors(), audit.snapshot()
         events = engine.move_at_random(size)
-        auditor.commit(audit.store, lambda draft, events=events: draft.take("newer", events))
+        auditor.commit(
+            audit.store, lambda draft, events=events: draft.take("newer", Events(events))
+        )
         [done] = drain(audit)
         pairs = figures.pairs
         assert done.before == Standing(300, 0, pairs.prior, pairs.newer, pairs.common)
@@ -89,7 +92,9 @@ def test_the_log_is_bounded_whatever_the_keys_and_the_rate(audit, monkeypatch):
     for _ in range(3):
         keys = pl.col("event").cast(pl.String).str.pad_end(1000, "x")
         events = engine.move_at_random(2000).with_columns(match_key=keys)
-        auditor.commit(audit.store, lambda draft, events=events: draft.take("newer", events))
+        auditor.commit(
+            audit.store, lambda draft, events=events: draft.take("newer", Events(events))
+        )
     with audit.store.link() as link:
         entries = link.call("XRANGE", audit.store.keys.of("activity"), "-", "+")
     assert len(entries) == 2 and all(len(entry[1][-1]) < 25_000 for entry in entries)

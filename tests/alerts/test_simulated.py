@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from g2audit_stream import auditor, replacing
+from g2audit_stream.audit.events import Events
 from g2audit_stream.simulation import faults
 from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.simulation.world import COMMON_KEY, RARE_KEY, World, together
@@ -21,7 +22,9 @@ class Simulated(Rig):
         replacing.load(audit.store, "newer", engine.export(), progress=print)
 
     def commit(self, *events):
-        auditor.commit(self.audit.store, lambda draft: draft.take("newer", together(*events)))
+        auditor.commit(
+            self.audit.store, lambda draft: draft.take("newer", Events(together(*events)))
+        )
 
     def run(self, seconds, traffic):
         """`traffic` gives ten seconds' events."""
@@ -94,5 +97,7 @@ def test_a_first_load_is_quiet_though_errors_come_ever_faster(audit, sources, ba
     source_by_source = np.argsort(world.admit(20_000) % sources, kind="stable")
     for records in np.split(source_by_source, batches):
         events = world.tell(records)
-        auditor.commit(audit.store, lambda draft, events=events: draft.take("newer", events))
+        auditor.commit(
+            audit.store, lambda draft, events=events: draft.take("newer", Events(events))
+        )
         assert rig.wait(step, step=step) == []

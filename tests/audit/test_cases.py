@@ -117,9 +117,7 @@ def test_a_runaway_entity(audit):
         assert link.call("HSTRLEN", key, "junk") < 100
 
 
-@pytest.mark.parametrize("few_rows", [0, 1000], ids=["packed by Polars", "by hiredis"])
-def test_no_id_collides_with_another(audit, monkeypatch, few_rows):
-    monkeypatch.setattr("g2audit_stream.store.edit._FEW_ROWS", few_rows)
+def test_no_id_collides_with_another(audit):
     awkward = [
         "a",
         "a\x1e",

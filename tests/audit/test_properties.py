@@ -16,6 +16,7 @@ SIDES = ("prior", "newer")
 def _limits(request, monkeypatch):
     monkeypatch.setattr(rosters, "INLINE_CHARACTERS", request.param)
     monkeypatch.setattr(edit, "_FEW_ROWS", request.param // 2)
+    monkeypatch.setattr(edit, "ROWS_PER_COMMAND", request.param)
     monkeypatch.setattr(derived, "LARGE", 3)
 
 

@@ -1,5 +1,6 @@
 """Workers that die, freeze, join and leave."""
 
+import re
 import signal
 
 from tests.failures.rig import ready
@@ -26,8 +27,8 @@ def test_three_workers_join_and_are_killed_or_leave(rig):
         )
     rig.assert_exact()
     assert third.term() == 0
-    assert "warning" not in third.log
-    assert "error" not in third.log
+    # The random moves are a fault of the engine, which may have opened incidents by now.
+    assert not re.search("warning (?!Incident)|error", third.log)
 
 
 def test_a_worker_frozen_in_a_commit_wakes_after_another_took_over(rig):

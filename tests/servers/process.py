@@ -58,6 +58,11 @@ class Child:
     def alive(self):
         return self.returncode is None
 
+    def children(self):
+        """The ids of the processes that it has started."""
+        lists = Path(f"/proc/{self.pid}").glob("task/*/children")
+        return [int(pid) for each in lists for pid in each.read_text().split()]
+
     def wait(self, timeout=60):
         return self._popen.wait(timeout)
 

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from g2audit_stream import api, auditor
-from g2audit_stream.audit.events import EVENTS
+from g2audit_stream.audit.events import EVENTS, Events
 from g2audit_stream.errors import BadInput, Unavailable
 from g2audit_stream.stream.senzing import SenzingEngine
 from g2audit_stream.times import now
@@ -154,7 +154,9 @@ def test_the_audit_ends_as_the_engine_does_whatever_the_order_of_commits(server,
         )
         audit.load("prior", truth)
         for events in batches:
-            assert not auditor.commit(audit.store, lambda draft, e=events: draft.take("newer", e))
+            assert not auditor.commit(
+                audit.store, lambda draft, e=events: draft.take("newer", Events(e))
+            )
         snapshot = audit.snapshot()
     assert (snapshot.records.shared, snapshot.records.only_newer) == (len(home), 0)
     assert snapshot.pairs.prior == snapshot.pairs.newer == snapshot.pairs.common > 0
