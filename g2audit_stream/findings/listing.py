@@ -97,7 +97,10 @@ class _Listing:
         """Places that should fill the page, going by those passed. A spare one says if it ends."""
         found = len(self._found)
         missing = self._query.limit - found
-        return 1 + (2 * missing * passed // max(found, 1) if passed else missing)
+        if passed:
+            return 1 + 2 * missing * passed // max(found, 1)
+        # Not every entity in the log is a finding.
+        return 1 + missing + (missing // 4 if self._at.in_log else 0)
 
     def _run(self, count: int) -> Run:
         at, categories = self._at, self._query.categories

@@ -45,6 +45,10 @@ class Link:
 
         return receive()
 
+    @property
+    def awaits_replies(self) -> bool:
+        return bool(self._unread)
+
     def pipeline(self, commands: Iterable[Command | bytes]) -> list[Any]:
         return list(self.send(commands))
 
@@ -79,7 +83,9 @@ def link(server: Server, key: str) -> Iterator[Link]:
         pool = server.node(key).connection_pool
         connection: Any = pool.get_connection()
         try:
-            yield Link(connection)
+            yield (made := Link(connection))
+            if made.awaits_replies:  # the connection's next user would take them for its own
+                connection.disconnect()
         except BaseException:
             connection.disconnect()  # replies may be unread, and keys watched
             raise
