@@ -6,14 +6,16 @@ import polars as pl
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats import spreadsheet
 from g2audit_stream.formats.files.columns import HEADER_SEARCH_ROWS, Columns, is_header, layout_of
+from g2audit_stream.formats.files.error_cells import error_cells
 from g2audit_stream.formats.files.rows import Rows, first_line, without_repeats
 
 _DIGITS_KEPT = 15
+_NAMES = {"entity": "entity id", "record": "record id", "data_source": "data source"}
 
 
 def read_workbook(data: bytes, name: str, columns: Columns) -> list[Rows]:
     try:
-        return _read(fastexcel.read_excel(data), name, columns)
+        return _read(data, name, columns)
     except fastexcel.FastExcelError as error:
         raise BadInput(f"{name}: not a readable workbook ({first_line(error)})") from error
 
@@ -22,8 +24,10 @@ def _load(book: fastexcel.ExcelReader, sheet: str, kind: fastexcel.DType) -> fas
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
 
 
-def _read(book: fastexcel.ExcelReader, name: str, columns: Columns) -> list[Rows]:
-    sheets = {sheet: _load(book, sheet, "string").to_polars() for sheet in book.sheet_names}
+def _read(data: bytes, name: str, columns: Columns) -> list[Rows]:
+    book = fastexcel.read_excel(data)
+    loaded = {sheet: _load(book, sheet, "string") for sheet in book.sheet_names}
+    sheets = {sheet: cells.to_polars() for sheet, cells in loaded.items()}
     tops = [
         (sheet, row, cells)
         for sheet, frame in sheets.items()
@@ -43,6 +47,14 @@ def _read(book: fastexcel.ExcelReader, name: str, columns: Columns) -> list[Rows
     layout = layout_of(header, columns, f"{name}, row {row}")
     cells = sheets[sheet].select(pl.nth(i).alias(role) for role, i in layout.items())
     rows = Rows(name, "row", cells.with_row_index("place", offset=1))
+    errors = error_cells(data, sheet)
+    for role in layout.keys() & _NAMES.keys():
+        own = loaded[sheet].selected_columns[layout[role]].absolute_index
+        if failed := [at for column, at in errors if column == own and at > row]:
+            raise BadInput(
+                f"{rows.where(min(failed))}: the {_NAMES[role]} is an error such as #N/A; "
+                "correct it, or leave the cell empty"
+            )
     for role in layout.keys() & {"entity", "record"}:
         long = cells[role].str.contains(rf"^-?\d{{{_DIGITS_KEPT + 1},}}$")
         if long.any():

@@ -249,6 +249,32 @@ def test_workbooks(tmp_path):
         read_entity_map(workbook(path, rows, rows))
 
 
+@pytest.mark.parametrize("error", ["#N/A", "#DIV/0!"])
+def test_a_failed_formula_in_place_of_an_id_is_refused(tmp_path, error):
+    def read_with_error(sheet, cell):
+        with xlsxwriter.Workbook(tmp_path / "map.xlsx") as book:
+            sheets = {name: book.add_worksheet(name) for name in ("Notes", "Truth & <more>")}
+            for number, row in enumerate([HEADER.strip().split(","), *map(_as_in_csv, RECORDS)]):
+                sheets["Truth & <more>"].write_row(number + 1, 25, row)
+            sheets[sheet].write_formula(cell, "=VLOOKUP(1,A:A,2)", None, error)
+        return read_entity_map(tmp_path / "map.xlsx").records.rows()
+
+    assert read_with_error("Notes", "Z5") == EXPECTED
+    for cell in ("Z1", "AC5", "Y5"):
+        assert read_with_error("Truth & <more>", cell) == EXPECTED
+    for cell, words in {
+        "Z5": "5: the entity id",
+        "AA4": "4: the data source",
+        "AB3": "record id",
+    }.items():
+        with pytest.raises(BadInput, match=f"{words} is an error"):
+            read_with_error("Truth & <more>", cell)
+
+
+def _as_in_csv(record):
+    return (record[2], *record[:2])
+
+
 def test_polars_takes_a_file_only_where_the_csv_module_agrees(read, monkeypatch):
     def outcome(content):
         try:
