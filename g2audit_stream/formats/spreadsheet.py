@@ -14,7 +14,7 @@ import polars as pl
 from g2audit_stream.errors import BadInput
 
 # What a spreadsheet saves in place of a number of 12 digits or more, or of a failed formula.
-MANGLED = r"(?:-?\d(?:[.,]\d+)?E\+[1-9]\d|#N/A|#NAME\?|#REF!|#VALUE!)"
+MANGLED = r"(?:-?\d(?:[.,]\d+)?E\+[1-9]\d|#N/A|#NAME\?|#(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)"
 _RISKY = rf"(?:\s*[=+\-@＝＋－＠]|{MANGLED})"  # noqa: RUF001 (Excel also runs full-width signs)
 _NEGATIVE_NUMBER = r"^-[0-9]+(?:\.[0-9]+)?$"
 # A spreadsheet that also splits at semicolons and tabs starts a cell here, unless it is quoted.

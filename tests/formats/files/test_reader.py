@@ -250,7 +250,7 @@ def test_workbooks(tmp_path):
 
 
 @pytest.mark.parametrize("error", ["#N/A", "#DIV/0!"])
-def test_a_failed_formula_in_place_of_an_id_is_refused(tmp_path, error):
+def test_a_failed_formula_in_place_of_an_id_is_refused(tmp_path, read, error):
     def read_with_error(sheet, cell):
         with xlsxwriter.Workbook(tmp_path / "map.xlsx") as book:
             sheets = {name: book.add_worksheet(name) for name in ("Notes", "Truth & <more>")}
@@ -259,6 +259,9 @@ def test_a_failed_formula_in_place_of_an_id_is_refused(tmp_path, error):
             sheets[sheet].write_formula(cell, "=VLOOKUP(1,A:A,2)", None, error)
         return read_entity_map(tmp_path / "map.xlsx").records.rows()
 
+    with pytest.raises(BadInput, match=r"line 2: entity .* in place of an id"):
+        read(f"{HEADER}{error},CRM,1\n")
+    assert read(f"{HEADER}'{error} ,CRM,1\n").records["entity"].to_list() == [error]
     assert read_with_error("Notes", "Z5") == EXPECTED
     for cell in ("Z1", "AC5", "Y5"):
         assert read_with_error("Truth & <more>", cell) == EXPECTED
