@@ -30,7 +30,7 @@ class Draft:
     def __init__(self, begun: Transaction) -> None:
         self.head, self._keys = begun.head, begun.store.keys
         self.tables = Tables(begun.link, begun.store.keys, begun.head)
-        self._state, self._now = Stored(self.tables), begun.now
+        self._state, self.now = Stored(self.tables), begun.now
         self.edits: list[Iterable[Edit]] = []
         self.commands: list[Command] = []
         self.on_sent: Callable[[], object] = lambda: None  # only Redis has work left then
@@ -50,12 +50,12 @@ class Draft:
             taken = Events(rows.filter(fits)) if refused else events
             self.move(side, self._fold(side, form, taken))
             self.head.events += len(taken.firsts)
-            self.head.last_event_at = self._now
+            self.head.last_event_at = self.now
         reason = f"the {side} side takes only {_FORM_NAMES[form]} events until it is loaded again"
         return dict.fromkeys(refused, reason)
 
     def move(self, side: Side, moves: Moves) -> None:
-        head, tables, now = self.head, self.tables, self._now
+        head, tables, now = self.head, self.tables, self.now
         counted = tally(*moves, head.labelled_at, self._state)
         head.totals = counted.added_to(head.totals)
         head.sequence += 1

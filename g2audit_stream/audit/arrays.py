@@ -61,7 +61,7 @@ def digits(numbers: Ints) -> list[str]:
 
 
 def joined(first: Texts, second: Texts) -> Texts:
-    """A copy would visit each string, and they lie all over memory."""
+    """It may be one of its arguments: a copy visits each string, and they lie all over memory."""
     return (
         np.concatenate([first, second])
         if len(first) and len(second)

@@ -70,6 +70,7 @@ def tally(before: Table, after: Table, labelled_at: int | None, state: State) ->
 
 
 def _late(seen: Texts, rows: Rows, labelled_at: int) -> Mask:
+    """What `state.is_late` is to a recount."""
     only_newer: Mask = (rows["prior"] == ABSENT) & (rows["newer"] != ABSENT)
     return only_newer & (integers_or(seen, 0) > labelled_at // 1000)
 

@@ -75,7 +75,7 @@ class _Step:
         self._draft, self._note = draft, note
         self._view = View(store, draft.tables)
         self._log = ReviewLog(self._view)
-        self._now = self._view.link.now()
+        self._now = draft.now
 
     def accept(self, finding: str, fingerprint: str) -> Review:
         outline = self._outline(finding)

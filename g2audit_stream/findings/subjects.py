@@ -86,6 +86,7 @@ def confirmations(view: View, subjects: Sequence[Subject]) -> dict[str, Mark]:
 
 
 def _ask_marks(view: View, subjects: Sequence[Subject]) -> Callable[[], dict[str, Mark]]:
+    """Call the result once."""
     by_id = {} if view.swap else {subject.id: subject for subject in subjects}
 
     def holds(mark: Mark, subject: Subject) -> bool:

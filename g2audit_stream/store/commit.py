@@ -81,14 +81,16 @@ def committing(store: Store, work: Callable[[Transaction], T], seconds: float = 
 
 
 def wait_for_turn(turn: Lease, link: Link, reads: Sequence[Command] = ()) -> list[Any]:
-    """The replies to `reads`, made in the turn. They share the round trip that takes it."""
+    """The replies to `reads`, made in the turn. If it is free, they share its round trip."""
     audit, deadline = turn.store.audit, time.monotonic() + _WAIT_SECONDS
-    while True:
-        _, holder, *replies = link.pipeline([("UNWATCH",), turn.taking, *reads])
-        if holder.decode() == turn.name:
-            return replies
+    holder, *replies = link.pipeline([turn.taking, *reads])
+    if holder.decode() == turn.name:
+        return replies
+    while holder.decode() != turn.name:
         if holder.decode().startswith(LOADER):
             raise Loading(f"a side of audit {audit} is being replaced: try again when that ends")
         if time.monotonic() > deadline:
             raise Unavailable(f"audit {audit} is busy with other writers: try again")
         time.sleep(0.002)
+        holder = link.call(*turn.taking)
+    return link.pipeline([("UNWATCH",), *reads])[1:]

@@ -23,7 +23,7 @@ class Link:
         self._unread: deque[deque[Any]] = deque()  # for each reply that is due, where it belongs
 
     def send(self, commands: Iterable[Command | bytes]) -> Iterator[Any]:
-        """Large commands leave as they are made. The result waits for each reply in its turn."""
+        """Large commands leave as they are made. The result gives each reply once, as it comes."""
         replies: deque[Any] = deque()
         sent, unsent = 0, bytearray()
         for command in commands:

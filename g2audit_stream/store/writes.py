@@ -62,7 +62,7 @@ def recent(key: str, tally: Tally, sequence: int, time: int) -> Iterator[Command
 
 
 def _departed(records: Table) -> Mask:
-    """Those that an event has named, and that are on neither side and have no version."""
+    """Named by an event, on neither side and with no version, as in `derived.DEPARTED_AT`."""
     departed: Mask = np.ones(len(records["record"]), bool)
     for name in (*SIDES, *(f"{side}_version" for side in SIDES)):
         departed[departed] = records[name][departed] == ""

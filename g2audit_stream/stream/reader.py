@@ -26,7 +26,7 @@ BATCH_WEIGHT = 32_000
 # Each of these messages costs calls to the engine, and one failure repeats them all.
 _INFO_BATCH_WEIGHT = 2000
 _CHECK_SECONDS = 1.0
-# Commits begin at least so far apart. Back to back, their fixed cost would take a whole core.
+# Batches begin at least so far apart. Back to back, their fixed cost would take a whole core.
 _PACE_SECONDS = 0.035
 # For a broker to answer a fetch. The larger the backlog, the more a full batch is worth.
 _ANSWER_SECONDS, _ANSWER_SECONDS_PER_ROW = 0.005, 2e-6

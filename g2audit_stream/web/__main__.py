@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from prometheus_client import PROCESS_COLLECTOR, REGISTRY, ProcessCollector
 
-from g2audit_stream import logs, tuning
+from g2audit_stream import limits, logs, tuning
 from g2audit_stream.api import Client
 from g2audit_stream.web.app import Health, create_app
 from g2audit_stream.web.server import Server
@@ -23,7 +23,9 @@ class Worker(Health):
     """The main process, as it reports on standard input."""
 
     def __init__(self) -> None:
-        self.settings = pickle.load(sys.stdin.buffer)
+        # Python aborts if it exits while a thread is reading `sys.stdin` itself.
+        self._reports = os.fdopen(os.dup(0), "rb")
+        self.settings = pickle.load(self._reports)
         self._joined, self._heard_at = False, time.monotonic()
 
     def why_not_alive(self) -> str | None:
@@ -37,13 +39,17 @@ class Worker(Health):
         """The input ends when the worker stops or dies."""
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
-                self._joined, self._heard_at = pickle.load(sys.stdin.buffer), time.monotonic()
+                self._joined, self._heard_at = pickle.load(self._reports), time.monotonic()
         server.should_exit = True
+        # Python would wait for a scan that is under way, and a dead worker cannot end us.
+        time.sleep(limits.DRAIN_SECONDS + 1)
+        os._exit(1)
 
 
 def main() -> None:
     # A supervisor may signal all of a service's processes. The worker says when to stop.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.SIG_IGN)
     worker = Worker()
     logs.configure(worker.settings)
     REGISTRY.unregister(PROCESS_COLLECTOR)

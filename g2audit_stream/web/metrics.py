@@ -100,7 +100,7 @@ class _Scrape(Collector):
                     families[name] = kind(PREFIX + name, HELP[name])
                 families[name].add_sample(PREFIX + name, labels, value)
         yield from families.values()
-        yield from REGISTRY.collect()  # of this process
+        yield from REGISTRY.collect()  # of the worker's processes
 
 
 def _audits(client: Client) -> list[Reading]:

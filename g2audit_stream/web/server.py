@@ -20,7 +20,6 @@ class Server(uvicorn.Server):
                 log_config=None,
                 access_log=False,
                 server_header=False,
-                proxy_headers=False,  # nothing here asks for a client's address
                 timeout_graceful_shutdown=limits.DRAIN_SECONDS,
             )
         )

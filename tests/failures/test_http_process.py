@@ -47,6 +47,7 @@ def test_a_signal_to_both_is_a_clean_stop_that_answers_an_open_request(rig):
         connection.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n".encode())
         assert b" 100 " in connection.recv(1000)
         os.kill(http, signal.SIGTERM)
+        os.kill(http, signal.SIGINT)
         worker.signal(signal.SIGTERM)
 
         def refuses():
