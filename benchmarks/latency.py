@@ -62,6 +62,15 @@ def queries(bench, work, rate, seconds):
     }
 
 
+def in_a_backlog(bench, work, *_):
+    events = work.moves()
+    with asking(bench, len(work.engine.truth), [Asker(["/findings"], TICK)]) as answers:
+        began = -bench.stream(events) + time.perf_counter()
+    bench.check_counts(work.expected())
+    taken = [answer.answered - answer.asked for answer in answers[0] if answer.asked > began]
+    return {"A page of 50 findings, during a backlog": taken}
+
+
 def to_snapshot(bench, work, rate, seconds, others=()):
     """For each event: until the first answer over HTTP whose position is past it."""
     first = bench.audit.snapshot().stream.positions[bench.topic]
@@ -79,8 +88,9 @@ def to_snapshot(bench, work, rate, seconds, others=()):
 def measure(kafka, options):
     """Each part has an audit of its own, so that the moves of one do not scramble the next."""
     rate, seconds = options.rate, options.seconds
-    # The broker's JVM compiles for minutes, so the part that has no target comes first.
+    # The broker's JVM compiles for minutes, so the parts that depend least on it come first.
     parts = [
+        in_a_backlog,
         lambda *same: {"Event to snapshot, beside heavy queries": list(to_snapshot(*same, HEAVY))},
         lambda *same: {"Event to snapshot": list(to_snapshot(*same))},
         queries,
