@@ -1,19 +1,22 @@
 """Workers that die, freeze, join and leave."""
 
-import re
 import signal
 
+from g2audit_stream.alerts.rules import DEFAULTS
 from tests.failures.rig import ready
 from tests.servers import topics, wait_until
 
 TAKEOVER_SECONDS = 15
 
 
-def test_three_workers_join_and_are_killed_or_leave(rig):
+def test_three_workers_join_and_are_killed_or_leave(rig, tmp_path):
+    # Random moves are a fault of the engine, and an incident is logged as a warning.
+    rules = "".join(f"{name}.enabled = false\n" for name in DEFAULTS)
+    (quiet := tmp_path / "g2audit.toml").write_text(f"[audits.{rig.name}.rules]\n{rules}")
     rig.send(rig.engine.resolve_all())
     first = rig.worker()
     with rig.flowing():
-        second, third = map(ready, [rig.launch(), rig.launch()])
+        second, third = map(ready, [rig.launch(), rig.launch("--config", quiet)])
         wait_until(lambda: rig.members() == 3)
         rig.progresses()
         assert second.term() == 0
@@ -27,8 +30,8 @@ def test_three_workers_join_and_are_killed_or_leave(rig):
         )
     rig.assert_exact()
     assert third.term() == 0
-    # The random moves are a fault of the engine, which may have opened incidents by now.
-    assert not re.search("warning (?!Incident)|error", third.log)
+    assert "warning" not in third.log
+    assert "error" not in third.log
 
 
 def test_a_worker_frozen_in_a_commit_wakes_after_another_took_over(rig):
