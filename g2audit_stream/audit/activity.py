@@ -18,7 +18,7 @@ from g2audit_stream.audit.assign import Moves
 from g2audit_stream.audit.counts import Ints, Mask
 from g2audit_stream.audit.ids import PART
 from g2audit_stream.audit.sides import SIDES, Side
-from g2audit_stream.audit.tally import Tally
+from g2audit_stream.audit.tally import Tally, cell_keys
 from g2audit_stream.audit.totals import Totals
 
 GROUPS = 48
@@ -181,7 +181,7 @@ def _errors(side: Side, harmed: Side, tally: Tally, judged: Mask) -> tuple[Error
         entities = cells.rows[harmed][new]
         new = new[_ranks_within(entities) < change[entities]]
         suspects = np.flatnonzero(judged & (change[rows] > 0))
-        wrong, held = _cell_keys(cells.rows, new), _cell_keys(tally.destinations, suspects)
+        wrong, held = cell_keys(cells.rows)[new], cell_keys(tally.destinations)[suspects]
         blamed[suspects[np.intersect1d(held, wrong, return_indices=True)[1]]] = True
     return Errors(made, made - int(change.sum()), revised), blamed
 
@@ -192,10 +192,6 @@ def _ranks_within(groups: Ints) -> Ints:
     ranks = np.empty_like(groups)
     ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
     return ranks
-
-
-def _cell_keys(rows: dict[Side, Ints], chosen: Ints) -> Ints:
-    return rows["prior"][chosen] << 32 | rows["newer"][chosen]
 
 
 def _matched(tally: Tally, unjudged: Mask) -> tuple[Mask, Mask]:

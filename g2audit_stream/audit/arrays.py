@@ -1,6 +1,6 @@
 """A batch's columns, as NumPy arrays. Text is as it is stored: empty where there is nothing.
 
-A call into Polars costs as much as a hundred events do, so the commit path makes next to none.
+Calls into Polars would be most of the cost of a small batch, so the commit path makes next to none.
 """
 
 from collections import defaultdict

@@ -18,7 +18,7 @@ from g2audit_stream.audit.events import Events
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.state import State
 
-_NEVER = 2**62
+NEVER = 2**62  # stands for a time that a record lacks
 
 
 class Moves(NamedTuple):
@@ -70,13 +70,13 @@ def applied(offered: Ints, keys: Ints, events: Events, stored: Texts) -> tuple[I
 
 def note_changed(side: Side, records: Table, rows: Ints, times: Ints) -> None:
     """When each record was last named. Like `seen`, it does not depend on the order of events."""
-    _note(records, f"{side}_changed", np.maximum, -_NEVER, rows, times)
+    _note(records, f"{side}_changed", np.maximum, -NEVER, rows, times)
 
 
 def note_seen(side: Side, records: Table, rows: Ints, times: Ints) -> None:
     """When the newer side first gave each record an entity."""
     if side == "newer":
-        _note(records, "seen", np.minimum, _NEVER, rows, times)
+        _note(records, "seen", np.minimum, NEVER, rows, times)
 
 
 def _note(records: Table, name: str, pick: np.ufunc, blank: int, rows: Ints, times: Ints) -> None:

@@ -112,7 +112,8 @@ def from_first_effect(side: Side, events: Events, state: State) -> Events:
     rows = events.rows
     idle = (rows["record"].is_null() & rows["version"].is_null()).cum_min().to_numpy()
     sizes = state.ask_entities(side, events.entity[idle])().counts.size
-    return Events(rows.slice(int(np.cumprod(sizes == 0).sum())))
+    dropped = int(np.cumprod(sizes == 0).sum())
+    return Events(rows.slice(dropped)) if dropped else events
 
 
 def _restamp(claimants: _Claimants, events: Events) -> tuple[Ints, Ints]:

@@ -88,7 +88,7 @@ def _move_members(touched: Touched, records: Texts, origins: Ints, destinations:
 
 
 def _changed_cells(entities: Sides, origins: Rows, destinations: Rows, state: State) -> Cells:
-    left, joined = _cell_keys(_shared(origins)), _cell_keys(_shared(destinations))
+    left, joined = cell_keys(_shared(origins)), cell_keys(_shared(destinations))
     keys, places = np.unique(np.concatenate([left, joined]), return_inverse=True)
     gains = np.bincount(places[len(left) :], minlength=len(keys))
     change = gains - np.bincount(places[: len(left)], minlength=len(keys))
@@ -128,7 +128,7 @@ def _count_cells(entities: Sides, side: Side, cells: Cells) -> None:
 
 def _with_crossed_cells(entities: Sides, cells: Cells, old_neighbours: dict[Side, Texts]) -> Cells:
     """Add the unchanged cells of entities that became wide, or ceased to be."""
-    keys, counts = [_cell_keys(cells.rows)], [cells.before]
+    keys, counts = [cell_keys(cells.rows)], [cells.before]
     for side, touched in entities.items():
         was, now = touched.before, touched.after
         widened = np.flatnonzero((was.degree == 1) & (now.degree > 1))
@@ -138,7 +138,7 @@ def _with_crossed_cells(entities: Sides, cells: Cells, old_neighbours: dict[Side
         counts += [was.shared[widened], now.shared[narrowed]]
         crossed = np.concatenate([widened, narrowed])
         rows = {side: crossed, OTHER[side]: entities[OTHER[side]].rows(sole)}
-        keys.append(_cell_keys(rows))
+        keys.append(cell_keys(rows))
     for touched in entities.values():
         touched.read()
     # The first of each key wins, so a changed cell keeps its own counts.
@@ -159,7 +159,7 @@ def _shared(rows: Rows) -> Rows:
     return {side: rows[side][both] for side in SIDES}
 
 
-def _cell_keys(rows: Rows) -> Ints:
+def cell_keys(rows: Rows) -> Ints:
     return rows["prior"] << 32 | rows["newer"]
 
 

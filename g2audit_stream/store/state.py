@@ -78,7 +78,7 @@ def values_of(table: Table, rows: slice | Mask) -> list[str]:
 def entity_values(touched: Touched, changed: Ints, rows: Ints) -> list[str]:
     """For one or more rows."""
     numbers = np.column_stack([column[rows] for column in (*touched.after, changed)])
-    # By way of `[[1,2],[3,4]]`, which is four times as fast as a call to `str` for each.
+    # By way of `[[1,2],[3,4]]`, to save a call to `str` for each number.
     listed = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY).decode()
     counts = listed[2:-2].replace(",", FIELD).split(f"]{FIELD}[")
     rosters = (touched.rosters[name][rows].tolist() for name in ("neighbours", "members"))

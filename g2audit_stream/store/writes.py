@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from g2audit_stream.audit.arrays import Table, digits, integers_or
-from g2audit_stream.audit.assign import Moves
+from g2audit_stream.audit.assign import NEVER, Moves
 from g2audit_stream.audit.claims import Claimed
 from g2audit_stream.audit.counts import Counts, Mask
 from g2audit_stream.audit.ids import FIELD, ITEM
@@ -29,7 +29,7 @@ def of_records(moves: Moves) -> Iterator[Edit]:
     for part in parts(len(records)):
         yield Edit("records", records[part].tolist(), values_of(after, part))
     was, now = _departed(before), _departed(after)
-    times = np.maximum(*(integers_or(after[f"{side}_changed"][now], -(2**62)) for side in SIDES))
+    times = np.maximum(*(integers_or(after[f"{side}_changed"][now], -NEVER) for side in SIDES))
     yield Edit("departed", records[now].tolist(), digits(times), records[was & ~now].tolist())
 
 
