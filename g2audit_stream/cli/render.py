@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _STATUS_NOTES = {
     "catching_up": "These figures are exact for an earlier moment: Kafka may have unread events.",
+    "stalled": "The stream is not being read, so these figures may be out of date.",
     "loading": "A side is being replaced. These figures are the old side's.",
     "incomplete": "Events were lost, so these figures may be wrong. Load the side again.",
 }
@@ -83,6 +84,8 @@ def snapshot(shown: Snapshot) -> Iterator[RenderableType]:
     yield f"Audit {shown.audit} is {shown.status}: commit {shown.sequence:,}, at {shown.time}"
     if shown.status in _STATUS_NOTES:
         yield _STATUS_NOTES[shown.status]
+    if stream.reason:
+        yield text(f"  {stream.reason}")
     for lost in stream.lost:
         yield text(f"  {lost.side} side, topic {lost.topic}: {lost.reason}")
     yield ""

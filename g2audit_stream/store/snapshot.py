@@ -13,7 +13,7 @@ from g2audit_stream.store.link import milliseconds
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.workers import Ends, Workers, heartbeat_keys
 
-Status = Literal["live", "catching_up", "loading", "incomplete"]
+Status = Literal["live", "catching_up", "stalled", "loading", "incomplete"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Stream:
     last_event_age: float | None  # in seconds
     positions: dict[str, dict[str, int]]
     lost: list[LostRange]
+    reason: str | None = None  # why the audit is stalled
 
 
 @dataclass(frozen=True)

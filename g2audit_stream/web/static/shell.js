@@ -59,8 +59,9 @@ function standing(route, { status, stream }) {
   const lost = stream.lost.map((range) =>
     h("div", `The ${range.side} side, topic `, id(range.topic), `: ${range.reason}`),
   );
+  const reason = stream.reason && h("div", stream.reason);
   return [
-    status !== "live" && notice(tone, h("strong", `${name}. `), meaning, lost),
+    status !== "live" && notice(tone, h("strong", `${name}. `), meaning, reason, lost),
     route.swap &&
       notice(
         "info",

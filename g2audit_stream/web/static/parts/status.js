@@ -7,6 +7,11 @@ export const STATUSES = {
     tone: "warning",
     meaning: "The figures are exact for an earlier moment: Kafka may have unread events.",
   },
+  stalled: {
+    name: "Stalled",
+    tone: "critical",
+    meaning: "The stream is not being read, so the figures may be out of date.",
+  },
   loading: {
     name: "Loading",
     tone: "warning",
