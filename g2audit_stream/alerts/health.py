@@ -1,4 +1,4 @@
-"""Rules on the stream itself: lag, silence, rejected messages and lost events."""
+"""Rules on the stream itself: lag, stalls, silence, rejected messages and lost events."""
 
 from dataclasses import replace
 from typing import ClassVar
@@ -19,32 +19,50 @@ class _OnStream(Rule):
     severity: Severity = "warning"
 
 
-class _OnEvents(_OnStream):
-    def mark(self, view: View, track: Track) -> Mark:
-        """The count of events, and when it last changed."""
-        stream = view.snapshot.stream
-        if track.mark and track.mark.value == stream.events:
-            return track.mark
-        return Mark(stream.events, view.now - round((stream.last_event_age or 0) * 1000))
+class Stalled(_OnStream):
+    severity: Severity = "critical"
+    duration: Duration = Field(30_000, alias="for")
+
+    def check(self, view: View, track: Track) -> Breach | None:
+        status, reason = view.snapshot.status, view.snapshot.stream.reason
+        if status == "loading":  # which hides whether the stream is read
+            return track.breach
+        if status != "stalled" and not reason:
+            return None
+        return Breach(f"The audit is stalled. {reason or ''}".strip(), Evidence())
 
 
-class Lag(_OnEvents):
+class Lag(_OnStream):
     above: int = Field(100_000, ge=0)
+
+    def mark(self, view: View, track: Track) -> Mark | None:
+        """The least lag since it passed the limit, and when that was."""
+        lag = view.snapshot.stream.lag
+        if lag is None or (track.mark and lag >= track.mark.value):
+            return track.mark
+        return Mark(lag, view.now) if lag > self.above else None
 
     def check(self, view: View, track: Track) -> Breach | None:
         lag = view.snapshot.stream.lag
         if lag is None:
             return track.breach
-        moving = view.now - self.mark(view, track).time < _STUCK_MS
-        backlog = view.snapshot.status == "catching_up" and moving and not track.breach
+        shrinking = track.mark and view.now - track.mark.time < _STUCK_MS
+        backlog = view.snapshot.status == "catching_up" and shrinking and not track.breach
         if lag <= self.above or backlog:
             return None
         summary = f"The audit is {lag:,} messages behind its topics, more than {self.above:,}."
         return Breach(summary, Evidence([Change("lag", None, lag)]))
 
 
-class Silent(_OnEvents):
+class Silent(_OnStream):
     after: Duration = Field(gt=0)
+
+    def mark(self, view: View, track: Track) -> Mark:
+        """The count of events, and when it last changed."""
+        stream = view.snapshot.stream
+        if track.mark and track.mark.value == stream.events:
+            return track.mark
+        return Mark(stream.events, view.now - round((stream.last_event_age or 0) * 1000))
 
     def check(self, view: View, track: Track) -> Breach | None:
         silent = view.now - self.mark(view, track).time

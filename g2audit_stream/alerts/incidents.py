@@ -23,6 +23,11 @@ SEVERITIES: tuple[Severity, ...] = ("warning", "critical")
 Resolution = Literal["recovered", "replaced", "rule_removed"]
 
 RESOLVED_KEPT = 200
+CHECKED_SECONDS = 15
+_UNCHECKED = (
+    f"No worker has checked this audit's alert rules in the last {CHECKED_SECONDS} seconds, so a "
+    "fault would open no incident. Run `g2audit serve` for it."
+)
 _NOTE_CHARACTERS = 500
 _LONGEST_SILENCE_DAYS = 30
 
@@ -101,6 +106,17 @@ class Silence:
     note: str | None = None
 
 
+@dataclass(frozen=True)
+class AlertStatus:
+    """An empty `open` is good news only while the rules are `checked`."""
+
+    audit: str
+    checked: bool
+    reason: str | None  # why they are not
+    open: list[Incident]
+    silence: Silence | None
+
+
 def parse_incident(stored: bytes) -> Incident:
     return _adapter().validate_json(stored)
 
@@ -127,6 +143,17 @@ class Alerts:
         found = [*{incident.id: incident.as_of(head, now) for incident in stored}.values()]
         found.sort(key=lambda incident: (not incident.resolved, incident.opened), reverse=True)
         return [incident for incident in found if not (open_only and incident.resolved)]
+
+    def status(self) -> AlertStatus:
+        """Whether the rules are being checked, with the open incidents and the silence."""
+        reason = self.why_unchecked()
+        incidents = self.list(open_only=True)
+        return AlertStatus(self._store.audit, not reason, reason, incidents, self.silenced())
+
+    def why_unchecked(self) -> str | None:
+        with self._store.link() as link:
+            problem: bytes | None = link.call("GET", self._keys.checked)
+        return _UNCHECKED if problem is None else problem.decode() or None
 
     def get(self, incident_id: str) -> Incident:
         for incident in self.list():

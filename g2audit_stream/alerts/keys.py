@@ -6,6 +6,7 @@ from g2audit_stream.store.keys import Keys
 class AlertKeys:
     def __init__(self, keys: Keys) -> None:
         self.lease = keys.of("alerts:lease")
+        self.checked = keys.of("alerts:checked")
         self.memory = keys.of("alerts:memory")
         self.token = keys.of("alerts:token")
         self.slices = keys.of("alerts:slices")

@@ -6,7 +6,12 @@ import orjson
 from pydantic import TypeAdapter
 
 from g2audit_stream import times
-from g2audit_stream.alerts.incidents import RESOLVED_KEPT, parse_incident, parse_silence
+from g2audit_stream.alerts.incidents import (
+    CHECKED_SECONDS,
+    RESOLVED_KEPT,
+    parse_incident,
+    parse_silence,
+)
 from g2audit_stream.alerts.keys import AlertKeys
 from g2audit_stream.alerts.levels import EntitySize
 from g2audit_stream.alerts.outbox import Notice, Outbox, ReceiverKind
@@ -64,11 +69,13 @@ class Lookout:
             changed = [each for each in step.open.values() if each not in incidents]
             writes = [*unread.clear, *self._writes(step)]
             writes += [("HSET", keys.open, each.id, orjson.dumps(each)) for each in changed]
+            problem = "" if self._rules else "Every alert rule of this audit is disabled."
+            checked = ("SET", keys.checked, problem, "EX", CHECKED_SECONDS)
             if not writes:
-                link.call("UNWATCH")
+                link.pipeline([("UNWATCH",), checked])
                 return []
             token = unique().encode()
-            if link.atomically([*writes, ("SET", keys.token, token)]) is None:
+            if link.atomically([*writes, checked, ("SET", keys.token, token)]) is None:
                 return []
         self._token, self._memory = token, step.memory
         self._slices = [*slices, step.filled][-SLICES:] if step.filled else slices

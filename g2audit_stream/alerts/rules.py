@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pydantic import ValidationError
 
 from g2audit_stream.alerts.burst import Burst
-from g2audit_stream.alerts.health import Incomplete, Lag, Rejected, Silent
+from g2audit_stream.alerts.health import Incomplete, Lag, Rejected, Silent, Stalled
 from g2audit_stream.alerts.levels import EntitySize, Fall, Floor
 from g2audit_stream.alerts.rule import Rule
 from g2audit_stream.alerts.unjudged import UnjudgedShift
@@ -22,6 +22,7 @@ KINDS: dict[str, type[Rule]] = {
     "unjudged_shift": UnjudgedShift,
     "entity_size": EntitySize,
     "lag": Lag,
+    "stalled": Stalled,
     "silent": Silent,
     "rejected": Rejected,
     "incomplete": Incomplete,
@@ -35,6 +36,7 @@ DEFAULTS: dict[str, Table] = {
     "unjudged_shift": {"kind": "unjudged_shift"},
     "entity_size": {"kind": "entity_size", "severity": "warning"},
     "lag": {"kind": "lag", "for": "10m"},
+    "stalled": {"kind": "stalled"},
     "rejected": {"kind": "rejected"},
     "incomplete": {"kind": "incomplete"},
 }

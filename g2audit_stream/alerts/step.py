@@ -18,6 +18,8 @@ _SETTLING_MS = 3000
 _RETELL_DOUBLED_MS = 60_000
 _RETELL_RENEWED_MS = 300_000
 _FAULTS_KEPT = 20
+# Partitions are read at different paces, so a backlog shows states that the engine never had.
+_BACKLOG_PATIENCE_MS = 60_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Memory:
     unseen: Activity | None = None  # by the rules that wait
     overflowed: bool = False
     settled_at: int = 0
+    behind_since: int | None = None
     tracks: dict[str, Track] = field(default_factory=dict)
     definitions: dict[str, str] = field(default_factory=dict)  # of the rules that the tracks are of
 
@@ -67,14 +70,16 @@ class Step:
             baseline_settling=self._now < memory.settled_at,
             large=large,
         )
-        current = snapshot.status not in ("loading", "catching_up")
+        behind = (memory.behind_since or self._now) if snapshot.status == "catching_up" else None
+        patient = behind is not None and self._now - behind < _BACKLOG_PATIENCE_MS
+        current = snapshot.status != "loading" and not patient
         tracks = memory.tracks | {
             name: self._follow(name, rule, view, memory.tracks.get(name, Track()))
             for name, rule in self._rules.items()
             if current or not rule.waits
         }
         memory = replace(memory, unseen=None, overflowed=False) if current else memory
-        self.memory = replace(memory, tracks=tracks)
+        self.memory = replace(memory, tracks=tracks, behind_since=behind)
 
     def _end_slice_when_due(self) -> None:
         memory, filling = self.memory, self.memory.filling
@@ -139,11 +144,12 @@ class Step:
         if name not in self.open and now - track.since >= rule.duration:
             self.open[name] = self._incident(name, rule, view.snapshot, breach, track.since)
         incident = self.open.get(name)
-        if incident is None or self._silenced:
-            return track
-        if incident.notices and not _has_worsened(breach, track, now):
+        if incident is None:
             return track
         incident = replace(incident, summary=breach.summary, evidence=breach.evidence)
+        self.open[name] = incident
+        if self._silenced or (incident.notices and not _has_worsened(breach, track, now)):
+            return track
         if incident.notices:
             self.open[name] = self._tell("worsened", replace(incident, acknowledged=None))
         else:

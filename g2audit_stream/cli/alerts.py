@@ -53,14 +53,17 @@ def list_(settings: Settings, open_only: bool, as_json: bool) -> None:
         store = client.audit().store
         incidents, silence = Alerts(store).list(open_only=open_only), Alerts(store).silenced()
         waiting = [each for each in deliveries(store) if each.pending]
+        unchecked = Alerts(store).why_unchecked()
+    if unchecked:
+        click.echo(unchecked, err=as_json)
     if as_json:
         print_json(incidents)
         return
     if incidents:
         rows = [(i.id, _state(i), i.severity, i.rule, i.opened, i.summary) for i in incidents]
         show(table(("Incident", "State", "Severity", "Rule", "Opened", "Summary"), rows))
-    else:
-        click.echo(f"No {'open ' * open_only}incidents. Rules run while `g2audit serve` does.")
+    elif not unchecked:
+        click.echo(f"No {'open ' * open_only}incidents. The rules are being checked.")
     if silence:
         click.echo(text(f"Silenced until {silence.until}. {silence.note or ''}".strip()))
     for each in waiting:

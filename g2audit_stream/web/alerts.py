@@ -2,13 +2,15 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Body, Query, Response
 from pydantic import BaseModel, Field
 
-from g2audit_stream.alerts.incidents import Alerts, Incident, Silence
-from g2audit_stream.web.depends import TheAudit
+from g2audit_stream.alerts.incidents import AlertStatus, Incident, Silence
+from g2audit_stream.errors import AuditError, Unavailable
+from g2audit_stream.web.depends import TheAudit, TheClient
 
-router = APIRouter(prefix="/audits/{name}/alerts")
+router = APIRouter()
+_ALERTS = "/audits/{name}/alerts"
 
 
 class Acknowledging(BaseModel, extra="forbid"):
@@ -19,38 +21,59 @@ class Silencing(Acknowledging):
     duration: str = Field(alias="for")
 
 
-@router.get("")
+@router.get("/alerts")
+def statuses(client: TheClient) -> list[AlertStatus]:
+    """The alert status of every audit that can be read."""
+    found = []
+    for name in client.audits():
+        try:
+            found.append(client.audit(name).alerts.status())
+        except Unavailable:
+            raise
+        except (AuditError, ValueError):  # deleted meanwhile, in another format, or damaged
+            continue
+    return found
+
+
+@router.get(_ALERTS)
 def incidents(
-    audit: TheAudit, open_only: Annotated[bool, Query(alias="open")] = False
+    audit: TheAudit, response: Response, open_only: Annotated[bool, Query(alias="open")] = False
 ) -> list[Incident]:
-    """The open incidents first, then the latest first."""
-    return Alerts(audit.store).list(open_only=open_only)
+    """The open incidents first, then the latest first. See also the header `G2Audit-Checked`."""
+    response.headers["g2audit-checked"] = "false" if audit.alerts.why_unchecked() else "true"
+    return audit.alerts.list(open_only=open_only)
 
 
-@router.get("/silence")
+@router.get(_ALERTS + "/status")
+def status(audit: TheAudit) -> AlertStatus:
+    """Whether the rules are being checked, with the open incidents and the silence."""
+    return audit.alerts.status()
+
+
+@router.get(_ALERTS + "/silence")
 def silenced(audit: TheAudit) -> Silence | None:
     """The silence in force, or null."""
-    return Alerts(audit.store).silenced()
+    return audit.alerts.silenced()
 
 
-@router.post("/silence")
+@router.post(_ALERTS + "/silence")
 def silence(audit: TheAudit, body: Silencing) -> Silence:
     """Hold back notices for a time such as `2h`."""
-    return Alerts(audit.store).silence(body.duration, body.note)
+    return audit.alerts.silence(body.duration, body.note)
 
 
-@router.delete("/silence", status_code=204)
+@router.delete(_ALERTS + "/silence", status_code=204)
 def unsilence(audit: TheAudit) -> None:
-    Alerts(audit.store).unsilence()
+    audit.alerts.unsilence()
 
 
-@router.get("/{incident_id}")
+@router.get(_ALERTS + "/{incident_id}")
 def incident(audit: TheAudit, incident_id: str) -> Incident:
-    return Alerts(audit.store).get(incident_id)
+    return audit.alerts.get(incident_id)
 
 
-@router.post("/{incident_id}/acknowledge")
+@router.post(_ALERTS + "/{incident_id}/acknowledge")
 def acknowledge(
     audit: TheAudit, incident_id: str, body: Annotated[Acknowledging | None, Body()] = None
 ) -> Incident:
-    return Alerts(audit.store).acknowledge(incident_id, body.note if body else None)
+    return audit.alerts.acknowledge(incident_id, body.note if body else None)

@@ -12,7 +12,6 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
 from g2audit_stream.alerts.incidents import SEVERITIES, Alerts
-from g2audit_stream.alerts.keys import AlertKeys
 from g2audit_stream.alerts.outbox import deliveries
 from g2audit_stream.api import Client
 from g2audit_stream.audit.scores import RANK_BY, Figures, Scores
@@ -164,12 +163,10 @@ def _stream(snapshot: Snapshot) -> Iterator[Reading]:
 
 
 def _alerts(store: Store) -> Iterator[Reading]:
-    alerts = Alerts(store)
-    with store.link() as link:
-        watched = link.call("EXISTS", AlertKeys(store.keys).lease)
-    yield _of("rules_watched", watched)
-    yield _of("silenced", alerts.silenced() is not None)
-    incidents = alerts.list(open_only=True)
+    status = Alerts(store).status()
+    incidents = status.open
+    yield _of("rules_watched", status.checked)
+    yield _of("silenced", status.silence is not None)
     for severity in SEVERITIES:
         count = sum(incident.severity == severity for incident in incidents)
         yield _of("open_incidents", count, severity=severity)

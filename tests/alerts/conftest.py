@@ -1,5 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
+from g2audit_stream.alerts import lookout
+from g2audit_stream.store.snapshot import read_snapshot
 from tests.alerts.rig import Rig, load_both, pairs_of
 from tests.alerts.servers import Webhook
 
@@ -11,6 +15,20 @@ def rig(audit):
     made = Rig(audit)
     made.wait(1)
     return made
+
+
+@pytest.fixture
+def stream(monkeypatch):
+    """Sets the status and the stream's fields in the snapshots that the rules are shown."""
+
+    def show(status, **fields):
+        def read(store):
+            real = read_snapshot(store)
+            return replace(real, status=status, stream=replace(real.stream, **fields))
+
+        monkeypatch.setattr(lookout, "read_snapshot", read)
+
+    return show
 
 
 @pytest.fixture

@@ -5,8 +5,7 @@ from g2audit_stream.alerts.watcher import Watcher
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Settings
 from g2audit_stream.store.commit import committing
-from g2audit_stream.store.head import Lost, Position, Topic
-from g2audit_stream.store.workers import beat
+from g2audit_stream.store.head import Lost
 from tests.alerts.rig import Rig, load_both, merging, pairs_of, restoring
 from tests.helpers import assignments, frame
 
@@ -19,11 +18,6 @@ def change_head(audit, **fields):
         begun.commit()
 
     committing(audit.store, work)
-
-
-def reading_at(audit, offset, target):
-    topic = Topic(side="newer", positions={0: Position(offset=offset, target=target)})
-    change_head(audit, topics={"events": topic})
 
 
 def strangers(count, entity, **more):
@@ -148,13 +142,35 @@ def test_a_fault_just_after_a_first_load_is_not_hidden_by_it(audit):
     assert rig.wait(11) == [("precision_burst", "opened")]
 
 
-def test_score_rules_wait_for_a_backlog_and_then_judge_it(rig):
-    beat(rig.audit.store, {"events": {"0": 50}})
-    reading_at(rig.audit, 0, 50)
+def test_score_rules_wait_for_a_backlog_and_then_judge_it(rig, stream):
+    stream("catching_up", lag=50)
     rig.audit.send(merging(range(0, 20, 2)))
-    assert rig.wait(3600, step=600) == []
-    reading_at(rig.audit, 50, 50)
+    assert rig.wait(50, step=10) == []
+    stream("live", lag=0)
     assert rig.wait(11) == [("precision_burst", "opened")]
+
+
+@pytest.mark.parametrize("status", ["catching_up", "stalled"])
+def test_score_rules_judge_an_audit_that_never_becomes_live(rig, stream, status):
+    rig.restart(stalled={"enabled": False})
+    stream(status, lag=50)
+    rig.audit.send(merging(range(0, 20, 2)))
+    assert rig.wait(80, step=10) == [("precision_burst", "opened")]
+
+
+def test_a_stall_opens_an_incident_with_its_present_reason(rig, stream):
+    stream("stalled", reason="Kafka does not answer.")
+    assert rig.wait(30) == []
+    assert rig.wait(1) == [("stalled", "opened")]
+    stream("stalled", reason="Partition 3 is corrupt.")
+    assert rig.wait(1) == []
+    incident = rig.open()["stalled"]
+    assert incident.summary == "The audit is stalled. Partition 3 is corrupt."
+    assert incident.severity == "critical"
+    stream("loading")
+    assert rig.wait(1) == []
+    stream("catching_up", lag=5)
+    assert rig.wait(1) == [("stalled", "resolved")]
 
 
 def test_entity_size_counts_records_that_the_baseline_lacks(rig):
@@ -178,15 +194,16 @@ def test_falling_coverage(rig):
     assert rig.wait(1) == [("coverage_fall", "resolved")]
 
 
-def test_lag_spares_a_first_backlog_only_while_it_is_being_read(rig):
+def test_lag_spares_a_first_backlog_only_while_it_shrinks(rig, stream):
     rig.restart(lag={"above": 100, "for": "0s"})
-    beat(rig.audit.store, {"events": {"0": 500}})
-    reading_at(rig.audit, 0, 500)
-    assert rig.wait(50, step=10) == []
+    for lag in (900, 700, 500):
+        stream("catching_up", lag=lag)
+        assert rig.wait(50, step=10) == []
+    rig.audit.send(restoring([0]))  # it is being read, but no faster than it grows
     assert rig.wait(20, step=10) == [("lag", "opened")]
-    reading_at(rig.audit, 500, 500)
+    stream("live", lag=0)
     assert rig.wait(1) == [("lag", "resolved")]
-    beat(rig.audit.store, {"events": {"0": 601}})
+    stream("live", lag=101)
     assert rig.wait(1) == [("lag", "opened")]
 
 

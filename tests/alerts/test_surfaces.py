@@ -8,9 +8,11 @@ import pytest
 from click.testing import CliRunner
 from fastapi.testclient import TestClient
 
+from g2audit_stream.alerts.keys import AlertKeys
+from g2audit_stream.alerts.rules import DEFAULTS
 from g2audit_stream.cli import g2audit
 from g2audit_stream.web.app import create_app
-from tests.alerts.rig import merging
+from tests.alerts.rig import Rig, load_both, merging, pairs_of
 
 
 @pytest.fixture
@@ -55,6 +57,30 @@ def test_routes_list_acknowledge_and_silence(incident, client):
     assert web.post(f"{path}/silence", json={"for": "soon"}).status_code == 400
     assert web.get(f"{path}/nothing").status_code == 404
     assert web.post("/audits/nothing/alerts/silence", json={"for": "2h"}).status_code == 404
+
+
+def test_an_audit_whose_rules_nobody_checks_says_so(audit, client, redis_url):
+    load_both(audit, pairs_of(10))
+    name, web = audit.store.audit, TestClient(create_app(client), base_url="http://localhost")
+
+    def check(checked, words):
+        listed = CliRunner().invoke(g2audit, ["alerts", "--redis", redis_url, "--audit", name])
+        assert words in listed.output and ("No incidents" in listed.output) == checked
+        status = web.get(f"/audits/{name}/alerts/status").json()
+        assert status in web.get("/alerts").json()
+        assert status["checked"] == audit.alerts.status().checked == checked
+        assert checked or words in status["reason"]
+        assert web.get(f"/audits/{name}/alerts").headers["G2Audit-Checked"] == str(checked).lower()
+
+    check(False, "No worker has checked")
+    rig = Rig(audit)
+    rig.wait(1)
+    check(True, "being checked")
+    with audit.store.link() as link:
+        assert 0 < link.call("TTL", AlertKeys(audit.store.keys).checked) <= 15
+    rig.restart(**{rule: {"enabled": False} for rule in DEFAULTS})
+    rig.wait(1)
+    check(False, "disabled")
 
 
 def test_listing_needs_no_heavy_library():

@@ -176,6 +176,24 @@ def test_hostile_ids_stay_text_and_every_view_fits_a_phone(tab, serving, audit, 
     check("Outside pairs")
 
 
+def test_unchecked_rules_and_a_silence_show_wherever_they_matter(tab, serving, example, home):
+    tab.open(serving().base_url, home)
+    tab.shows("Alerts are not checked")
+    expect(tab.card("Stream")).to_contain_text(re.compile(r"Open alerts\s*Not checked"))
+    example.alerts.silence("1h", "new rules")
+    tab.link("Findings").click()
+    tab.shows("Silenced until", "new rules")
+    tab.link("g2audit").click()
+    row = tab.page.get_by_role("row").filter(has_text=example.store.audit)
+    expect(row).to_contain_text(re.compile("Not checked.*Silenced"))
+    rig = Rig(example)
+    rig.restart(low={"kind": "floor", "score": "recall", "below": 1.0, "for": "0s"})
+    rig.wait(1)
+    row.get_by_role("link", name="low").click()
+    tab.shows("below its floor")
+    expect(tab.page.get_by_text("Alerts are not checked")).to_be_hidden()
+
+
 def test_a_token_is_asked_for_and_a_read_only_one_changes_nothing(tab, serving, example, home):
     page, finding = tab.page, example.findings.page().findings[0].id
     tab.tolerated = ["401", "403"]

@@ -1,4 +1,4 @@
-// One audit's snapshot and open alerts, which every view of it shares. Both are cheap to poll.
+// One audit's snapshot and alert status, which every view of it shares. Both are cheap to poll.
 
 import { get, Refusal } from "./api.js";
 import { every } from "./poll.js";
@@ -8,6 +8,8 @@ const SECONDS = 1;
 export class Feed {
   snapshot = null;
   alerts = [];
+  unchecked = null; // why the alert rules are not being checked
+  silence = null;
   refusal = null; // why there is no snapshot, such as that there is no such audit
   #changes = new EventTarget();
   #life = new AbortController();
@@ -31,7 +33,8 @@ export class Feed {
     let found;
     try {
       const snapshot = await read("snapshot", { swap: this.swap });
-      found = { snapshot, alerts: await read("alerts", { open: true }), refusal: null };
+      const { open, reason, silence } = await read("alerts/status");
+      found = { snapshot, alerts: open, unchecked: reason, silence, refusal: null };
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       found = { snapshot: null, alerts: [], refusal: error };

@@ -1,8 +1,8 @@
 // What surrounds every view: the audit's name, its tabs, and how far its figures can be trusted.
 
 import { byId, h, show } from "./dom.js";
-import { count, duration } from "./format.js";
-import { id, notice } from "./parts/blocks.js";
+import { count, duration, moment } from "./format.js";
+import { id, notice, quote } from "./parts/blocks.js";
 import { STATUSES, statusTag } from "./parts/status.js";
 import { link } from "./routes.js";
 
@@ -25,7 +25,7 @@ export function showShell(route, feed) {
   document.title = feed ? `${open}${tab} · ${route.audit} · g2audit` : "Audits · g2audit";
   show(byId("place"), feed && place(route, snapshot));
   show(byId("tabs"), feed && tabs(route, feed));
-  show(byId("standing"), snapshot && standing(route, snapshot));
+  show(byId("standing"), snapshot && [standing(route, snapshot), alerting(feed)]);
 }
 
 function place(route, snapshot) {
@@ -71,3 +71,18 @@ function standing(route, { status, stream }) {
       ),
   ];
 }
+
+function alerting({ unchecked, silence }) {
+  return [
+    unchecked && notice("warning", h("strong", "Alerts are not checked. "), prose(unchecked)),
+    silence &&
+      notice(
+        "info",
+        h("strong", `Silenced until ${moment(silence.until)}. `),
+        "Alerts open, but nobody is told. ",
+        silence.note && quote(silence.note),
+      ),
+  ];
+}
+
+const prose = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", part) : part));

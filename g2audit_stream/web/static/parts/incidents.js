@@ -1,7 +1,7 @@
 // Incidents in lists.
 
 import { h } from "../dom.js";
-import { capital, duration, moment } from "../format.js";
+import { capital, count, duration, moment } from "../format.js";
 import { link } from "../routes.js";
 import { muted, tag } from "./blocks.js";
 
@@ -14,6 +14,26 @@ export const incidentLink = (page, incident) =>
 
 export const stateTag = ({ resolved, severity }) =>
   resolved ? tag("good", "Resolved") : tag(severity, capital(severity));
+
+/** A zero would vouch for an audit that nobody checks. */
+export const openCount = (open, unchecked) => [
+  (open.length > 0 || !unchecked) && count(open.length),
+  unchecked && [" ", tag("warning", "Not checked")],
+];
+
+/** One audit's alert status, for a list of audits. */
+export function alertSummary(status) {
+  if (!status) return null;
+  const { open, reason, silence } = status;
+  const named = (incident) =>
+    h("a", { href: hrefOf(status, incident) }, tag(incident.severity, incident.rule));
+  return h(
+    "span.ids",
+    open.map(named),
+    reason ? tag("warning", "Not checked") : open.length === 0 && muted("None"),
+    silence && muted("Silenced"),
+  );
+}
 
 export const lasted = ({ began, resolved }, now) =>
   duration((Date.parse(resolved ?? now) - Date.parse(began)) / 1000);

@@ -1,9 +1,7 @@
 // Holding back an audit's notices.
 
-import { h, show } from "../dom.js";
-import { moment } from "../format.js";
-import { every } from "../poll.js";
-import { card, notice, quote } from "./blocks.js";
+import { h } from "../dom.js";
+import { card } from "./blocks.js";
 import { changes, input, select } from "./forms.js";
 
 const DURATIONS = [
@@ -13,36 +11,24 @@ const DURATIONS = [
   ["1d", "1 day"],
   ["7d", "7 days"],
 ];
-const REREAD_SECONDS = 15;
 
 export function silenceCard(page) {
-  const state = h("div", { role: "status" });
   const change = changes();
 
-  function draw(silence) {
-    const end = change.button("button", "End the silence", async () =>
-      draw(await page.send("DELETE", "alerts/silence")),
-    );
-    show(
-      state,
-      silence &&
-        notice(
-          "info",
-          `Silenced until ${moment(silence.until)}. `,
-          silence.note && [quote(silence.note), " "],
-          end,
-        ),
-    );
-  }
+  const save = async (method, body) => {
+    await page.send(method, "alerts/silence", body);
+    await page.feed.refresh();
+  };
+  const end = change.button("button", "End the silence", () => save("DELETE"));
+  page.watch(({ silence }) => (end.hidden = !silence));
 
   function onsubmit(event) {
     event.preventDefault();
     const values = new FormData(event.target);
     const body = { for: values.get("for"), note: values.get("reason") || null };
-    change.run(async () => draw(await page.send("POST", "alerts/silence", body)));
+    change.run(() => save("POST", body));
   }
 
-  every(REREAD_SECONDS, page.signal, async () => draw(await page.get("alerts/silence")));
   const fields = [
     select("For", "for", DURATIONS, "2h"),
     input("Reason", "reason", "", { maxlength: 500 }),
@@ -55,8 +41,7 @@ export function silenceCard(page) {
         "p.muted",
         "Holds back the notices of all this audit's alerts. What is still open afterwards is sent.",
       ),
-      state,
-      h("form.fields", { onsubmit }, fields, h("button", "Silence")),
+      h("form.fields", { onsubmit }, fields, h("button", "Silence"), end),
       change.element,
     ),
   );

@@ -8,10 +8,9 @@ export function alerts(page) {
   page.root.append(heading("Alerts"), lists, silenceCard(page));
   followIncidents(page, (incidents) => {
     const { open, resolved } = Object.groupBy(incidents, ({ state }) => state);
-    const quiet = empty(
-      "No open alert",
-      h("p", "Rules are checked while ", h("code", "g2audit serve"), " runs for this audit."),
-    );
+    const quiet = page.feed.unchecked
+      ? empty("Not known", h("p", "No alert is open, but the rules are not being checked."))
+      : empty("No open alert", h("p", "The rules are being checked."));
     show(
       lists,
       card("Open", open ? incidentList(page, open) : quiet),

@@ -12,6 +12,7 @@ import {
   notice,
   table,
 } from "../parts/blocks.js";
+import { alertSummary } from "../parts/incidents.js";
 import { headlineOf, isSharedOnly, standardError } from "../parts/scores.js";
 import { statusTag } from "../parts/status.js";
 import { every } from "../poll.js";
@@ -38,13 +39,14 @@ export async function audits(page) {
   );
   await every(SECONDS, page.signal, async () => {
     const found = await get("audits", { by }, page.signal);
+    const alerts = await get("alerts", {}, page.signal);
     // The bare address of a server with one audit opens that audit.
     if (found.length === 1 && !page.path.includes("audits")) location.replace(link(found[0]));
-    else show(body, found.length ? ranked(found) : h("div.card", none()));
+    else show(body, found.length ? ranked(found, alerts) : h("div.card", none()));
   });
 }
 
-function ranked(snapshots) {
+function ranked(snapshots, alerts) {
   const scored = ([name, label]) =>
     figure(
       label,
@@ -62,6 +64,7 @@ function ranked(snapshots) {
     figure("Only newer", (row) => row.records.only_newer),
     figure("Outside pairs", (row) => row.pairs.outside),
     column("Status", (row) => statusTag(row.status)),
+    column("Open alerts", (row) => alertSummary(alerts.find(({ audit }) => audit === row.audit))),
   ];
   const caveat = (row) =>
     notice(isSharedOnly(row) ? "warning" : "info", h("strong", `${row.audit}: `), row.caveat);

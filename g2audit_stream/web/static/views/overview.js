@@ -2,7 +2,7 @@ import { h, show } from "../dom.js";
 import { count, duration, percent, score } from "../format.js";
 import { card, column, command, empty, facts, figure, muted, table } from "../parts/blocks.js";
 import { historyCard } from "../parts/history.js";
-import { incidentList } from "../parts/incidents.js";
+import { incidentList, openCount } from "../parts/incidents.js";
 import { headline } from "../parts/scores.js";
 import { STATUSES } from "../parts/status.js";
 
@@ -12,7 +12,7 @@ export function overview(page) {
   const past = page.swap ? null : historyCard(page);
   page.root.append(h("h1.unseen", "Overview"), top, past?.element ?? "", details);
   past?.start();
-  page.watch(({ snapshot, alerts }) => {
+  page.watch(({ snapshot, alerts, unchecked }) => {
     const help = !page.swap && firstSteps(snapshot);
     const { shared, only_prior, only_newer } = snapshot.records;
     if (past) past.element.hidden = shared + only_prior + only_newer === 0;
@@ -27,7 +27,7 @@ export function overview(page) {
       confusion(page, snapshot),
       entities(page, snapshot),
       otherScores(snapshot),
-      stream(snapshot, alerts),
+      stream(snapshot, openCount(alerts, unchecked)),
     );
   });
 }
@@ -137,7 +137,7 @@ function otherScores({ scores, pairs }) {
   ]);
 }
 
-function stream({ status, stream: { lag, events, rejected, last_event_age: age } }, alerts) {
+function stream({ status, stream: { lag, events, rejected, last_event_age: age } }, open) {
   return card(
     "Stream",
     facts([
@@ -146,7 +146,7 @@ function stream({ status, stream: { lag, events, rejected, last_event_age: age }
       ["Last event", age === null ? muted("None yet") : `${duration(age)} ago`],
       ["Events read", count(events)],
       ["Messages rejected", count(rejected)],
-      ["Open alerts", count(alerts.length)],
+      ["Open alerts", open],
     ]),
   );
 }
