@@ -10,6 +10,7 @@ from g2audit_stream.audit.results import anchors
 from g2audit_stream.audit.rosters import SPILLED
 from g2audit_stream.audit.sides import OTHER
 from g2audit_stream.findings import naming, subjects
+from g2audit_stream.findings.correction import ACCEPT_RECORDS
 from g2audit_stream.findings.models import Grid
 from g2audit_stream.findings.rows import Anchor, record_rows
 from g2audit_stream.findings.subjects import GIANT, Subject
@@ -36,18 +37,24 @@ class Outline:
         named = {record.entity(OTHER[entity.side]) for record in self.records} - {""}
         named.update(view.roster(entity, "neighbours", GIANT))
         self.neighbours = view.neighbours(entity, sorted(named))
+        self.marks = subjects.confirmations(view, [subject])
 
     def own_digest(self) -> str:
         return subjects.own_digest(self._view, self.subject, self.records)
 
     def fingerprint(self) -> str:
-        """The subject's own digest, then that of the other records which an accept would move."""
+        """The subject's own digest, then that of all else that an accept would change: the other
+        records that it moves, and a confirmation that it overrules."""
+        view, entity, neighbours = self._view, self.subject.entity, self.neighbours
+        if entity.degree > len(neighbours) and entity.size <= ACCEPT_RECORDS:
+            neighbours = view.neighbours(entity, view.roster(entity, "neighbours", entity.degree))
         context = [
             (other.id, other.size, other.shared, other.degree, other.squares, self._members(other))
-            for other in self.neighbours
+            for other in neighbours
             if other.side == "newer" or other.degree == 1
         ]
-        return self.own_digest() + subjects.digest(context)
+        confirmations = [mark.review for mark in self.marks.values()]
+        return self.own_digest() + subjects.digest(context, confirmations)
 
     def anchor(self) -> Anchor:
         category, entity, *_ = self.subject
@@ -73,10 +80,10 @@ class Outline:
 def grid(view: View, subject: Subject, cursor: Cursor, limit: int) -> Grid:
     outline = Outline(view, subject)
     records, following = _page(view, subject.entity, cursor, limit)
-    marks = subjects.confirmations(view, [subject])
+    members = [record.id for record in outline.records]
     keys = {key for r in outline.records for key in (r.prior_key, r.newer_key) if key}
     return Grid(
-        finding=subjects.summary(view, subject, [r.id for r in outline.records], keys, marks),
+        finding=subjects.summary(view, subject, members, keys, outline.marks),
         fingerprint=outline.fingerprint(),
         records=record_rows(view, records, outline.anchor()),
         next=naming.cursor_text(following) if following else None,

@@ -80,6 +80,11 @@ class _Step:
     def accept(self, finding: str, fingerprint: str) -> Review:
         outline = self._outline(finding)
         if fingerprint != outline.fingerprint():
+            if mark := outline.marks.get(finding):
+                raise Conflict(
+                    f"finding {finding} has changed since it was shown, and was confirmed by "
+                    f"review {mark.review}: look at it again"
+                )
             raise _changed(finding)
         moves = correction(self._view, outline.subject)
         review = self._logged("accept", finding, len(moves.after))
@@ -92,7 +97,7 @@ class _Step:
         outline, view = self._outline(finding), self._view
         if not fingerprint.startswith(digest := outline.own_digest()):
             raise _changed(finding)
-        if mark := subjects.confirmations(view, [outline.subject]).get(finding):
+        if mark := outline.marks.get(finding):
             raise Conflict(f"finding {finding} is confirmed already, by review {mark.review}")
         review = self._logged("confirm", finding, 0)
         version = subjects.version(view, outline.subject.entity)

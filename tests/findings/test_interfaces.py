@@ -56,6 +56,7 @@ def test_review_commands(run, g2audit):
     shown = run("findings split-0").rpartition(" ")[2]
     assert run(f"review confirm split-0 --fingerprint {shown} --note hm --json")["id"] == 1
     assert "confirmed" in run("findings")
+    shown = run("findings split-0").rpartition(" ")[2]
     assert "moved in the baseline: 1" in run(f"review accept split-0 --fingerprint {shown}")
     assert run("snapshot --json")["entities"]["split"] == 0
     run("review undo 2")
@@ -156,6 +157,8 @@ def test_http(audit, audit_name, serving, tmp_path):  # noqa: F811
 
     verdict, url = {"fingerprint": grid["fingerprint"], "note": "<b>"}, f"findings/{found['id']}"
     assert http.post(f"{base}/{url}/confirm", json=verdict).json()["id"] == 1
+    assert http.post(f"{base}/{url}/accept", json=verdict).status_code == 409
+    verdict["fingerprint"] = get(url)["fingerprint"]
     assert http.post(f"{base}/{url}/accept", json=verdict).json()["records"] == 1
     assert http.post(f"{base}/{url}/accept", json=verdict).status_code == 409
     assert http.get(f"{base}/{url}").status_code == 404

@@ -118,6 +118,23 @@ def test_accept_also_minds_the_records_around(audit, loaded, findings, reviews):
     assert reviews.confirm("overlapped-0", shown).id == 1
 
 
+def test_accept_minds_every_neighbour_of_a_giant(audit, loaded, findings, reviews, cramped):
+    loaded("ABCDE F Gz", "A B C D EF G")
+    shown = findings.get("overlapped-0").fingerprint
+    move(audit, "G", "4")
+    with pytest.raises(Conflict, match="changed since"):
+        reviews.accept("overlapped-0", shown)
+
+
+def test_accept_does_not_pass_a_confirmation_unseen(loaded, findings, reviews, accept):
+    loaded("ABC", "A BC")
+    shown = findings.get("split-0").fingerprint
+    reviews.confirm("split-0", shown)
+    with pytest.raises(Conflict, match="was confirmed by review 1"):
+        reviews.accept("split-0", shown)
+    assert accept("split-0").id == 2
+
+
 def test_a_confirmation_shows_while_the_finding_is_unchanged(audit, loaded, findings, reviews):
     loaded("ABC", "A BC")
     shown = findings.get("split-0").fingerprint

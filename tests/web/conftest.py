@@ -9,6 +9,7 @@ from g2audit_stream.api import Client
 from g2audit_stream.settings import load_settings
 from g2audit_stream.web.app import create_app
 from tests.servers import free_port, wait_until
+from tests.web.browsing import Tab, chromium
 
 
 @pytest.fixture
@@ -30,3 +31,23 @@ def serving(redis_url, audit_name):
             return stack.enter_context(httpx.Client(base_url=url, timeout=30))
 
         yield start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def tab(browser, serving, spawn):
+    """It closes before the servers stop, so that it never sees them go."""
+    with browser.new_context() as context:
+        opened = Tab(context.new_page())
+        yield opened
+    opened.assert_clean()
+
+
+@pytest.fixture
+def home(audit_name):
+    return f"#/audits/{audit_name}"

@@ -81,7 +81,8 @@ export function changes(explain = () => null) {
     return problem(error);
   }
 
+  // A change redraws the page, so the second click of a double click may land on another button.
   const button = (selector, label, work) =>
-    h(selector, { type: "button", onclick: () => run(work) }, label);
+    h(selector, { type: "button", onclick: ({ detail }) => detail > 1 || run(work) }, label);
   return { element, run, button };
 }

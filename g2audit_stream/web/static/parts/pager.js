@@ -10,7 +10,7 @@ const REQUESTS_PER_PAGE = 20;
 const ENOUGH_ROWS = 25;
 
 /**
- * `read(cursor)` gives an answer with `next` and a list under `field`. `draw(rows, answer, isFirst)`
+ * `read(cursor)` gives an answer with `next` and a list under `field`. `draw(rows, answer)`
  * gives what to show, and `failed(refusal)` may explain a refusal. `reload` reads this page again,
  * and `restart` the first.
  */
@@ -44,7 +44,7 @@ export function pager({ field, read, draw, failed = () => null }) {
         "p.loading",
         next === null ? "There are no more." : "None so far. There is more to search.",
       );
-      show(body, rows.length || isAll ? draw(rows, answer, isFirst) : nothing);
+      show(body, rows.length || isAll ? draw(rows, answer) : nothing);
       show(
         controls,
         !isAll && [

@@ -15,13 +15,15 @@ export function finding(page) {
   const note = input("Note", "note", "", { maxlength: 2000, placeholder: "Why, for the log" });
   const change = changes(explain);
   const toFindings = () => h("a", { href: page.link("findings") }, "Back to the findings");
-  let fingerprint = null;
+  // The reviewer judges all the pages together, so only a reload takes a new fingerprint.
+  let [fingerprint, isStale] = [null, false];
 
   const records = pager({
     field: "records",
     read: (cursor) => page.get(`findings/${page.id}`, { cursor, limit: RECORDS_PER_PAGE }),
-    draw(rows, answer, isFirst) {
-      if (isFirst) fingerprint = answer.fingerprint;
+    draw(rows, answer) {
+      fingerprint ??= answer.fingerprint;
+      isStale ||= answer.fingerprint !== fingerprint;
       const { confirmed } = answer.finding;
       show(title, summary(answer.finding));
       show(
@@ -32,8 +34,10 @@ export function finding(page) {
             `Confirmed at ${moment(confirmed.time)}: the engine is wrong.`,
             confirmed.note,
           ),
+        isStale && changed(h("strong", "This finding has changed"), " since its first page. "),
       );
       verdicts.hidden = page.swap;
+      accept.hidden = isStale;
       confirm.hidden = Boolean(confirmed);
       return grid(page, rows);
     },
@@ -46,6 +50,7 @@ export function finding(page) {
   const sheet = h("div.card", records.element);
 
   async function reload() {
+    [fingerprint, isStale] = [null, false];
     show(change.element);
     await records.restart();
     sheet.hidden = false;
@@ -54,12 +59,14 @@ export function finding(page) {
 
   function explain(error) {
     if (error.status !== 409 && error.status !== 404) return null;
-    const advice = "Reload it and look again before you decide. ";
+    return changed(h("strong", "Nothing was changed: "), `${error.message}. `);
+  }
+
+  function changed(...why) {
     return notice(
       "warning",
-      h("strong", "Nothing was changed: "),
-      `${error.message}. `,
-      advice,
+      why,
+      "Reload it and look again before you decide. ",
       h("button", { onclick: reload }, "Reload the finding"),
     );
   }
