@@ -16,11 +16,12 @@ def check_topics(settings: Settings) -> None:
     if bool(names) != bool(settings.kafka):
         raise BadInput("reading from Kafka needs both --kafka HOST:PORT and --topic NAME")
     for topic in settings.topics:
+        source = topic.source  # which checks its own parts
         if names.count(topic.name) > 1:
             raise BadInput(f"topic {topic.name} is named twice: it can feed only one side")
         if topic.name in CONFIGS:
             raise BadInput(f"g2audit writes topic {topic.name}: name the one with your events")
-        if (topic.format == "senzing-info") != bool(topic.engine):
+        if (source.format == "senzing-info") != bool(topic.engine):
             raise BadInput(f"topic {topic.name}: engine and the format senzing-info go together")
 
 

@@ -1,4 +1,7 @@
-"""Debezium's changes to a table with one row for each record, as envelopes or flattened."""
+"""Debezium's changes to a table with one row for each record, as envelopes or flattened.
+
+The key decides what can be followed exactly. A change that cannot be is rejected as a `Loss`.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,19 +12,31 @@ from numpy.typing import NDArray
 from g2audit_stream.formats.events.frame import Events
 from g2audit_stream.formats.events.keys import read_keys
 from g2audit_stream.formats.events.objects import Mask, Object, Objects, mask, positions
-from g2audit_stream.formats.events.parse import Rejected
+from g2audit_stream.formats.events.parse import Loss, Rejected
+from g2audit_stream.formats.events.provisos import Needs, Proviso
 from g2audit_stream.formats.events.source import Fields
 
-_TRUNCATED = "the table was truncated, which no event can express: load this side again"
-_UNNAMED = (
-    "the delete does not name its record: put the record's columns in the key, "
-    "or have deletes carry the whole row (REPLICA IDENTITY FULL)"
+_TRUNCATED = Loss("the table was truncated: load this side again, with an --as-of after that")
+_UNLOGGED = Loss(
+    "the database left a column out of a change: have it log whole rows "
+    "(on PostgreSQL, REPLICA IDENTITY FULL)"
 )
+_BINARY = Loss(
+    "the message is in a schema registry's format: "
+    "set key.converter and value.converter to org.apache.kafka.connect.json.JsonConverter"
+)
+_UNAVAILABLE = "__debezium_unavailable_value"  # for a value that Postgres stores out of line
 _ENVELOPE = {"op", "source", "ts_ms", "ts_us", "ts_ns", "transaction", "message"}
 _NO_VALUE: Object = {}  # known by its identity, which no JSON can have
+_NULL_VALUE: Object = {}
 
-_ASSIGN, _DELETE, _TOMBSTONE, _TRUNCATE, _IGNORE, _UNKNOWN = range(6)
-_OPS = {"c": _ASSIGN, "r": _ASSIGN, "u": _ASSIGN, "d": _DELETE, "t": _TRUNCATE, "m": _IGNORE}
+# An envelope's operations, a flattened topic's, and the rest.
+_CREATE, _UPDATE, _DELETE, _FLAT_ROW, _FLAT_DELETE, _TOMBSTONE = range(6)
+_TRUNCATE, _IGNORE, _UNKNOWN = range(6, 9)
+_OPS = {"c": _CREATE, "r": _CREATE, "u": _UPDATE, "d": _DELETE, "t": _TRUNCATE, "m": _IGNORE}
+_FLAT_OPS = {"d": _FLAT_DELETE, "t": _TRUNCATE, "m": _IGNORE}
+
+Ops = NDArray[np.intp]
 
 
 def read(
@@ -32,6 +47,7 @@ def read(
     rejected: Rejected,
 ) -> Events:
     """Each change is the delete of a row that was, the assignment of a row that is, or both."""
+    rejected |= {i: _BINARY for i in rejected if (values[i] or b"").startswith(b"\0")}
     payloads = [
         _NO_VALUE if value is None else _unwrap(each)
         for value, each in zip(values, parsed, strict=True)
@@ -41,57 +57,95 @@ def read(
     op = np.array(ops, np.intp)
     changes.reject(op == _TRUNCATE, _TRUNCATED)
     changes.reject(op == _UNKNOWN, "op must be one of c, u, r, d, t and m")
+    assigned = (op == _CREATE) | (op == _UPDATE) | (op == _FLAT_ROW)
+    gone = (op == _DELETE) | (op == _FLAT_DELETE) | (op == _TOMBSTONE)
 
+    # 1. Does the key name the record, and nothing else?
     messages = changes.message.tolist()
     named = [key if type(key) is dict else {} for key in map(_unwrap, read_keys(keys))]
     key = changes.replaced([named[message] for message in messages])
     before, after = _with_key(befores, key), _with_key(afters, key)
-    needs_source = before.has(fields.data_source) | fields.names_data_source
-    needs_source &= fields.constant_data_source is None
-    keyed = key.given(fields.record_id) & (key.has(fields.data_source) | ~needs_source)
-    known = keyed | _names_record(before, fields, needs_source)
+    source_in_key = key.has(fields.data_source)
+    sourced = source_in_key | before.has(fields.data_source) | after.has(fields.data_source)
+    sourced = (sourced | fields.names_data_source) & (fields.constant_data_source is None)
+    keyed = key.has(fields.record_id) & (source_in_key | ~sourced)
+    ordered = keyed & (np.fromiter(map(len, key.rows), np.intp) <= 1 + source_in_key)
 
-    gone = (op == _DELETE) | (op == _TOMBSTONE)
-    changes.reject(gone & ~known & ~_follows_delete(op, [keys[m] for m in messages]), _UNNAMED)
-    assigned = op == _ASSIGN
-    # Under a surrogate key, an update can hand its row to another record.
-    replaced = assigned & known & ~keyed
+    # 2. Which record did the row hold before? Outside the key, `before` may hold placeholders.
+    old = key.replaced(list(before.rows))
+    for index in positions(gone & keyed):
+        old.rows[index] = key.rows[index]
+    asked = gone | (op == _UPDATE) & ~keyed
+    known, zero = np.zeros((2, len(op)), np.bool_)
+    known[asked], zero[asked] = _names_record(old.only(asked), fields, sourced[asked], keyed[asked])
+    changes.reject(gone & keyed & ~known, _UNLOGGED)
+
+    # 3. Under a key that does not name it, only an envelope with the whole old row can tell.
+    rekey = _rekey(fields)
+    echo = _follows_delete(op, [keys[message] for message in messages])
+    leading = (op == _TOMBSTONE) & ~keyed & (changes.message == 0)
+    flattened = (op == _FLAT_ROW) | (op == _FLAT_DELETE)
+    changes.reject(~keyed & (flattened | asked & ~(known | echo | leading)), rekey)
+    replaced = assigned & known  # an update can hand its row to another record
     replaced[replaced] = _differ(before.only(replaced), after.only(replaced), fields)
 
-    # Outside the key `before` may hold placeholders, so a key that names the record is used alone.
-    rows = before.rows + after.rows
-    rows[0::2], rows[1::2] = before.rows, after.rows
-    for index in positions(gone & keyed):
-        rows[2 * index] = key.rows[index]
-    used = np.column_stack([gone & known | replaced, assigned]).ravel()
+    # 4. The events, and what they depend on.
+    rows = old.rows + after.rows
+    rows[0::2], rows[1::2] = old.rows, after.rows
+    removed = gone & known | replaced
+    used = np.column_stack([removed, assigned]).ravel()
     objects = Objects(rows, changes.message.repeat(2), rejected).only(used)
+    objects.reject(objects.text(fields.entity_id).eq_missing(_UNAVAILABLE).to_numpy(), _UNLOGGED)
     # MySQL's BOOLEAN arrives as 0 or 1.
     marked = mask(
         objects.values(fields.deleted, {bool, int}, f"{fields.deleted} must be a boolean")
     )
     deleted = np.tile([True, False], len(changes))[used] | marked
-    # A record's changes share a partition only under a key that is the record without its entity.
-    ordered = keyed & ~key.has(fields.entity_id)
-    return Events(objects, fields, deleted, conditional=deleted & ~ordered.repeat(2)[used])
+    conditional = deleted & ~ordered.repeat(2)[used]
+    provisos = [
+        # After such a delete the record may return under a key in another partition, and nothing
+        # orders the two. Until one comes, each record has had only one key.
+        Proviso(Needs.ONE_PARTITION, objects.messages(conditional), rekey),
+        # Flattened rows under such a key are never taken. So a topic that has given events has
+        # envelopes, and this tombstone follows the delete that ended the last batch.
+        Proviso(Needs.PER_RECORD_TOPIC, changes.messages(leading), rekey),
+        # Record 0 may be real, or stand for an id that was not logged.
+        Proviso(Needs.RECORD_PRESENT, changes.messages(removed & zero & ~echo), _UNLOGGED),
+    ]
+    return Events(objects, fields, deleted, conditional=conditional, provisos=provisos)
+
+
+def _rekey(fields: Fields) -> Loss:
+    source = "" if fields.constant_data_source is not None else f"{fields.data_source},"
+    if source and not fields.names_data_source:
+        source = f"[{source}]"  # the table need not have it
+    return Loss(
+        "the key is not just the record's columns, in JSON, so changes cannot be followed "
+        f"exactly: set message.key.columns=SCHEMA.TABLE:{source}{fields.record_id} "
+        "and, on PostgreSQL, REPLICA IDENTITY FULL"
+    )
 
 
 def _unwrap(value: Any) -> Any:
+    """A flattened delete is null: the JSON value, or the payload of a row's schema."""
     if type(value) is dict and len(value) == 2 and "schema" in value and "payload" in value:
-        return _NO_VALUE if value["payload"] is None else value["payload"]
-    return value
+        if value["payload"] is None and value["schema"] is None:
+            return _NO_VALUE
+        value = value["payload"]
+    return _NULL_VALUE if value is None else value
 
 
 def _change(value: Object) -> tuple[int, Any, Any]:
     """The operation, the row before and the row after."""
-    if value is _NO_VALUE:
-        return _TOMBSTONE, None, None
     if "op" in value and ("after" in value or "before" in value or value.keys() <= _ENVELOPE):
         return _OPS.get(str(value["op"]), _UNKNOWN), value.get("before"), value.get("after")
+    if value is _NO_VALUE or value is _NULL_VALUE:
+        return _TOMBSTONE if value is _NO_VALUE else _FLAT_DELETE, None, None
     if len(value) == 1 and "ts_ms" in value:  # a heartbeat
         return _IGNORE, None, None
     deleted = value.get("__deleted") in ("true", True)
-    op = _DELETE if deleted else _OPS.get(str(value.get("__op")), _ASSIGN)
-    return (op, value, None) if op == _DELETE else (op, None, value)
+    op = _FLAT_DELETE if deleted else _FLAT_OPS.get(str(value.get("__op")), _FLAT_ROW)
+    return (op, value, None) if op == _FLAT_DELETE else (op, None, value)
 
 
 def _with_key(rows: Sequence[Any], key: Objects) -> Objects:
@@ -100,16 +154,18 @@ def _with_key(rows: Sequence[Any], key: Objects) -> Objects:
     return key.replaced([named | row if type(row) is dict else {} for row, named in pairs])
 
 
-def _names_record(row: Objects, fields: Fields, needs_source: Mask) -> Mask:
-    """A column that Postgres did not log arrives as null, or if it cannot be, as "" or 0."""
+def _names_record(row: Objects, fields: Fields, sourced: Mask, keyed: Mask) -> tuple[Mask, Mask]:
+    """Where the row names a record, and where that record's id is 0.
+
+    A column that Postgres did not log arrives as null, or if it cannot be, as "" or 0.
+    """
     source, record_id, entity_id = (
         row.text(name).fill_null("")
         for name in (fields.data_source, fields.record_id, fields.entity_id)
     )
-    no_source = (source == "").to_numpy()
-    zeros = ((record_id == "0") & entity_id.is_in(["", "0"])).to_numpy() & no_source
-    named: Mask = (record_id != "").to_numpy() & ~(needs_source & no_source) & ~zeros
-    return named
+    blank = (record_id == "").to_numpy() | sourced & (source == "").to_numpy()
+    zero = (record_id == "0").to_numpy()
+    return ~(blank | zero & ~keyed & entity_id.is_in(["", "0"]).to_numpy()), zero
 
 
 def _differ(before: Objects, after: Objects, fields: Fields) -> Mask:
@@ -118,13 +174,13 @@ def _differ(before: Objects, after: Objects, fields: Fields) -> Mask:
     return differ.to_numpy()
 
 
-def _follows_delete(op: NDArray[np.intp], keys: list[bytes | None]) -> Mask:
+def _follows_delete(op: Ops, keys: list[bytes | None]) -> Mask:
     """The tombstones that follow a delete of their key, and so add nothing to it."""
     follows = np.zeros(len(keys), np.bool_)
     deleted = set()
-    for index in positions((op == _DELETE) | (op == _TOMBSTONE)):
-        if op[index] == _DELETE:
-            deleted.add(keys[index])
-        else:
+    for index in positions((op == _DELETE) | (op == _FLAT_DELETE) | (op == _TOMBSTONE)):
+        if op[index] == _TOMBSTONE:
             follows[index] = keys[index] in deleted
+        else:
+            deleted.add(keys[index])
     return follows

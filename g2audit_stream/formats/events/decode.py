@@ -1,7 +1,7 @@
 """Messages to `EVENTS`, for every format that needs no call to an engine."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -15,6 +15,7 @@ from g2audit_stream.formats.events.frame import MIXED_FORMS, event_frame
 from g2audit_stream.formats.events.keys import read_keys
 from g2audit_stream.formats.events.objects import Object, Objects
 from g2audit_stream.formats.events.parse import PastLimit, Rejected, parse
+from g2audit_stream.formats.events.provisos import Proviso
 from g2audit_stream.formats.events.source import Source
 
 NATIVE = Source()
@@ -24,6 +25,8 @@ NATIVE = Source()
 class Decoded:
     events: pl.DataFrame  # `EVENTS`
     rejected: Rejected
+    # Only Kafka's keys and partitions give rise to these. Their messages are among `events`.
+    provisos: Sequence[Proviso] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ def decode(
     """No bytes make this raise: a message that cannot be used is rejected whole."""
     rejected: Rejected = {}
     parsed = parse(values, rejected, limit)
+    bare: list[int] = []  # tombstones whose key is only an id
 
     def objects(tombstone: Callable[[Object | str], Any]) -> Objects:
         if None in values:
@@ -53,11 +57,13 @@ def decode(
                     rejected[index] = "a tombstone needs a key, in UTF-8, that names what is gone"
                 else:
                     parsed[index] = tombstone(key)
+                    if isinstance(key, str):
+                        bare.append(index)
         return Objects.of(parsed, rejected)
 
     match source.format:
         case "native":
-            events = native.read(objects(native.tombstone))
+            events = native.read(objects(native.tombstone), bare)
         case "senzing":
             events = senzing.read(objects(senzing.tombstone))
         case "json":
@@ -67,7 +73,8 @@ def decode(
             events = debezium.read(parsed, values, keys, source.fields, rejected)
         case "senzing-info":
             raise BadInput("senzing-info messages need an engine: read them from a topic with one")
-    return Decoded(event_frame(events, times), rejected)
+    provisos = [proviso for proviso in events.provisos if proviso.messages]
+    return Decoded(event_frame(events, times, source.alone), rejected, provisos=provisos)
 
 
 def check_size(size: int, limit: int | None) -> None:

@@ -1,6 +1,6 @@
 """The rules that events of every format must meet, and the `EVENTS` frame that they become."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from operator import is_not
@@ -14,6 +14,7 @@ from g2audit_stream.audit import ids
 from g2audit_stream.audit.events import EVENTS
 from g2audit_stream.formats.events.objects import Mask, Objects, mask, positions
 from g2audit_stream.formats.events.parse import PastLimit
+from g2audit_stream.formats.events.provisos import Proviso
 from g2audit_stream.formats.events.source import Fields
 
 
@@ -28,6 +29,7 @@ class Events:
     records: list[list[Any] | None] | None = None
     # Deletes that apply only while the record is in the entity that they name.
     conditional: Mask | None = None
+    provisos: Sequence[Proviso] = ()
 
 
 MIXED_FORMS = "per-record and whole-entity events cannot be mixed"
@@ -45,7 +47,7 @@ _COLUMNS = {name: pl.col(name) for name in EVENTS} | {
 }
 
 
-def event_frame(events: Events, times: Sequence[int]) -> pl.DataFrame:
+def event_frame(events: Events, times: Sequence[int], alone: Collection[str] = ()) -> pl.DataFrame:
     """The rows of every message that is not rejected, here or before."""
     objects, fields, deleted = events.objects, events.fields, events.deleted
     none = np.zeros(len(objects), np.bool_)
@@ -97,6 +99,12 @@ def event_frame(events: Events, times: Sequence[int]) -> pl.DataFrame:
         }
     ).with_columns(**_TIDY)
 
+    if alone:
+        # A whole-entity event is left with no entity, and so is refused below.
+        stands_alone = pl.col("entity_id").str.strip_chars().is_in(list(alone))
+        own = pl.when(~pl.col("whole")).then("record")
+        tidy = tidy.with_columns(entity=pl.when(stands_alone).then(own).otherwise("entity"))
+
     for name in _TEXTS:
         if (long := tidy[f"long_{name}"]).any():
             reason = PastLimit(f"{getattr(fields, name)} is longer than {limits.ID_BYTES} bytes")
@@ -106,7 +114,8 @@ def event_frame(events: Events, times: Sequence[int]) -> pl.DataFrame:
         rows.reject(unnamed, f"{fields.record_id} is missing or blank")
     if events.records is not None:
         unnamed = tidy["entity"].is_null().to_numpy() & whole
-        rows.reject(unnamed, f"{fields.entity_id} is blank in a whole-entity event")
+        blank = "blank, or listed in alone," if alone else "blank"
+        rows.reject(unnamed, f"{fields.entity_id} is {blank} in a whole-entity event")
         tidy = tidy.filter(pl.struct("event", "record").is_first_distinct())
     if objects.rejected:
         tidy = tidy.filter(~pl.col("message").is_in(list(objects.rejected)))

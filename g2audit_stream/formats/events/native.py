@@ -2,16 +2,22 @@
 
 from g2audit_stream.formats.events.frame import Events
 from g2audit_stream.formats.events.objects import Object, Objects, positions
+from g2audit_stream.formats.events.provisos import Needs, Proviso
 from g2audit_stream.formats.events.source import Fields
 
 _FIELDS = Fields(version="version", deleted="deleted")
+_AMBIGUOUS = (
+    "a tombstone's bare key could name a record or an entity: "
+    'key it as {"data_source": ..., "record_id": ...} or as {"entity_id": ...}'
+)
 
 
 def tombstone(key: Object | str) -> Object:
     return {"entity_id": key, "deleted": True} if isinstance(key, str) else key | {"deleted": True}
 
 
-def read(objects: Objects) -> Events:
+def read(objects: Objects, bare: list[int]) -> Events:
+    """`bare` lists the tombstones whose key is only an id, which were read as an entity's."""
     deleted = objects.flag("deleted")
     # A delete with any trace of a record is not taken for its whole entity's.
     emptied = objects.lacks("data_source", objects.lacks("record_id", deleted))
@@ -27,4 +33,5 @@ def read(objects: Objects) -> Events:
     )
     for index in positions(emptied):
         records[index] = []
-    return Events(objects, _FIELDS, deleted, records)
+    provisos = [Proviso(Needs.WHOLE_ENTITY_TOPIC, bare, _AMBIGUOUS)]
+    return Events(objects, _FIELDS, deleted, records, provisos=provisos)

@@ -70,8 +70,12 @@ class Objects:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def messages(self, where: Mask | list[int]) -> list[int]:
+        found: list[int] = self.message[where].tolist()
+        return found
+
     def reject(self, where: Mask | list[int], reason: str) -> None:
-        for message in set(self.message[where].tolist()):
+        for message in set(self.messages(where)):
             self.rejected.setdefault(message, reason)
 
     def only(self, keep: Mask) -> "Objects":

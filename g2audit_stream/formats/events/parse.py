@@ -24,6 +24,10 @@ class PastLimit(str):
     """A reason that is one of the stated limits."""
 
 
+class Loss(str):
+    """A reason for which the side no longer equals its source, until it is loaded again."""
+
+
 def parse(
     values: Sequence[bytes | None], rejected: Rejected, limit: int = limits.MESSAGE_BYTES
 ) -> list[Any]:

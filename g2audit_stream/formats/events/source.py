@@ -51,6 +51,7 @@ class Fields:
 class Source:
     format: Format = "native"
     fields: Fields = field(default_factory=Fields)
+    alone: frozenset[str] = frozenset()  # entity ids that mean "stands alone"
 
     def __post_init__(self) -> None:
         if self.format not in get_args(Format):
@@ -61,3 +62,5 @@ class Source:
                 f"the {self.format} format has fixed field names: "
                 "remove fields, or use the json or debezium format"
             )
+        if self.alone and self.format.startswith("senzing"):
+            raise BadInput("Senzing gives every record a real entity: remove alone")
