@@ -20,7 +20,7 @@ from tests.servers.certificates import Certificates
 from tests.servers.process import Child, Service, tool
 
 LIBS = TOOLS / "kafka"
-_QUICK_JVM = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+QUICK_JVM = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 _FULL_JVM = ["-Xms1g", "-Xmx1g"]
 _LOGGING = [
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
@@ -66,7 +66,7 @@ class Kafka(Service):
         self.folder = Path(folder).absolute()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.address = f"{HOST}:{port or free_port()}"
-        self._jvm = _QUICK_JVM if quick else _FULL_JVM
+        self._jvm = QUICK_JVM if quick else _FULL_JVM
         self._listeners = {"PLAINTEXT": self.address, "CONTROLLER": f"{HOST}:{free_port()}"}
         self._format_arguments = []
         security = self._secure() if secure else {}
@@ -113,7 +113,7 @@ class Kafka(Service):
         if not (self.folder / "data" / "meta.properties").exists():
             cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
             command = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", file]
-            self.child = Child([*java, *_QUICK_JVM, *command, *self._format_arguments], log=log)
+            self.child = Child([*java, *QUICK_JVM, *command, *self._format_arguments], log=log)
             if self.child.wait(120):
                 raise RuntimeError(f"Kafka's storage was not formatted:\n{self.child.log}")
         self.child = Child([*java, *self._jvm, "kafka.Kafka", file], log=log)

@@ -27,9 +27,9 @@ def _watchdog():
 
 
 class Child:
-    """Any program. Its output and errors go to one log."""
+    """Any program. Its output and errors go to one log. `options` go to `Popen`."""
 
-    def __init__(self, command, *, log=None, env=None, cwd=None):
+    def __init__(self, command, *, log=None, **options):
         self.command = [str(part) for part in command]
         self._scratch = None if log else tempfile.NamedTemporaryFile(suffix=".log")  # noqa: SIM115
         self._log = Path(log or self._scratch.name)
@@ -40,9 +40,8 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env=env,
-                cwd=cwd,
                 process_group=_watchdog().pid,
+                **options,
             )
         self.pid = self._popen.pid
 

@@ -15,9 +15,10 @@ from g2audit_stream.errors import AuditError
 from g2audit_stream.store import conda
 from g2audit_stream.store.embedded import CONDA_SPEC
 from tests.servers import TOOLS
-from tests.servers.kafka import LIBS
+from tests.servers.debezium import LIBS as DEBEZIUM_LIBS
+from tests.servers.kafka import LIBS as KAFKA_LIBS
+from tests.servers.postgres import PREFIX as POSTGRES_PREFIX
 
-_POM = Path(__file__).with_name("pom.xml")
 _DEBIAN_PACKAGES = {
     "chromium": "chromium",
     "openssl": "openssl",
@@ -37,22 +38,31 @@ def deploy():
 
 
 def kafka():
+    _from_maven("Apache Kafka", "pom.xml", KAFKA_LIBS)
+
+
+def debezium():
+    conda.fetch(["postgresql 18.*"], POSTGRES_PREFIX)
+    _from_maven("Kafka Connect and Debezium", "debezium.xml", DEBEZIUM_LIBS)
+
+
+def _from_maven(what, pom_name, libs):
     if _java_version() < 17:
         _from_conda("java", ["openjdk 21.*"], "java")
-    fetched_pom = LIBS / _POM.name
-    if fetched_pom.exists() and fetched_pom.read_text() == _POM.read_text():
+    pom, fetched_pom = Path(__file__).with_name(pom_name), libs / pom_name
+    if fetched_pom.exists() and fetched_pom.read_text() == pom.read_text():
         return
     environment = dict(os.environ)
     if not shutil.which("mvn"):
         _from_conda("maven", ["maven 3.*", "openjdk 21.*"], "mvn")
     if Path(shutil.which("mvn")).is_relative_to(TOOLS):
         environment["JAVA_HOME"] = str(TOOLS / "maven" / "lib" / "jvm")
-    print("Fetching Apache Kafka with Maven", flush=True)
-    shutil.rmtree(LIBS, ignore_errors=True)
+    print(f"Fetching {what} with Maven", flush=True)
+    shutil.rmtree(libs, ignore_errors=True)
     goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-    command = ["mvn", "--batch-mode", "--quiet", "-f", _POM, goal, f"-DoutputDirectory={LIBS}"]
+    command = ["mvn", "--batch-mode", "--quiet", "-f", pom, goal, f"-DoutputDirectory={libs}"]
     subprocess.run(command, env=environment, check=True)
-    shutil.copy(_POM, fetched_pom)
+    shutil.copy(pom, fetched_pom)
 
 
 def system():
@@ -104,7 +114,7 @@ def _link(name, target):
 
 
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (redis, kafka, deploy, system)}
+    steps = {step.__name__: step for step in (redis, kafka, debezium, deploy, system)}
     try:
         for name in sys.argv[1:]:
             steps[name]()

@@ -1,0 +1,75 @@
+"""PostgreSQL, with logical replication."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import orjson
+
+from tests.servers import HOST, TOOLS, free_port
+from tests.servers.process import Child, Service
+
+PREFIX = TOOLS / "postgres"
+USER = DATABASE = "postgres"
+_CONFIG = {
+    "listen_addresses": HOST,
+    "unix_socket_directories": "",
+    "wal_level": "logical",
+    "max_replication_slots": 64,
+    "max_wal_senders": 64,
+    "fsync": "off",
+}
+
+
+class Postgres(Service):
+    """It refuses to run as root, so root runs it as nobody. Nobody may be unable to enter root's
+    folders, so the programs are then copied to a temporary one, beside the data."""
+
+    def __init__(self):
+        if not PREFIX.is_dir():
+            raise FileNotFoundError("PostgreSQL is missing. Run `make debezium`.")
+        self.port = free_port()
+        self._temporary = TemporaryDirectory(prefix="postgres-")
+        self._folder, self._prefix, self._account = Path(self._temporary.name), PREFIX, {}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            self._prefix = shutil.copytree(PREFIX, self._folder / "programs", symlinks=True)
+            for path in (self._folder, *self._folder.rglob("*")):
+                os.lchown(path, nobody.pw_uid, nobody.pw_gid)
+
+    def launch(self):
+        self.child = self._run("initdb", "-U", USER, "-E", "UTF8", "--no-locale", "--no-sync")
+        if self.child.wait():
+            raise RuntimeError(f"PostgreSQL's storage was not made:\n{self.child.log}")
+        settings = [f"--{name}={value}" for name, value in _CONFIG.items()]
+        self.child = self._run("postgres", "-p", self.port, *settings)
+
+    def _run(self, program, *arguments):
+        command = [self._prefix / "bin" / program, "-D", self._folder / "data", *arguments]
+        return Child(command, cwd=self._folder, env={"LC_ALL": "C"}, **self._account)
+
+    def wait_ready(self):
+        self.child.wait_for_log("ready to accept connections")
+
+    def kill(self):
+        if self.child:
+            self.child.signal(signal.SIGQUIT)  # which ends its own children too
+            self.child.wait()
+        self._temporary.cleanup()
+
+    def run(self, script):
+        """Each statement is a transaction, unless the script says otherwise."""
+        address = f"postgresql://{USER}@{HOST}:{self.port}/{DATABASE}"
+        command = [PREFIX / "bin" / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", address]
+        done = subprocess.run(command, input=script, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        return done.stdout
+
+    def rows(self, query):
+        return orjson.loads(self.run(f"SELECT coalesce(json_agg(q), '[]') FROM ({query}) q"))
