@@ -144,6 +144,7 @@ services:
       <<: *settings
       G2AUDIT_AUDIT: demo
       G2AUDIT_TOPIC: demo-events
+      G2AUDIT_KAFKA_OUTPUTS: "false"
     depends_on:
       redis: {condition: service_healthy}
       demo-topic: {condition: service_completed_successfully}

@@ -87,14 +87,15 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
             from g2audit_stream.stream.reader import reading
 
             reader = await stack.enter_async_context(reading(settings, store))
-            send_snapshot = partial(reader.outputs.send, outputs.SNAPSHOTS)
-            send_alert = partial(reader.outputs.send, outputs.ALERTS)
             parts = [
                 http.run(_with_its_redis(client), lambda: reader.joined),
                 reader.run(),
                 reader.watch(),
-                announcer.relay(send_snapshot),
             ]
+            if reader.outputs:
+                send_snapshot = partial(reader.outputs.send, outputs.SNAPSHOTS)
+                send_alert = partial(reader.outputs.send, outputs.ALERTS)
+                parts.append(announcer.relay(send_snapshot))
         else:
             from g2audit_stream.web.app import create_app
             from g2audit_stream.web.server import Server

@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    StrictInt,
+    StrictStr,
+    ValidationError,
+)
 
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.errors import BadInput
@@ -26,6 +35,7 @@ class TopicSettings(Section):
     side: Side = "newer"
     format: Format = "native"
     fields: Fields = Fields()
+    alone: list[StrictStr | StrictInt] = []  # entity ids that mean "stands alone"
     engine: str | None = None  # Senzing's gRPC server, for the format senzing-info
     engine_tls: bool = False
     engine_ca_file: Path | None = None
@@ -34,7 +44,7 @@ class TopicSettings(Section):
 
     @property
     def source(self) -> Source:
-        return Source(self.format, self.fields)
+        return Source(self.format, self.fields, frozenset(str(id_).strip() for id_ in self.alone))
 
 
 class AuditSettings(Section):
@@ -69,6 +79,7 @@ class Settings(Section):
     kafka: str | None = None
     topic: str | None = None
     prior_topic: str | None = None
+    kafka_outputs: bool = True
     kafka_tls: bool = False
     kafka_ca_file: Path | None = None
     kafka_cert_file: Path | None = None

@@ -10,7 +10,7 @@ import pytest
 from g2audit_stream.demo import play, stage
 from g2audit_stream.demo.story import BAD_KEY, Story
 from g2audit_stream.errors import Conflict
-from g2audit_stream.stream.outputs import ALERTS
+from g2audit_stream.stream.outputs import CONFIGS
 from tests.alerts.servers import Webhook
 from tests.helpers import frame
 from tests.servers import free_port, topics
@@ -38,8 +38,6 @@ def test_it_ends_with_the_alert_and_reaches_only_whom_it_should(
 ):
     audit.load("prior", frame("AB CD"))
     before = audit.store.head()
-    if ALERTS not in kafka.topics():
-        kafka.create_topic(ALERTS)
     with Webhook() as real, Webhook() as composed:
         servers = {"G2AUDIT_REDIS": redis_url, "G2AUDIT_KAFKA": kafka.address}
         users = servers | {
@@ -75,7 +73,8 @@ def test_it_ends_with_the_alert_and_reaches_only_whom_it_should(
 
     assert not real.bodies
     assert not any(topics.log_of(kafka, topic).ends.values())
-    assert b"demo" not in {message.key for message in topics.read(kafka, ALERTS)}
+    for name in CONFIGS:  # which the separate worker has made
+        assert b"demo" not in {message.key for message in topics.read(kafka, name)}
     assert audit.store.head() == before
     assert client.audits() == [audit.store.audit, "composed"]
     assert re.search(r"Kafka topic (\S+)\.", through_kafka.log)[1] not in kafka.topics()

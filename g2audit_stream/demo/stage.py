@@ -22,7 +22,6 @@ from g2audit_stream.store import embedded
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
 from g2audit_stream.stream.cluster import briefly, connected
-from g2audit_stream.stream.outputs import ALERTS
 
 AUDIT = "demo"
 
@@ -46,7 +45,13 @@ def alone(
 ) -> Iterator[Stage]:
     """Reads no variable and no file, since those name a user's real servers and receivers."""
     topic = f"g2audit-demo-{secrets.token_hex(4)}" if kafka else None
-    given = {"audit": audit or AUDIT, "kafka": kafka, "topic": topic, "log_level": "error"}
+    given: dict[str, object] = {
+        "audit": audit or AUDIT,
+        "kafka": kafka,
+        "topic": topic,
+        "log_level": "error",
+    }
+    given["kafka_outputs"] = False  # real audits share those topics, and their readers
     with ExitStack() as stack:
         if not redis:
             folder = stack.enter_context(TemporaryDirectory(prefix="g2audit-demo-"))
@@ -59,16 +64,12 @@ def alone(
         own = stack.enter_context(Client(settings)).audit()
         if own.store.exists() and not _is_the_demos(own.store):
             raise _not_ours(own.store)
-        listened_to = False
         if topic:
-            listened_to = asyncio.run(_has_alert_topic(settings))
             stack.callback(lambda: asyncio.run(_delete_topic(settings, topic)))
             asyncio.run(_open_topic(settings, topic))
         with suppress(NotFound):
             own.store.delete()  # with the last run's topic and history
         _load(own.store, story)
-        if listened_to:
-            own.alerts.silence("30d", f"Keeps the demo's alert out of topic {ALERTS}")
         yield Stage(settings, own, topic, serves=True)
 
 
@@ -134,15 +135,6 @@ def _free_port() -> int:
         probe = socket.create_server((usual.host, 0))
     with probe:
         return int(probe.getsockname()[1])
-
-
-async def _has_alert_topic(settings: Settings) -> bool:
-    """If so, somebody may be paged by what is written to it."""
-    async with connected(settings) as cluster:
-        with suppress(NotFound):
-            await cluster.describe(ALERTS)
-            return True
-    return False
 
 
 async def _open_topic(settings: Settings, topic: str) -> int:

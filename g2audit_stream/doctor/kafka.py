@@ -28,7 +28,9 @@ async def check_kafka(settings: Settings, store: Store | None) -> list[Check]:
             checks = [Subject(cluster.name).ok("connection", "It answers.")]
             for topic in settings.topics:
                 checks += [check async for check in _input(cluster, topic, store)]
-            return checks + [await _output(cluster, name) for name in outputs.CONFIGS]
+            if settings.kafka_outputs:
+                checks += [await _output(cluster, name) for name in outputs.CONFIGS]
+            return checks
     except AuditError as error:
         fix = "See that Kafka runs, and check --kafka and the kafka_* settings."
         return [_KAFKA.failed("connection", error, fix)]

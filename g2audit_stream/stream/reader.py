@@ -41,7 +41,7 @@ class Reader:
         decoders: Mapping[str, Decoder],
         cluster: Cluster,
         feed: Feed,
-        out: Outputs,
+        out: Outputs | None,
     ) -> None:
         self.outputs = out
         self.joined = False
@@ -160,7 +160,8 @@ class Reader:
         self._trouble.clear()
 
     def _reject(self, rejections: list[Rejection]) -> None:
-        if new := [each for each in rejections if each.place not in self._kept]:
+        new = [each for each in rejections if each.place not in self._kept]
+        if new and self.outputs:
             asyncio.run_coroutine_threadsafe(self.outputs.reject(new), self._loop).result()
             self._kept.update(each.place for each in new)
 
@@ -185,6 +186,8 @@ async def reading(settings: Settings, store: Store) -> AsyncIterator[Reader]:
         await asyncio.to_thread(store.create)
         with suppress(Unavailable):  # the reader waits these out
             await positions.settle(store, cluster, topics, backlog=True)
-        out = await stack.enter_async_context(outputs(cluster, store.audit))
+        out = None
+        if settings.kafka_outputs:
+            out = await stack.enter_async_context(outputs(cluster, store.audit))
         feed = await stack.enter_async_context(feeding(cluster, f"g2audit.{store.audit}", decoders))
         yield Reader(store, topics, decoders, cluster, feed, out)
