@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import orjson
 
-from g2audit_stream import times
+from g2audit_stream import migration, times
 from g2audit_stream.audit.scores import RANK_BY, RankBy
 from g2audit_stream.audit.sides import DRAWINGS, SIDES, Drawing, Side, one_of
-from g2audit_stream.errors import BadInput
+from g2audit_stream.errors import BadInput, NotFound, Unreadable
 from g2audit_stream.settings import Settings, load_settings
 from g2audit_stream.store import connection, embedded, history
+from g2audit_stream.store.detaching import detach
 from g2audit_stream.store.head import Sample
 from g2audit_stream.store.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store.store import Store, audit_names
+from g2audit_stream.store.waiting import wait_for_stream
 from g2audit_stream.store.workers import check_unserved
 
 if TYPE_CHECKING:
@@ -75,6 +78,10 @@ class Audit:
         """The present figures. `swapped` judges the prior side against the newer."""
         return read_snapshot(self.store, swapped=swapped, exact=True)
 
+    def wait(self, timeout: float = 60) -> None:
+        """Until all that Kafka has now is committed. Raises `Behind` after `timeout` seconds."""
+        wait_for_stream(self.store, timeout, self.progress)
+
     def snapshot_at(self, moment: Moment) -> Snapshot:
         return history.at(self.store, times.parse_time(moment))
 
@@ -93,8 +100,12 @@ class Audit:
         sample: Drawing | None = None,
         labelled_at: Moment | None = None,
         columns: Columns | None = None,
+        discard: bool = False,
     ) -> Snapshot:
-        """Replace a side with a file or a data frame. Makes the audit if there is none."""
+        """Replace a side with a file or a data frame. Makes the audit if there is none.
+
+        `discard` drops accepted corrections, and events sent over HTTP since `as_of`.
+        """
         from g2audit_stream import replacing
         from g2audit_stream.audit.estimate import labelled
         from g2audit_stream.formats.files.reader import name_of, read_entity_map
@@ -111,7 +122,13 @@ class Audit:
         read = read_entity_map(source, columns)
         records = labelled(read.records, read.drawn) if sample else read.records
         replacing.load(
-            self.store, side, records, as_of=moment, sample=declared, progress=self.progress
+            self.store,
+            side,
+            records,
+            as_of=moment,
+            sample=declared,
+            discard=discard,
+            progress=self.progress,
         )
         return self._recorded()
 
@@ -175,6 +192,10 @@ class Audit:
         replacing.repair(self.store, self.progress)
         return self._recorded()
 
+    def detach(self, topic: str) -> None:
+        """Go on without a topic. Its events stay counted, and a worker that names it resumes it."""
+        detach(self.store, topic)
+
     def delete(self) -> None:
         """Remove the audit with its history. Refused while a worker serves it."""
         check_unserved(self.store)
@@ -191,6 +212,7 @@ class Client:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.opened: set[str] = set()  # the audits that need no migration
         self.embedded: embedded.Embedded | None = None
         if settings.redis:
             self.server = connection.connect(settings.redis.get_secret_value())
@@ -199,16 +221,34 @@ class Client:
             self.server = connection.connect(self.embedded.url)
 
     def audit(self, name: str | None = None, progress: Callable[[str], None] = _silent) -> Audit:
-        return Audit(Store(self.server, self.settings.audit if name is None else name), progress)
+        """An audit that an earlier release stored is migrated first."""
+        store = Store(self.server, self.settings.audit if name is None else name)
+        if store.audit not in self.opened and migration.migrate(store, progress):
+            self.opened.add(store.audit)
+        return Audit(store, progress)
 
     def audits(self) -> list[str]:
         return audit_names(self.server)
 
     def snapshots(self, by: RankBy = "f1") -> list[Snapshot]:
-        """Every audit's present figures, the best first."""
+        """The present figures of every audit but the `unreadable` ones, the best first."""
         one_of(by, RANK_BY)
-        snapshots = (self.audit(name).snapshot() for name in self.audits())
+        snapshots = []
+        for name in self.audits():
+            with suppress(Unreadable, NotFound):
+                snapshots.append(self.audit(name).snapshot())
         return sorted(snapshots, key=lambda snapshot: snapshot.rank(by))
+
+    def unreadable(self) -> dict[str, str]:
+        """The audits that are damaged, or another release's, each with the reason."""
+        reasons = {}
+        for name in self.audits():
+            try:
+                with suppress(NotFound):
+                    self.audit(name).store.head()
+            except Unreadable as error:
+                reasons[name] = str(error)
+        return reasons
 
     def close(self) -> None:
         self.server.close()

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import TypeVar
 
+from g2audit_stream import replacing
 from g2audit_stream.audit.assign import Moves, assign
 from g2audit_stream.audit.claims import claim, from_first_effect
 from g2audit_stream.audit.events import Events
 from g2audit_stream.audit.sides import Form, Side
 from g2audit_stream.audit.tally import tally
+from g2audit_stream.errors import Torn
 from g2audit_stream.store import activity, writes
 from g2audit_stream.store.commit import TURN_SECONDS, Transaction, committing
 from g2audit_stream.store.edit import Edit
@@ -33,6 +35,7 @@ class Draft:
         self._state, self.now = Stored(self.tables), begun.now
         self.edits: list[Iterable[Edit]] = []
         self.commands: list[Command] = []
+        self.tied = 0  # records whose last two events could not be ordered
         self.on_sent: Callable[[], object] = lambda: None  # only Redis has work left then
 
     def take(self, side: Side, events: Events) -> dict[int, str]:
@@ -47,7 +50,7 @@ class Draft:
         fits = rows["whole"].to_numpy() == (form == "entity")
         refused = rows["message"].to_numpy()[~fits].tolist()
         if fits.any():
-            taken = Events(rows.filter(fits)) if refused else events
+            taken = events.with_rows(rows.filter(fits)) if refused else events
             self.move(side, self._fold(side, form, taken))
             self.head.events += len(taken.firsts)
             self.head.last_event_at = self.now
@@ -65,7 +68,10 @@ class Draft:
 
     def _fold(self, side: Side, form: Form, events: Events) -> Moves:
         if form == "record":
-            return assign(side, events, self._state)
+            moves, crossed = assign(side, events, self._state)
+            self.head.sides[side].crossings += crossed.total
+            self.tied += crossed.tied
+            return moves
         claimed = claim(side, events, self._state)
         self.edits.append(writes.of_claims(side, claimed))
         return claimed.moves
@@ -83,4 +89,8 @@ def commit(store: Store, work: Callable[[Draft], T], rows: int = 0) -> T:
         begun.commit(chain.from_iterable(draft.edits), draft.commands, draft.on_sent)
         return result
 
-    return committing(store, attempt, TURN_SECONDS + rows * _TURN_SECONDS_PER_ROW)
+    while True:
+        try:
+            return committing(store, attempt, TURN_SECONDS + rows * _TURN_SECONDS_PER_ROW)
+        except Torn:
+            replacing.repair_if_torn(store)

@@ -21,8 +21,28 @@ class Conflict(AuditError):
     """The state is no longer what the caller saw."""
 
 
+class Unreadable(AuditError):
+    """An audit's stored state is damaged, or in another release's format."""
+
+
+class Outdated(Unreadable):
+    """An audit is stored in an earlier format, and has to be migrated."""
+
+
 class Unavailable(AuditError):
     """A server cannot take the work now. The same call may succeed later."""
+
+
+class Unwritable(Unavailable):
+    """Redis can be read, but takes no write: it is full, say."""
+
+
+class Torn(Unavailable):
+    """Redis has applied half a commit, so the tables must be rebuilt before the next."""
+
+
+class Behind(Unavailable):
+    """A wait for the stream ran out."""
 
 
 class Loading(Unavailable):

@@ -1,5 +1,6 @@
 """What a serving worker does for its audit now and then."""
 
+from g2audit_stream import migration, replacing
 from g2audit_stream.logs import log
 from g2audit_stream.store.commit import Transaction, committing
 from g2audit_stream.store.edit import Edit
@@ -18,10 +19,13 @@ def tidy(store: Store) -> None:
         pass
 
 
-def make_again_if_lost(store: Store) -> None:
+def recover(store: Store) -> None:
+    """From what a restart or a restore of Redis can do to the audit."""
     if not store.exists():
         store.create()
         log.error("Redis has lost audit %s. Load its files again", store.audit)
+    migration.migrate(store, evict=True)
+    replacing.repair_if_torn(store)
 
 
 def _forget(begun: Transaction) -> int:

@@ -1,6 +1,8 @@
 """The stated limits on input. docs/failures.md lists them for users."""
 
 MESSAGE_BYTES = 16 * 2**20
+# Of one of Kafka's compressed record batches, unpacked.
+RECORD_BATCH_BYTES = 64 * 2**20
 REQUEST_BYTES = 32 * 2**20
 # Of all the requests that one process holds while they wait for a commit.
 PENDING_BYTES = 2 * REQUEST_BYTES

@@ -26,8 +26,10 @@ _URL_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|password=([^&]+)")
 class Trouble:
     """One activity's outage: a line when it begins, one a minute, and one when it ends."""
 
-    def __init__(self, activity: str, outcome: str = "has to wait") -> None:
-        self._activity, self._outcome = activity, outcome
+    def __init__(
+        self, activity: str, outcome: str = "has to wait", end: str = "works again"
+    ) -> None:
+        self._activity, self._outcome, self._end = activity, outcome, end
         self._reported_at: float | None = None
 
     def report(self, error: AuditError) -> None:
@@ -39,7 +41,7 @@ class Trouble:
     def clear(self) -> None:
         if self._reported_at is not None:
             self._reported_at = None
-            log.info("%s works again", self._activity)
+            log.info("%s %s", self._activity, self._end)
 
     @contextmanager
     def survived(self) -> Iterator[None]:

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable
 
 import polars as pl
 
-from g2audit_stream import times
+from g2audit_stream import keeping, times
 from g2audit_stream.audit.recount import recount
 from g2audit_stream.audit.sides import SIDES, Side
-from g2audit_stream.audit.state import RECORDS, is_late, side_columns
-from g2audit_stream.errors import BadInput, Conflict
+from g2audit_stream.audit.state import CLAIMANTS, RECORDS, is_late, side_columns
+from g2audit_stream.errors import BadInput, Conflict, Torn
+from g2audit_stream.logs import log
 from g2audit_stream.store import derived
+from g2audit_stream.store.commit import TORN, Transaction
+from g2audit_stream.store.edit import Edit
 from g2audit_stream.store.generations import Staging, staging
 from g2audit_stream.store.head import Head, Sample, SideState
 from g2audit_stream.store.store import Store
@@ -28,26 +31,45 @@ def load(
     *,
     as_of: int | None = None,
     sample: Sample | None = None,
+    discard: bool = False,
     progress: Progress,
 ) -> None:
-    """With a `sample`, the entity map is as `estimate.labelled` gives it."""
+    """With a `sample`, the entity map is as `estimate.labelled` gives it.
+
+    `discard` drops the work that `keeping` would keep, or refuse to lose.
+    """
     store.create()
+    repair_if_torn(store)
     with staging(store) as stage:
         now = stage.old.link.now()
         _check_as_of(stage.head, side, as_of, now)
+        records = _stored_records(stage, progress)
+        later = records.clear()
+        if side == "prior" and not discard:
+            keeping.check_corrections(store, stage.old, records, entity_map)
+        if as_of is not None and not discard:
+            later = keeping.later_events(stage.head, side, records, as_of)
         _begin_side(stage.head, side, now, sample)
         stage.head.sides[side].as_of = as_of
         for topic in stage.head.topics_of(side):
+            topic.exported = {
+                partition: at.offset
+                for partition, at in topic.positions.items()
+                if as_of is not None and 0 < at.read_at <= as_of
+            }
             topic.id, topic.positions = None, {}
         # A first file does not say how old its records are. A later one brings arrivals.
         seen = (as_of or now) // 1000 if stage.head.totals.newer.records else 0
-        records = _replaced(_stored_records(stage, progress), side, entity_map)
+        records = _replaced(records, side, entity_map)
+        if len(later):
+            records = pl.concat([records.join(later, on="record", how="anti"), later])
         in_newer = pl.col("newer").is_not_null()
         records = records.with_columns(pl.col("seen").fill_null(pl.when(in_newer).then(seen)))
         _rebuild(stage, records, progress, [_draws(entity_map)] if sample else [])
 
 
 def freeze(store: Store, progress: Progress) -> None:
+    repair_if_torn(store)
     with staging(store) as stage:
         head = stage.head
         if head.sides["newer"].lost:
@@ -62,11 +84,34 @@ def freeze(store: Store, progress: Progress) -> None:
 
 def repair(store: Store, progress: Progress) -> None:
     with staging(store) as stage:
-        _rebuild(stage, _stored_records(stage, progress), progress)
+        records = _stored_records(stage, progress)
+        mended = [edit for side in SIDES for edit in _mended_claims(stage, side, records)]
+        _rebuild(stage, records, progress, edits=mended)
+
+
+def repair_if_torn(store: Store) -> None:
+    """The records can be trusted: the torn commit's events are read again, and rewrite theirs."""
+    try:
+        with store.link() as link:
+            Transaction(store, link).check_whole()
+            link.call("UNWATCH")
+    except Torn:
+        repair(store, lambda step: None)
+        log.warning("Repaired audit %s: %s", store.audit, TORN)
+
+
+def _mended_claims(stage: Staging, side: Side, records: pl.DataFrame) -> Iterable[Edit]:
+    """These two tables outlive a generation, so they are edited in the switch."""
+    claimants = stage.old.whole(f"{side}:claimants")
+    stored = {f"{side}:claimants": claimants, f"{side}:losing": stage.old.whole(f"{side}:losing")}
+    for table, right in derived.claim_tables(side, records, decode(claimants, CLAIMANTS)):
+        wrong = right.join(stored[table], on=["field", "value"], how="anti")
+        extra = stored[table].join(right, on="field", how="anti")
+        yield Edit(table, wrong["field"], wrong["value"], extra["field"])
 
 
 def _check_as_of(head: Head, side: Side, as_of: int | None, now: int) -> None:
-    if as_of is None and head.topics_of(side):
+    if as_of is None and any(not topic.detached for topic in head.topics_of(side)):
         raise BadInput(
             f"the {side} side is read from Kafka, so say when the export began with --as-of TIME: "
             "events from that moment on are then read again"
@@ -103,13 +148,10 @@ def _rebuild(
     records: pl.DataFrame,
     progress: Progress,
     more: Iterable[tuple[str, pl.DataFrame]] = (),
+    edits: Iterable[Edit] = (),
 ) -> None:
     progress(f"Counting {len(records):,} records")
     counted = recount(records, is_late(stage.head.labelled_at))
     stage.write([*derived.all_tables(records, counted), *more], progress)
     stage.head.totals = counted.totals
-    # The pause has left a backlog, which the workers will measure.
-    for topic in stage.head.topics.values():
-        for position in topic.positions.values():
-            position.target = None
-    stage.switch()
+    stage.switch(edits)

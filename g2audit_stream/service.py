@@ -11,7 +11,7 @@ from functools import partial
 
 from pydantic import SecretStr
 
-from g2audit_stream import housekeeping, limits, logs, tuning
+from g2audit_stream import housekeeping, limits, logs, migration, tuning
 from g2audit_stream.alerts.watcher import Watcher
 from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Loading
@@ -77,7 +77,8 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
         reads_kafka = settings.kafka or settings.topics
         http = await stack.enter_async_context(http_process(listener)) if reads_kafka else None
         client = stack.enter_context(await asyncio.to_thread(Client, settings))
-        store = client.audit().store
+        store = Store(client.server, settings.audit)
+        await asyncio.to_thread(migration.migrate, store, evict=True)
         watcher, announcer = Watcher(store, settings), Announcer(store)
         send_snapshot: Send | None = None
         send_alert: Send | None = None
@@ -101,17 +102,21 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
             from g2audit_stream.web.server import Server
 
             await asyncio.to_thread(store.create)
-            if unread := (await asyncio.to_thread(store.head)).topics:
-                log.warning("With no --kafka, this audit's topics go unread: %s", ", ".join(unread))
-            parts = [
-                Server(create_app(client)).run_on(listener),
-                _every(_BEAT_SECONDS, "Heartbeat", partial(_beat_without_kafka, store)),
-            ]
+            parts = [Server(create_app(client)).run_on(listener)]
 
+        named = {topic.name for topic in settings.topics}
+        for name in (await asyncio.to_thread(store.head)).attached.keys() - named:
+            log.warning(
+                "This worker does not read topic %s. Unless another does, the audit is stalled "
+                "until you run `g2audit detach %s`",
+                *(name, name),
+            )
         stack.push_async_callback(_announce_last, announcer, send_snapshot)
         parts += [
             announcer.record(),
             watcher.run(send_alert),
+            _every(_BEAT_SECONDS, "The heartbeat", partial(beat, store), at_once=True),
+            _every(_BEAT_SECONDS, "Recovery", partial(housekeeping.recover, store)),
             _every(_TIDY_SECONDS, "Housekeeping", partial(housekeeping.tidy, store)),
         ]
         if client.embedded:
@@ -139,17 +144,15 @@ async def _together(parts: list[Coroutine[None, None, None]]) -> AsyncIterator[N
         raise failed.exceptions[0] from failed.exceptions[0].__cause__
 
 
-async def _every(seconds: float, activity: str, work: Callable[[], None]) -> None:
+async def _every(
+    seconds: float, activity: str, work: Callable[[], object], *, at_once: bool = False
+) -> None:
     trouble = Trouble(activity)
+    await asyncio.sleep(0 if at_once else seconds)
     while True:
-        await asyncio.sleep(seconds)
         with trouble.survived(), suppress(Loading):
             await asyncio.to_thread(work)
-
-
-def _beat_without_kafka(store: Store) -> None:
-    housekeeping.make_again_if_lost(store)
-    beat(store, None)
+        await asyncio.sleep(seconds)
 
 
 async def _announce_last(announcer: Announcer, send: Send | None) -> None:

@@ -7,7 +7,6 @@ import polars as pl
 
 from g2audit_stream import times
 from g2audit_stream.audit import ids, rosters
-from g2audit_stream.audit.claims import KEYED
 from g2audit_stream.audit.counts import Counts
 from g2audit_stream.audit.recount import Recount, recount
 from g2audit_stream.audit.sides import SIDES, Side
@@ -88,17 +87,8 @@ def _stored_and_expected(
         for name, expected in derived.roster_items(side, records, counted).items():
             yield f"{side}:{name}", _roster(taken, side, name, entities), expected
         claimants = decode(taken.tables[f"{side}:claimants"], CLAIMANTS)
-        yield (
-            f"{side}:losing (only a load mends this)",
-            _roster(taken, side, "losing", claimants),
-            _rivals(side, records),
-        )
-
-
-def _rivals(side: Side, records: pl.DataFrame) -> pl.DataFrame:
-    rivals = records.select(rival=pl.col(f"{side}_rivals").str.split(ids.ITEM), item="record")
-    entity = pl.col("rival").str.split_exact(KEYED, 1).struct[0]
-    return rivals.drop_nulls().explode("rival").select(entity.alias("entity"), "item")
+        losing = _roster(taken, side, "losing", claimants)
+        yield f"{side}:losing", losing, derived.losing_claims(side, records)
 
 
 def _roster(taken: Picture, side: Side, name: RosterName, owners: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,7 @@ LAYERS = [
     {"audit"},
     {"formats", "simulation"},
     {"store", "settings", "logs", "comparison"},
-    {"auditor", "housekeeping", "replacing", "sampling", "verifying"},
+    {"auditor", "housekeeping", "keeping", "migration", "replacing", "sampling", "verifying"},
     {"ingest", "findings", "exporting"},
     {"stream"},
     {"alerts"},

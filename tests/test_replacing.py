@@ -15,7 +15,6 @@ from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.store.commit import committing
 from g2audit_stream.store.generations import sweep
 from g2audit_stream.store.head import Position, Topic
-from g2audit_stream.store.workers import beat
 from tests import oracle
 from tests.helpers import assert_exact, assignments, commit, frame
 from tests.servers import wait_until
@@ -143,12 +142,9 @@ def test_a_side_with_positions_needs_the_exports_time(audit):
     with pytest.raises(BadInput, match="--as-of"):
         audit.load("newer", frame(PRIOR))
 
-    # Nobody reads the topic, so the figures are not live, unless a worker runs without Kafka.
-    assert audit.freeze().status == "catching_up"
-    beat(audit.store, None)
-    assert audit.snapshot().status == "live"
-    beat(audit.store, {"moves": {"0": 5}})
-    assert audit.snapshot().status == "catching_up"
+    assert audit.freeze().status == "stalled"
+    audit.detach("moves")
+    assert audit.load("newer", frame(PRIOR)).status == "live"
 
 
 def test_a_mistyped_argument_changes_nothing(audit):
@@ -168,6 +164,8 @@ def test_verify_checks_losing_claims(audit, client):
     assert audit.verify().mismatches == []
     client.server.node("any").hdel(audit.store.keys.table(audit.store.head(), "newer:claimants"), 0)
     assert [line[:12] for line in audit.verify().mismatches] == ["newer:losing"]
+    audit.repair()
+    assert audit.verify().mismatches == []
 
 
 def test_an_unknown_format_is_refused(audit, client):

@@ -15,6 +15,7 @@ from g2audit_stream.audit.arrays import (
 )
 from g2audit_stream.audit.counts import Ints
 from g2audit_stream.audit.events import Events
+from g2audit_stream.audit.order import Crossings, LastEvents, crossings
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.state import State
 
@@ -28,27 +29,35 @@ class Moves(NamedTuple):
     after: Table
 
 
-def assign(side: Side, events: Events, state: State) -> Moves:
+def assign(side: Side, events: Events, state: State) -> tuple[Moves, Crossings]:
     records, rows = events.records, events.record
     before = state.records(records.ids)
     after = dict(before)
 
     conditional = events.only_from != ""
-    version = f"{side}_version"
-    taken, after[version] = applied(np.flatnonzero(~conditional), rows, events, before[version])
+    last, version = LastEvents.of(side, before), f"{side}_version"
+    crossed = crossings(events, np.flatnonzero(~conditional), last, before[side])
+    offered = np.flatnonzero(~conditional & ~crossed.stale)
+    taken, after[version] = applied(offered, rows, events, before[version])
     latest = last_of(rows[taken], taken, len(records.ids))
     for name, column in ((side, events.entity), (f"{side}_key", events.match_key)):
         after[name] = np.where(latest == ABSENT, before[name], column[latest])
 
     deletes = np.flatnonzero(conditional)
     named = rows[deletes]
-    gone = named[(deletes > latest[named]) & (events.only_from[deletes] == after[side][named])]
+    removing = deletes[
+        (deletes > latest[named]) & (events.only_from[deletes] == after[side][named])
+    ]
+    gone = rows[removing]
     after[side][gone] = after[f"{side}_key"][gone] = ""
 
     placed = events.entity != ""
-    note_changed(side, after, rows, events.time)
+    routes = np.full(len(rows), ABSENT)
+    for places in (taken, removing):
+        routes[places] = events.route[places]
+    after |= last.noted(side, rows, events.time, routes)
     note_seen(side, after, rows[placed], events.time[placed])
-    return Moves(before, after)
+    return Moves(before, after), crossed
 
 
 def applied(offered: Ints, keys: Ints, events: Events, stored: Texts) -> tuple[Ints, Texts]:
@@ -68,22 +77,14 @@ def applied(offered: Ints, keys: Ints, events: Events, stored: Texts) -> tuple[I
     return np.array(taken, np.int64), texts(highest)
 
 
-def note_changed(side: Side, records: Table, rows: Ints, times: Ints) -> None:
-    """When each record was last named. Like `seen`, it does not depend on the order of events."""
-    _note(records, f"{side}_changed", np.maximum, -NEVER, rows, times)
-
-
 def note_seen(side: Side, records: Table, rows: Ints, times: Ints) -> None:
-    """When the newer side first gave each record an entity."""
-    if side == "newer":
-        _note(records, "seen", np.minimum, NEVER, rows, times)
-
-
-def _note(records: Table, name: str, pick: np.ufunc, blank: int, rows: Ints, times: Ints) -> None:
-    stored = integers_or(records[name], blank)
+    """When the newer side first gave each record an entity, whatever the order of events."""
+    if side == "prior":
+        return
+    stored = integers_or(records["seen"], NEVER)
     seconds = stored.copy()
-    pick.at(seconds, rows, times // 1000)
+    np.minimum.at(seconds, rows, times // 1000)
     changed = seconds != stored
     distinct, places = np.unique(seconds[changed], return_inverse=True)
-    records[name] = records[name].copy()
-    records[name][changed] = texts(digits(distinct))[places]
+    records["seen"] = records["seen"].copy()
+    records["seen"][changed] = texts(digits(distinct))[places]

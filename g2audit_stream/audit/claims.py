@@ -23,10 +23,11 @@ from g2audit_stream.audit.arrays import (
     last_of,
     texts,
 )
-from g2audit_stream.audit.assign import Moves, applied, note_changed, note_seen
+from g2audit_stream.audit.assign import Moves, applied, note_seen
 from g2audit_stream.audit.counts import Ints, Mask
 from g2audit_stream.audit.events import Events
 from g2audit_stream.audit.ids import ITEM
+from g2audit_stream.audit.order import LastEvents
 from g2audit_stream.audit.rosters import Items, Spill
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.state import State
@@ -96,10 +97,12 @@ def claim(side: Side, events: Events, state: State) -> Claimed:
     # 4. Each record goes to its highest claimant.
     winners, losers = _settle(claims, claimants)
     after = before | _placed(side, len(held), winners, losers)
-    times = events.time[naming]
-    all_times = np.concatenate([times, events.time[latest][withdrawn.rows]])
-    note_changed(side, after, np.concatenate([named[naming], released]), all_times)
-    note_seen(side, after, named[naming], times)
+    rows = np.concatenate([named[naming], released])
+    places = np.concatenate([naming, latest[withdrawn.rows]])
+    after |= LastEvents.of(side, before).noted(
+        side, rows, events.time[places], events.route[places]
+    )
+    note_seen(side, after, named[naming], events.time[naming])
     spill = _note_losses(side, claimants, records.ids, old_losers, losers, state)
     return Claimed(Moves(before, after), claimants.table, spill)
 
@@ -113,7 +116,7 @@ def from_first_effect(side: Side, events: Events, state: State) -> Events:
     idle = (rows["record"].is_null() & rows["version"].is_null()).cum_min().to_numpy()
     sizes = state.ask_entities(side, events.entity[idle])().counts.size
     dropped = int(np.cumprod(sizes == 0).sum())
-    return Events(rows.slice(dropped)) if dropped else events
+    return events.with_rows(rows.slice(dropped)) if dropped else events
 
 
 def _restamp(claimants: _Claimants, events: Events) -> tuple[Ints, Ints]:

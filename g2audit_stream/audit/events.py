@@ -4,6 +4,9 @@ import numpy as np
 import polars as pl
 
 from g2audit_stream.audit.arrays import Numbering, texts_in
+from g2audit_stream.audit.counts import Ints
+
+HTTP = 0  # the route of events that come by request
 
 # Rows are in the order in which they apply. Ids are as `ids` makes them.
 #
@@ -29,8 +32,10 @@ class Events:
     """EVENTS rows, with their columns as the counting takes them. This needs no state, so the
     stream does it while Redis writes the last batch."""
 
-    def __init__(self, rows: pl.DataFrame) -> None:
-        self.rows = rows
+    def __init__(self, rows: pl.DataFrame, routes: Ints | None = None) -> None:
+        """`routes` has one for each message of a Kafka batch: see `order`."""
+        self.rows, self._routes = rows, routes
+        self.route = np.full(len(rows), HTTP) if routes is None else routes[rows["message"]]
         events, version = rows["event"].to_numpy().astype(np.int64), rows["version"]
         self.firsts = np.flatnonzero(np.diff(events, prepend=-1))  # the first row of each event
         self.records = Numbering()
@@ -43,3 +48,7 @@ class Events:
         self.version: list[int | None] | None = (
             version.to_list() if version.null_count() < len(rows) else None
         )
+
+    def with_rows(self, rows: pl.DataFrame) -> "Events":
+        """Some of the same messages' rows."""
+        return Events(rows, self._routes)

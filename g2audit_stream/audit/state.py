@@ -25,6 +25,8 @@ RECORDS = pl.Schema(
         "prior_changed": pl.Int64,  # its latest event since the side was loaded
         "newer_changed": pl.Int64,
         "seen": pl.Int64,  # when the newer side first had it; 0 if from its first file
+        "prior_origin": pl.Int64,  # where its last event came from: see `order`
+        "newer_origin": pl.Int64,
     }
 )
 ENTITIES = pl.Schema(

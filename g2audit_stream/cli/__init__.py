@@ -33,6 +33,7 @@ COMMANDS = {
     "doctor": ("doctor", "Check a set-up, and say how to fix it."),
     "verify": ("verify", "Recount from the stored records."),
     "audits": ("audits", "List the audits."),
+    "detach": ("audits", "Go on without one of an audit's topics."),
     "delete": ("audits", "Delete an audit."),
     "compare": ("compare", "Audit two files, with no server."),
 }

@@ -1,4 +1,4 @@
-"""`g2audit audits` and `g2audit delete`."""
+"""`g2audit audits`, `g2audit detach` and `g2audit delete`."""
 
 import click
 
@@ -6,7 +6,7 @@ from g2audit_stream.api import Client
 from g2audit_stream.audit.scores import RANK_BY, RankBy
 from g2audit_stream.cli import render
 from g2audit_stream.cli.options import with_settings
-from g2audit_stream.cli.output import json_option, print_json, show
+from g2audit_stream.cli.output import json_option, print_json, show, text
 from g2audit_stream.settings import Settings
 
 
@@ -17,11 +17,23 @@ from g2audit_stream.settings import Settings
 def audits(settings: Settings, by: RankBy, as_json: bool) -> None:
     """List the audits, the best first."""
     with Client(settings) as client:
-        ranked = client.snapshots(by)
+        ranked, unreadable = client.snapshots(by), client.unreadable()
     if as_json:
         print_json(ranked)
     else:
         show(*render.summaries(("Audit", "Status"), [((s.audit, s.status), s) for s in ranked]))
+    for reason in unreadable.values():
+        click.echo(f"Not listed: {text(reason)}", err=True)
+
+
+@click.command()
+@click.argument("topic")
+@with_settings
+def detach(settings: Settings, topic: str) -> None:
+    """Go on without a topic. Its events stay counted, and a worker that names it resumes it."""
+    with Client(settings) as client:
+        client.audit().detach(topic)
+    click.echo(f"Audit {settings.audit} no longer waits for topic {topic}.")
 
 
 @click.command()

@@ -19,6 +19,7 @@ from g2audit_stream.store.snapshot import Snapshot
 @click.option("--as-of", metavar="TIME", help="When the export began. Kafka is read from then.")
 @sample_option
 @click.option("--labelled-at", metavar="TIME", help="Later arrivals are not a sample's strangers.")
+@click.option("--discard", is_flag=True, help="Drop accepted corrections, and later HTTP events.")
 @with_columns()
 @json_option
 @with_settings
@@ -29,6 +30,7 @@ def load(
     as_of: str | None,
     sample: Drawing | None,
     labelled_at: str | None,
+    discard: bool,
     columns: Columns,
     as_json: bool,
 ) -> None:
@@ -39,7 +41,13 @@ def load(
     side: Side = "prior" if prior else "newer"
     with working_on(settings) as audit:
         snapshot = audit.load(
-            side, file, as_of=as_of, sample=sample, labelled_at=labelled_at, columns=columns
+            side,
+            file,
+            as_of=as_of,
+            sample=sample,
+            labelled_at=labelled_at,
+            columns=columns,
+            discard=discard,
         )
     only = snapshot.records.only_prior if prior else snapshot.records.only_newer
     done = f"Loaded {snapshot.records.shared + only:,} records as the {side} side."

@@ -2,18 +2,22 @@
 
 import click
 
+from g2audit_stream import times
 from g2audit_stream.api import Client
 from g2audit_stream.audit.gates import Gate
 from g2audit_stream.cli import render
 from g2audit_stream.cli.gates import exit_code, failures, with_gates
-from g2audit_stream.cli.options import with_settings
+from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import json_option, print_json, show
+from g2audit_stream.errors import Behind
 from g2audit_stream.settings import Settings
 
 
 @click.command()
 @click.option("--at", metavar="TIME", help="Show the snapshot that was kept from then.")
 @click.option("--swap", is_flag=True, help="Judge the prior side against the newer.")
+@click.option("--wait", is_flag=True, help="First wait for all that is in Kafka now, as gates do.")
+@click.option("--timeout", metavar="TIME", default="60s", show_default=True, help="Of that wait.")
 @with_gates
 @json_option
 @with_settings
@@ -21,21 +25,31 @@ def snapshot(
     settings: Settings,
     at: str | None,
     swap: bool,
+    wait: bool,
+    timeout: str,
     gates: list[Gate],
     shared_only: bool,
     as_json: bool,
 ) -> int:
     """Show the present figures."""
-    if at and swap:
-        raise click.UsageError("--swap is for the present snapshot: leave out --at")
-    with Client(settings) as client:
-        audit = client.audit()
+    if at and (swap or wait):
+        raise click.UsageError("--swap and --wait are for the present snapshot: leave out --at")
+    seconds = times.parse_duration(f"{timeout}s" if timeout[-1:].isdigit() else timeout)
+    behind = None
+    with working_on(settings) as audit:
+        if (wait or gates) and not at:
+            try:
+                audit.wait(seconds)
+            except Behind as error:
+                behind = str(error)
         taken = audit.snapshot_at(at) if at else audit.snapshot(swapped=swap)
     if as_json:
         print_json(taken)
     else:
         show(*render.snapshot(taken))
-    if gates and taken.status != "live":
+    if behind:
+        return exit_code([behind])
+    if (wait or gates) and taken.status != "live":
         return exit_code([f"the audit is {taken.status}, so these may not be the engine's figures"])
     return exit_code(failures(gates, taken, shared_only))
 

@@ -34,7 +34,7 @@ def examine(settings: Settings) -> list[Check]:
         else:
             try:
                 client = stack.enter_context(Client(settings))
-                store = client.audit().store
+                store = Store(client.server, settings.audit)  # which migrates nothing
                 checks += check_redis(store, embedded=client.embedded is not None)
                 about_audit, exists = check_audit(store, settings)
                 checks += about_audit

@@ -9,9 +9,10 @@ from g2audit_stream.doctor.messages import check_messages, latest_messages
 from g2audit_stream.doctor.redis import RELOAD
 from g2audit_stream.errors import AuditError, BadInput, NotFound
 from g2audit_stream.settings import Settings, TopicSettings
+from g2audit_stream.store import workers
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
-from g2audit_stream.stream import outputs, positions
+from g2audit_stream.stream import group, outputs, positions
 from g2audit_stream.stream.cluster import Cluster, connected
 from g2audit_stream.stream.topics import decoder_for
 
@@ -26,6 +27,7 @@ async def check_kafka(settings: Settings, store: Store | None) -> list[Check]:
     try:
         async with connected(settings) as cluster:
             checks = [Subject(cluster.name).ok("connection", "It answers.")]
+            checks.append(await _group(cluster, settings.audit, store))
             for topic in settings.topics:
                 checks += [check async for check in _input(cluster, topic, store)]
             if settings.kafka_outputs:
@@ -36,20 +38,35 @@ async def check_kafka(settings: Settings, store: Store | None) -> list[Check]:
         return [_KAFKA.failed("connection", error, fix)]
 
 
+async def _group(cluster: Cluster, audit: str, store: Store | None) -> Check:
+    subject = Subject(cluster.name)
+    own = workers.installation(store) if store else None
+    if other := await group.sharing(cluster, audit, own):
+        return subject.problem("group", f"{other[0].upper()}{other[1:]}.", f"{group.RENAME}.")
+    return subject.ok("group", f"No other installation was seen in {group.group_of(audit)}.")
+
+
 async def _input(
     cluster: Cluster, topic: TopicSettings, store: Store | None
 ) -> AsyncIterator[Check]:
     subject = Subject(f"topic {topic.name}")
     try:
         head = store.head() if store else Head()
-        survey = await positions.take_survey(cluster, topic, head)
+        survey = await positions.take_survey(cluster, topic, store, head)
         yield subject.ok("topic", f"Partitions: {len(survey.log.ends)}.")
         try:
             yield _retention(subject, await cluster.config(topic.name))
         except AuditError as error:
             yield subject.warning("retention", f"{error}.", "Grant DescribeConfigs on the topic.")
         yield _positions(subject, survey)
-        messages = await latest_messages(cluster, survey.log)
+        try:
+            messages = await latest_messages(cluster, survey.log)
+        except BadInput as error:
+            fix = f"Mend the producer or the broker's disk. {RELOAD.format(side=topic.side)}"
+            yield subject.warning(
+                "unpacking", f"The latest messages were not checked: {error}.", fix
+            )
+            return
         async with AsyncExitStack() as stack:
             decoder, partitions = decoder_for(topic, stack), len(survey.log.ends)
             for check in check_messages(subject, topic, decoder, messages, partitions, store):
@@ -87,7 +104,7 @@ def _positions(subject: Subject, survey: positions.Survey) -> Check:
     """What a worker would make of the log, worked out on a copy of the head."""
     head, log, side = survey.before.model_copy(deep=True), survey.log, survey.side
     head.sides[side].lost = []
-    positions.apply_survey(survey, head, times.now(), backlog=False)
+    positions.apply_survey(survey, head, times.now())
     if lost := head.sides[side].lost:
         found = f"The {side} side would be incomplete: {lost[0].reason}."
         return subject.problem("positions", found, RELOAD.format(side=side))

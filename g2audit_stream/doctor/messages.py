@@ -1,11 +1,9 @@
 """Whether a topic's latest messages decode, keep their order, and name the baseline's records."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import polars as pl
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord
 
 from g2audit_stream.audit import ids
 from g2audit_stream.audit.state import RECORDS
@@ -15,54 +13,31 @@ from g2audit_stream.settings import TopicSettings
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables, decode
 from g2audit_stream.stream.batch import Decoder
-from g2audit_stream.stream.cluster import Cluster, Log, briefly
-from g2audit_stream.stream.seam import client_of, never_create_topics
+from g2audit_stream.stream.cluster import Cluster, Log
+from g2audit_stream.stream.peeking import peeking
 
 _MESSAGES = 1000
 _BYTES = 8 * 2**20
-_SECONDS = 10
 _TOLERATED = 0.01  # of messages rejected: above it the set-up is wrong, not a stray message
 _RECORDS_LOOKED_UP = 10_000
 _SCANS_FOR_AN_EXAMPLE = 20
 
 
 async def latest_messages(cluster: Cluster, log: Log) -> list[ConsumerRecord]:
-    """From the end of each partition. With no group, no worker is disturbed."""
-    held = [each for each, end in log.ends.items() if end > log.starts[each]]
-    unread = {TopicPartition(log.name, each) for each in held}
+    """From the end of each partition."""
+    held = [each for each, end in log.stable.items() if end > log.starts[each]]
     messages: list[ConsumerRecord] = []
-    if not unread:
+    if not held:
         return messages
-    consumer = AIOKafkaConsumer(
-        **cluster.options,
-        enable_auto_commit=False,
-        auto_offset_reset="earliest",
-        isolation_level="read_committed",
-        fetch_max_wait_ms=20,
-        fetch_max_bytes=_BYTES,
-    )
-    never_create_topics(client_of(consumer))
     share, size = max(10, _MESSAGES // len(held)), 0
-    try:
-        with cluster.guard(f"read topic {log.name}"):
-            async with asyncio.timeout(_SECONDS):
-                await consumer.start()
-                consumer.assign(unread)
-                for each in unread:
-                    end = log.ends[each.partition]
-                    consumer.seek(each, max(log.starts[each.partition], end - share))
-                while unread and size < _BYTES:
-                    found = await consumer.getmany(*unread, timeout_ms=100, max_records=share)
-                    for message in (message for part in found.values() for message in part):
-                        messages.append(message)
-                        size += len(message.value or b"")
-                    for each in list(unread):
-                        if await consumer.position(each) >= log.ends[each.partition]:
-                            unread.remove(each)
-    finally:
-        with suppress(asyncio.CancelledError):  # aiokafka lets its own tasks' cancellation out
-            await briefly(consumer.stop())
-        await briefly(client_of(consumer).close())
+    async with peeking(cluster, log.name) as peeker:
+        for each in held[: _MESSAGES // share]:
+            end = log.stable[each]
+            async for message in peeker.read(each, max(log.starts[each], end - share), end):
+                messages.append(message)
+                size += len(message.value or b"")
+                if size > _BYTES:
+                    return messages
     return messages
 
 
@@ -132,7 +107,7 @@ def _keys(subject: Subject, events: pl.DataFrame, partitions: int) -> Check:
     if count := len(spread.filter(pl.col("partition") > 1)):
         found = f"Events of one {what} lie in several partitions, so they race. Cases: {count:,}."
         return subject.problem("keys", found, fix)
-    return subject.ok("keys", f"They have keys, and no {what} is in two partitions.")
+    return subject.ok("keys", f"These have keys, and no {what} among them is in two partitions.")
 
 
 def _overlap(subject: Subject, events: pl.DataFrame, store: Store) -> Iterator[Check]:

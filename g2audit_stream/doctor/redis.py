@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from g2audit_stream.doctor.checks import Check, Subject
-from g2audit_stream.errors import AuditError, NotFound, Unavailable
+from g2audit_stream.errors import AuditError, NotFound, Outdated, Unavailable, Unreadable
 from g2audit_stream.settings import Settings
+from g2audit_stream.store.snapshot import read_snapshot
 from g2audit_stream.store.store import Store
+from g2audit_stream.store.workers import is_served
 
 Info = Mapping[str, Any]
 
@@ -97,12 +99,13 @@ def check_audit(store: Store, settings: Settings) -> tuple[list[Check], bool]:
         return [audit.warning("baseline", "It does not exist yet.", fix)], False
     except Unavailable:
         raise
+    except Outdated as error:
+        fix = "Back it up first: the earlier release cannot read it afterwards."
+        return [audit.warning("state", f"{error}.", fix)], False
+    except Unreadable as error:
+        return [audit.failed("state", error, "Until then, no worker can serve it.")], False
     except AuditError as error:
-        fix = "Use the release that wrote it, and a Redis user that may read it."
-        return [audit.failed("state", error, fix)], False
-    except ValueError:
-        fix = "Restore a backup, or run `g2audit delete` and load it again."
-        return [audit.problem("state", "Its totals and positions are damaged.", fix)], False
+        return [audit.failed("state", error, "Use a Redis user that may read it.")], False
 
     checks = []
     if records := head.totals.prior.records:
@@ -115,4 +118,19 @@ def check_audit(store: Store, settings: Settings) -> tuple[list[Check], bool]:
         for lost in state.lost[:1]:
             found = f"The {side} side is incomplete: in topic {lost.topic}, {lost.reason}."
             checks.append(audit.problem("state", found, RELOAD.format(side=side)))
+        if state.crossings:
+            found = (
+                f"Events for one {side} record came through two partitions, or through Kafka and "
+                f"HTTP, {state.crossings:,} times. Their timestamps gave the order, which is right "
+                "only if the producers' clocks agree."
+            )
+            fix = (
+                "Give all producers one key and one partitioner (in librdkafka, set "
+                "partitioner=murmur2_random to agree with Java), or give events a version."
+            )
+            checks.append(audit.warning("order", found, fix))
+    if reason := read_snapshot(store).stream.reason:
+        # Running this before `serve` is no fault.
+        report = audit.problem if is_served(store) else audit.warning
+        checks.append(report("stream", f"It is stalled. {reason}", "Until then, gates fail."))
     return checks, True

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
 
-from g2audit_stream.errors import Loading, Unavailable
+from g2audit_stream.errors import Loading, Torn, Unavailable
 from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.lease import Lease
 from g2audit_stream.store.link import Command, Link, milliseconds
@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 TURN_SECONDS = 5.0
 LOADER = "loader:"  # begins the name under which a load holds the turn
+TORN = "Redis applied half a commit from its log, so the tables have to be rebuilt"
 _WAIT_SECONDS = 30.0
 
 
@@ -35,10 +36,17 @@ class Transaction:
         """With a `turn`, wait for it first, and give it up in the commit."""
         self.store, self.link, self._turn = store, link, turn
         self.committed = False
-        reads: list[Command] = [("WATCH", store.keys.head), ("GET", store.keys.head), ("TIME",)]
-        *_, stored, clock = wait_for_turn(turn, link, reads) if turn else link.pipeline(reads)
+        keys = store.keys
+        reads: list[Command] = [("WATCH", keys.head), ("MGET", keys.head, keys.commits), ("TIME",)]
+        replies = wait_for_turn(turn, link, reads) if turn else link.pipeline(reads)
+        _, (stored, counter), clock = replies
         self.head: Head = store.parse_head(stored)
+        self.counter = int(counter or 0)
         self.now = milliseconds(clock)
+
+    def check_whole(self) -> None:
+        if self.counter != self.head.commits:
+            raise Torn(f"audit {self.store.audit} waits for a repair: {TORN}")
 
     def commit(
         self,
@@ -47,12 +55,15 @@ class Transaction:
         on_sent: Callable[[], object] = lambda: None,
     ) -> None:
         head, keys = self.head, self.store.keys
-        head.token = unique()
+        head.token, head.commits = unique(), head.commits + 1
         if head.taps:
             edits = list(edits)
             journal = orjson.dumps([edit.to_lists() for edit in edits])
             commands = [*commands, *(("RPUSHX", keys.of(tap), journal) for tap in head.taps)]
         writes: Iterable[Command | bytes] = chain(
+            # Redis can replay the first part of a commit from a torn log. The counter is raised
+            # first and the head is written last, so the two then differ.
+            [("INCR", keys.commits)],
             chain.from_iterable(edit.commands(keys.table(head, edit.table)) for edit in edits),
             commands,
             [("SET", keys.head, head.model_dump_json())],
@@ -71,6 +82,7 @@ def committing(store: Store, work: Callable[[Transaction], T], seconds: float = 
         while True:
             with suppress(Overtaken), store.link() as link:
                 begun = Transaction(store, link, turn)
+                begun.check_whole()
                 result = work(begun)
                 if not begun.committed:
                     link.call("UNWATCH")

@@ -14,7 +14,7 @@ from redis.crc import key_slot
 from redis.driver_info import DriverInfo
 from redis.retry import Retry
 
-from g2audit_stream.errors import AuditError, Conflict, Unavailable
+from g2audit_stream.errors import AuditError, Conflict, Unavailable, Unwritable
 from g2audit_stream.store.redis_url import Endpoint, Login, RedisUrl, parse
 
 OLDEST_MAJOR_VERSION = 7
@@ -36,6 +36,7 @@ _PASSING = {
     "BUSY": "it is busy with a script",
     "EXECABORT": "it discarded the transaction",
 }
+_READS_WORK = ("OOM", "READONLY", "MISCONF", "NOREPLICAS")
 
 
 class _Slots(NamedTuple):
@@ -182,10 +183,11 @@ class Server:
         words = str(error).rpartition("of pipeline caused error: ")[2]
         detail = " ".join(self._url.without_secrets(words).split())[:_DETAIL_CHARACTERS].rstrip(".")
         code, cause = error.status_code or "", error.__context__
-        if code == "EXECABORT" and "OOM " in words:
-            code = "OOM"
+        if code == "EXECABORT":
+            code = next((each for each in _READS_WORK if f"{each} " in words), code)
         if code in _PASSING:
-            return Unavailable(f"{name} cannot take the work now: {_PASSING[code]}.")
+            kind = Unwritable if code in _READS_WORK else Unavailable
+            return kind(f"{name} cannot take the work now: {_PASSING[code]}.")
         if isinstance(error, exceptions.AuthenticationError):
             return AuditError(f"{name} refused the login. Check the URL's user and password.")
         if isinstance(error, exceptions.NoPermissionError):

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from g2audit_stream.audit import rosters
+from g2audit_stream.audit.claims import KEYED
 from g2audit_stream.audit.counts import Counts, Ints
-from g2audit_stream.audit.ids import FIELD
+from g2audit_stream.audit.ids import FIELD, ITEM
 from g2audit_stream.audit.recount import Recount
 from g2audit_stream.audit.sides import OTHER, SIDES, Side
 from g2audit_stream.audit.state import ENTITIES, RosterName
@@ -38,6 +39,27 @@ def roster_items(
         "neighbours": counted.cells.select(entity=side, item=OTHER[side]),
         "members": records.select(entity=side, item="record").drop_nulls(),
     }
+
+
+def losing_claims(side: Side, records: pl.DataFrame) -> pl.DataFrame:
+    """(entity, item) rows: each entity, and a record that it claims but does not hold."""
+    rivals = records.select(rival=pl.col(f"{side}_rivals").str.split(ITEM), item="record")
+    entity = pl.col("rival").str.split_exact(KEYED, 1).struct[0]
+    return rivals.drop_nulls().explode("rival").select(entity.alias("entity"), "item")
+
+
+def claim_tables(
+    side: Side, records: pl.DataFrame, claimants: pl.DataFrame
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """The (field, value) rows of a side's claims. `claimants` gives the stamps and versions."""
+    lost = losing_claims(side, records)
+    inline, spilled = rosters.gather(lost)
+    losses = lost.group_by("entity").len("losses").join(inline, on="entity")
+    stamps = claimants.select("entity", "stamp", "version")
+    rows = stamps.join(losses, on="entity", how="full", coalesce=True)
+    rows = rows.filter(pl.any_horizontal(pl.col("stamp", "version", "losses").is_not_null()))
+    yield f"{side}:claimants", encode(rows.with_columns(pl.col("losses").fill_null(0)))
+    yield f"{side}:losing", spilled.to_frame("field").with_columns(value=pl.lit("0"))
 
 
 def indexes(records: pl.DataFrame, counted: Recount) -> Iterator[tuple[str, pl.DataFrame]]:

@@ -10,30 +10,39 @@ from g2audit_stream.errors import AuditError
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
 
-# An estimate is reused for so many times as long as it took, and never for more than a second.
-_REUSE = 30
-_LONGEST_REUSE_MS = 1000
+
+def _reuse_ms(took: float) -> float:
+    """A second at most, unless estimating would then take more than a third of the time."""
+    return max(min(1000, 30 * took), 2 * took)
 
 
 def current_estimate(store: Store, head: Head, now: int, *, exact: bool) -> Estimate | None:
-    """Unless `exact`, it may be from a commit up to a second earlier than `head`."""
+    """Unless `exact`, it may be from a commit a little earlier than `head`."""
     if head.sample is None:
         return None
     key, basis = store.keys.of("estimate"), [head.generation, head.sequence, head.last_event_at]
+
+    def keep(basis: object, until: float, estimate: object, took: float) -> None:
+        with suppress(AuditError), store.link() as link:  # a full Redis can still be read
+            link.call("SET", key, orjson.dumps([basis, until, estimate, took]))
+
     with store.link() as link:
-        if stored := link.call("GET", key):
-            old_basis, until, fields = orjson.loads(stored)
-            recent = not exact and old_basis[0] == head.generation and now < until
-            if old_basis == basis or recent:
-                return Estimate(**fields)
+        stored = link.call("GET", key)
+    old = orjson.loads(stored) if stored else None
+    if old and old[0][0] == head.generation:
+        old_basis, until, fields, took = old
+        if old_basis == basis or (now < until and not exact):
+            return Estimate(**fields)
+        if now >= until:  # other readers go on with the old one while we work
+            keep(old_basis, now + _reuse_ms(took), fields, took)
 
-        # Polars is slow to import, and most snapshots do without it.
-        from g2audit_stream.store.sample import estimate_stored
-        from g2audit_stream.store.tables import Tables
+    # Polars is slow to import, and most snapshots do without it.
+    from g2audit_stream.store.sample import estimate_stored
+    from g2audit_stream.store.tables import Tables
 
-        began = time.monotonic()
+    began = time.monotonic()
+    with store.link() as link:
         fresh = estimate_stored(Tables(link, store.keys, head), head.sample.drawing)
-        until = now + min(_LONGEST_REUSE_MS, _REUSE * 1000 * (time.monotonic() - began))
-    with suppress(AuditError), store.link() as link:  # a full Redis can still be read
-        link.call("SET", key, orjson.dumps([basis, until, fresh]))
+        took, finished = 1000 * (time.monotonic() - began), link.now()
+    keep(basis, finished + _reuse_ms(took), fresh, took)
     return fresh

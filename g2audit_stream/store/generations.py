@@ -8,7 +8,7 @@ import polars as pl
 from g2audit_stream.errors import AuditError, Conflict
 from g2audit_stream.store.commit import LOADER, Overtaken, Transaction, wait_for_turn
 from g2audit_stream.store.edit import Edit
-from g2audit_stream.store.head import Head, unique
+from g2audit_stream.store.head import FORMAT, Head, unique
 from g2audit_stream.store.keys import TABLES
 from g2audit_stream.store.lease import Lease
 from g2audit_stream.store.link import Command, Link
@@ -46,7 +46,7 @@ class Staging:
                 self._link.pipeline(Edit(table, *part).commands(key))
                 done += len(part)
 
-    def switch(self) -> None:
+    def switch(self, edits: Iterable[Edit] = ()) -> None:
         generations = self._store.keys.generations
         self._link.call("WATCH", generations)
         begun = Transaction(self._store, self._link)
@@ -55,7 +55,8 @@ class Staging:
             raise Overtaken
         begun.head = self.head
         begun.head.sequence += 1
-        begun.commit()
+        begun.head.format, begun.head.commits = FORMAT, begun.counter  # the new tables are whole
+        begun.commit(edits)
 
     def _check_headroom(self, tables: list[pl.DataFrame]) -> None:
         free = self._store.server.headroom(self._store.keys.head)

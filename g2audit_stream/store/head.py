@@ -4,13 +4,13 @@ import secrets
 from typing import Self
 
 import orjson
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from g2audit_stream.audit.sides import SIDES, Drawing, Form, Side
 from g2audit_stream.audit.totals import Totals
-from g2audit_stream.errors import AuditError
+from g2audit_stream.errors import Outdated, Unreadable
 
-FORMAT = 1
+FORMAT = 2
 
 
 def unique() -> str:
@@ -18,29 +18,38 @@ def unique() -> str:
     return secrets.token_hex(8)
 
 
-class Position(BaseModel):
-    offset: int  # the next to read
-    target: int | None = None  # where the backlog ended at the last start or load, once known
+class _Stored(BaseModel):
+    # A later release may add fields within a format, and this one must write them back.
+    model_config = ConfigDict(extra="allow")
 
 
-class Start(BaseModel):
-    """Where a partition's log begins, and since when workers have seen it begin there."""
+class Start(_Stored):
+    """An offset, and since when workers have seen it."""
 
     offset: int
     since: int
 
 
-class Topic(BaseModel):
+class Position(_Stored):
+    offset: int  # the next to read
+    read_at: int = 0  # when it last moved, or waited only for its turn in a backlog
+    # The partition's end when reading began, if only timestamps said what an export had seen.
+    unproven: Start | None = None
+
+
+class Topic(_Stored):
     side: Side
     id: str | None = None  # Kafka's, which tells a topic from one made again under its name
     epoch: str | None = None  # new whenever reading begins afresh, where offsets may repeat
     positions: dict[int, Position] = {}
+    detached: bool = False  # the audit is meant to go on without it
+    exported: dict[int, int] = {}  # the positions that were reached before the last export began
     # These two outlive a load, and show whether events since its export may be gone.
-    starts: dict[int, Start] = {}
+    starts: dict[int, Start] = {}  # where each partition's log begins
     remade_at: int | None = None
 
 
-class Lost(BaseModel):
+class Lost(_Stored):
     """Events that can no longer be read: offsets from `start` up to `end`, where known."""
 
     topic: str
@@ -50,23 +59,33 @@ class Lost(BaseModel):
     reason: str
 
 
-class SideState(BaseModel):
+class SideState(_Stored):
     generation: str = Field(default_factory=unique)  # of the keys that outlive the other side
     form: Form | None = None
     loaded_at: int | None = None
     as_of: int | None = None  # where reading starts, for a topic with no positions
     lost: list[Lost] = []
+    crossings: int = 0  # events that followed one for their record by another route
+
+    def lose(self, lost: Lost) -> None:
+        """Keep one range for each partition and reason, so that the head stays small."""
+        for old in self.lost:
+            if (old.topic, old.partition, old.reason) == (lost.topic, lost.partition, lost.reason):
+                old.end = max(filter(None, (old.end, lost.end)), default=None)
+                return
+        self.lost.append(lost)
 
 
-class Sample(BaseModel):
+class Sample(_Stored):
     drawing: Drawing
     labelled_at: int | None = None
 
 
-class Head(BaseModel):
+class Head(_Stored):
     format: int = FORMAT
     token: str = Field(default_factory=unique)
     sequence: int = 0
+    commits: int = 0  # what the counter of that name reads, unless a commit was torn
     generation: str = Field(default_factory=unique)
     totals: Totals = Totals()
     sides: dict[Side, SideState] = Field(default_factory=lambda: {s: SideState() for s in SIDES})
@@ -79,17 +98,31 @@ class Head(BaseModel):
 
     @classmethod
     def parse(cls, stored: bytes, audit: str) -> Self:
-        fields = orjson.loads(stored)
-        if fields.get("format") != FORMAT:
-            raise AuditError(
-                f"audit {audit} is stored in format {fields.get('format')}, and this release "
-                f"reads format {FORMAT}: run the release that wrote it, or a later one"
-            )
-        return cls.model_validate(fields)
+        try:
+            fields = orjson.loads(stored)
+            if fields["format"] == FORMAT:
+                return cls.model_validate(fields)
+            is_earlier = fields["format"] < FORMAT
+        except (ValueError, TypeError, KeyError):
+            raise Unreadable(
+                f"the totals and positions of audit {audit} are damaged: "
+                "restore a backup, or delete it and load it again"
+            ) from None
+        stated = f"audit {audit} is stored in format {fields['format']}"
+        if is_earlier:
+            raise Outdated(f"{stated}: `g2audit serve`, or any command that reads it, migrates it")
+        raise Unreadable(
+            f"{stated}, and this release reads format {FORMAT}: "
+            "run the release that wrote it, or a later one"
+        )
 
     @property
     def labelled_at(self) -> int | None:
         return self.sample.labelled_at if self.sample else None
+
+    @property
+    def attached(self) -> dict[str, Topic]:
+        return {name: topic for name, topic in self.topics.items() if not topic.detached}
 
     def topics_of(self, side: Side) -> list[Topic]:
         return [topic for topic in self.topics.values() if topic.side == side]

@@ -43,6 +43,7 @@ class Keys:
     def __init__(self, audit: str) -> None:
         self.prefix = f"g2audit:{{{check_name(audit)}}}:"
         self.head = self.of("head")
+        self.commits = self.of("commits")
         self.turn = self.of("turn")
         self.generations = self.of("generations")
 

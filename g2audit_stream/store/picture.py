@@ -2,19 +2,21 @@
 
 A scan takes many commands, and commits land between them. So the reader first puts a *tap* in the
 head, which makes every commit append its edits to a list. Those edits, laid over the scan, give the
-tables exactly as they were when the tap was taken out again.
+tables exactly as they were when the list was read. A Redis that takes no write needs no tap.
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
 import orjson
 import polars as pl
 
-from g2audit_stream.errors import Conflict
+from g2audit_stream.errors import AuditError, Conflict, Unwritable
 from g2audit_stream.store.commit import Transaction, committing
 from g2audit_stream.store.head import Head, unique
+from g2audit_stream.store.link import Command
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables, latest
 
@@ -36,15 +38,18 @@ def picture(store: Store, names: Iterable[str], progress: Callable[[str], None])
         begun.commit(commands=[("RPUSH", key, "[]"), ("EXPIRE", key, _TAP_SECONDS)])
         return begun.head
 
-    def take_out(begun: Transaction) -> Head:
-        if tap not in begun.head.taps or begun.head.generation != start.generation:
-            raise interrupted
-        begun.head.taps.remove(tap)
+    def take_out(begun: Transaction) -> None:
+        begun.head.taps = live_taps(begun)
         begun.commit()
-        return begun.head
 
-    interrupted = Conflict(f"audit {store.audit} was reloaded or restored meanwhile: try again")
-    start = committing(store, put_in)
+    try:
+        start = committing(store, put_in)
+    except Unwritable:
+        with store.link() as link:
+            begun = Transaction(store, link)
+            begun.check_whole()
+            link.call("UNWATCH")
+        start = begun.head
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in names}
     with store.link() as link:
         for name, found in parts.items():
@@ -52,10 +57,14 @@ def picture(store: Store, names: Iterable[str], progress: Callable[[str], None])
             for part in Tables(link, store.keys, start).scan(name):
                 found.append(part)
                 link.call("EXPIRE", key, _TAP_SECONDS)
-        end = committing(store, take_out)
-        journal, _ = link.pipeline([("LRANGE", key, 0, -1), ("UNLINK", key)])
-    if not journal:
-        raise interrupted
+        last: list[Command] = [("GET", store.keys.head), ("LRANGE", key, 0, -1), ("UNLINK", key)]
+        stored, journal, _ = link.atomically(last) or []
+    end = store.parse_head(stored)
+    tapped = journal and tap in end.taps and end.generation == start.generation
+    if not tapped and end.token != start.token:
+        raise Conflict(f"audit {store.audit} was reloaded or restored meanwhile: try again")
+    with suppress(AuditError):  # a worker does this too
+        committing(store, take_out)
 
     for table, fields, values in chain.from_iterable(map(orjson.loads, journal)):
         if table in parts and fields:

@@ -55,7 +55,7 @@ class ReviewLog:
     """Writes are commands for the caller's commit."""
 
     def __init__(self, view: View) -> None:
-        self._link = view.link
+        self._link, self._baseline = view.link, view.head.sides["prior"].generation
         self._log, self._marks, self._reversals = (
             view.store.keys.of(name) for name in ("reviews", "reviews:marks", "reviews:undo")
         )
@@ -99,6 +99,18 @@ class ReviewLog:
             yield ("UNLINK", self._reversals)
         stored = reversal.model_dump_json()
         yield ("HSET", self._reversals, _BASELINE, review.baseline, review.id, stored)
+
+    def corrected_entities(self) -> dict[str, int]:
+        """The baseline's entities that accepts have changed, each with one of those reviews."""
+        found = self._link.call("HGETALL", self._reversals)
+        stored = dict(zip(found[::2], found[1::2], strict=True))
+        if stored.pop(_BASELINE.encode(), None) != self._baseline.encode():
+            return {}
+        return {
+            entity: int(review)
+            for review, reversal in stored.items()
+            for entity in Reversal.model_validate_json(reversal).sizes
+        }
 
     def drop_reversal(self, review: Review) -> Command:
         return ("HDEL", self._reversals, review.id)

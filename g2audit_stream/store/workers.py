@@ -1,42 +1,69 @@
-"""Workers' heartbeats, from which a snapshot knows whether anybody follows the stream."""
+"""Short-lived notes by workers: that they run, whose they are, and what keeps them from reading."""
 
-from typing import NamedTuple, Self
-
-import orjson
+from collections.abc import Mapping
 
 from g2audit_stream.errors import Conflict
-from g2audit_stream.store.keys import Keys
+from g2audit_stream.store.head import unique
 from g2audit_stream.store.store import Store
 
-Ends = dict[str, dict[str, int]]  # topic, partition, end offset
+FRESH_SECONDS = 15
+# It outlasts an outage of Redis, but not the making of a second installation from a backup.
+_INSTALLATION_SECONDS = 600
 
-_SECONDS = 15
-
-
-class Workers(NamedTuple):
-    ends: Ends | None  # as a worker that reads Kafka last saw them
-    without_kafka: bool  # a worker serves the audit over HTTP alone
-
-    @classmethod
-    def parse(cls, ends: bytes | None, without_kafka: bytes | None) -> Self:
-        return cls(orjson.loads(ends) if ends else None, bool(without_kafka))
+# A topic, and one of its partitions or None for all.
+Place = tuple[str, int | None]
 
 
-def heartbeat_keys(keys: Keys) -> tuple[str, str]:
-    return keys.of("ends"), keys.of("without-kafka")
-
-
-def beat(store: Store, ends: Ends | None) -> None:
-    """Each worker does this every second or so, with None if it reads no topic."""
-    key = heartbeat_keys(store.keys)[ends is None]
+def beat(store: Store) -> None:
+    """Each worker does this every second or so."""
     with store.link() as link:
-        link.call("SET", key, orjson.dumps(ends), "EX", _SECONDS)
+        link.call("SET", store.keys.of("served"), 1, "EX", FRESH_SECONDS)
+
+
+def is_served(store: Store) -> bool:
+    with store.link() as link:
+        return bool(link.call("EXISTS", store.keys.of("served")))
 
 
 def check_unserved(store: Store) -> None:
+    if is_served(store):
+        raise Conflict(
+            f"a worker served audit {store.audit} within the last {FRESH_SECONDS} seconds: "
+            "stop it first"
+        )
+
+
+def installation(store: Store) -> str | None:
+    """The name by which this audit's workers know each other in Kafka."""
     with store.link() as link:
-        if link.call("EXISTS", *heartbeat_keys(store.keys)):
-            raise Conflict(
-                f"a worker served audit {store.audit} within the last {_SECONDS} seconds: "
-                "stop it first"
-            )
+        name = link.call("GET", store.keys.of("installation"))
+    return name.decode() if name else None
+
+
+def keep_installation(store: Store, name: str | None = None) -> str:
+    """Renew that name and give it. If there is none, it becomes `name`, or a new one."""
+    key, name = store.keys.of("installation"), name or unique()
+    with store.link() as link:
+        stored, _ = link.pipeline(
+            [("SET", key, name, "NX", "GET"), ("EXPIRE", key, _INSTALLATION_SECONDS)]
+        )
+    return stored.decode() if stored else name
+
+
+def note_troubles(store: Store, troubles: Mapping[Place, str]) -> None:
+    with store.link() as link:
+        link.pipeline(
+            ("SET", _trouble_key(store, place), reason, "EX", FRESH_SECONDS)
+            for place, reason in troubles.items()
+        )
+
+
+def trouble_at(store: Store, topic: str, partition: int | None) -> str | None:
+    places = [(topic, partition), (topic, None)]
+    with store.link() as link:
+        found = link.call("MGET", *(_trouble_key(store, place) for place in places))
+    return next((reason.decode() for reason in found if reason), None)
+
+
+def _trouble_key(store: Store, place: Place) -> str:
+    return store.keys.of("trouble:{}:{}".format(*place))

@@ -5,17 +5,30 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+import numpy as np
+
 from g2audit_stream import auditor
 from g2audit_stream.audit.events import Events
+from g2audit_stream.audit.order import kafka_route
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.formats.events.decode import Decoded
-from g2audit_stream.store.head import Head
+from g2audit_stream.store.head import Head, Lost, Position
 from g2audit_stream.store.store import Store
+from g2audit_stream.stream.exports import LATE_MS
 from g2audit_stream.stream.outputs import Rejection
 from g2audit_stream.stream.seam import Displaced, Fetched, Partition
 
 # From values, keys and timestamps.
 Decoder = Callable[[Sequence[bytes | None], Sequence[bytes | None], Sequence[int]], Decoded]
+
+_TIED = (
+    "two different events for one record came through two partitions with one timestamp, so "
+    "their order is unknown: give all producers one partitioner, or give events a version"
+)
+_LATE = (
+    "timestamps are older than their messages' arrival, so --as-of may have skipped events: "
+    "begin the next export while a worker runs"
+)
 
 
 @dataclass(frozen=True)
@@ -35,14 +48,17 @@ class Batch:
             yield Rejection(self.topic, fetched.partition, message, reason)
 
 
-def decode(topic: str, side: Side, fetches: Sequence[Fetched], decoder: Decoder) -> Batch:
+def decode(cursor: "Cursor", topic: str, fetches: Sequence[Fetched], decoder: Decoder) -> Batch:
     messages = [message for fetched in fetches for message in fetched.messages]
     decoded = decoder(
         [message.value for message in messages],
         [message.key for message in messages],
         [message.timestamp or 0 for message in messages],
     )
-    return Batch(topic, side, fetches, Events(decoded.events), decoded.rejected)
+    number = list(cursor.topics).index(topic)  # no topic ever leaves the head
+    routes = np.array([kafka_route(number, fetched.partition) for fetched in fetches])
+    events = Events(decoded.events, routes.repeat([len(each.messages) for each in fetches]))
+    return Batch(topic, cursor.topics[topic].side, fetches, events, decoded.rejected)
 
 
 class Cursor:
@@ -50,6 +66,7 @@ class Cursor:
 
     def __init__(self, head: Head, partitions: Iterable[Partition]) -> None:
         self.topics = head.topics
+        self.faults: dict[Partition, str] = {}  # the partitions that cannot be read further
         try:
             self.offsets = {(t, p): head.topics[t].positions[p].offset for t, p in partitions}
         except KeyError:
@@ -69,26 +86,52 @@ def commit(
     batch: Batch,
     reject: Callable[[list[Rejection]], None],
     on_sent: Callable[[], object],
+    *,
+    backlog: bool = False,
 ) -> None:
-    """State, totals and positions change together, or none does."""
+    """State, totals and positions change together, or none does.
+
+    In a `backlog` the worker's other partitions count as being read: their turn will come.
+    """
     ends = {(batch.topic, fetched.partition): fetched.end for fetched in batch.fetches}
 
     def work(draft: auditor.Draft) -> None:
         head, sequence = draft.head, draft.head.sequence
         draft.on_sent = on_sent
-        # 1. The stored positions must be where this batch begins.
+        # 1. The stored positions must be where this batch begins. They move to its end.
         cursor.check(head)
+        positions, side = head.topics[batch.topic].positions, head.sides[batch.side]
+        for fetched in batch.fetches:
+            at = positions[fetched.partition]
+            if at.offset != fetched.start:
+                raise Displaced
+            at.offset = fetched.end
         # 2. Read what its events touch, and tally the change.
         reasons = {**batch.rejected, **draft.take(batch.side, batch.events)}
         # 3. Kafka has every rejected message before we move past it.
         if reasons:
             reject(list(batch.rejections(reasons)))
         head.rejected += len(reasons)
-        # 4. Move the positions.
-        for (topic, partition), end in ends.items():
-            head.topics[topic].positions[partition].offset = end
+        # 4. Note the progress, and any doubt that the batch casts on the figures.
+        for topic, partition in (cursor.offsets if backlog else ends).keys() - cursor.faults.keys():
+            head.topics[topic].positions[partition].read_at = draft.now
+        if draft.tied:
+            side.lose(Lost(topic=batch.topic, reason=_TIED))
+        if any([_is_late(positions[each.partition], each) for each in batch.fetches]):  # noqa: C419
+            side.lose(Lost(topic=batch.topic, reason=_LATE))
         head.sequence = sequence + 1  # one commit, whether or not it moved a record
 
     # 5. Write it all, on condition that nobody has committed since step 1.
     auditor.commit(store, work, len(batch.events.rows))
     cursor.offsets |= ends
+
+
+def _is_late(at: Position, fetched: Fetched) -> bool:
+    """The first message that arrives after reading began puts the timestamps to the test."""
+    if not (unproven := at.unproven):
+        return False
+    first = next((each for each in fetched.messages if each.offset >= unproven.offset), None)
+    if first is None:
+        return False
+    at.unproven = None
+    return (first.timestamp or 0) < unproven.since - LATE_MS

@@ -11,7 +11,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaClient, errors
 from aiokafka.conn import create_conn
-from aiokafka.protocol.admin import DescribeConfigsRequest
+from aiokafka.protocol.admin import DescribeConfigsRequest, DescribeGroupsRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from g2audit_stream.errors import AuditError, BadInput, NotFound, Unavailable
@@ -22,7 +22,7 @@ from g2audit_stream.stream.security import client_options
 BROKER_DEFAULT = -1
 _TIMEOUT_MS = 5000
 _EARLIEST, _LATEST = -2, -1
-_READ_COMMITTED = 1
+_READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _TOPIC_RESOURCE = 2
 
 
@@ -35,10 +35,9 @@ class Described:
 
 @dataclass(frozen=True)
 class Log(Described):
-    """`ends` are last stable offsets: an open transaction cannot be read yet."""
-
     starts: dict[int, int]
-    ends: dict[int, int]
+    stable: dict[int, int]  # where the first open transaction begins, or else the end
+    ends: dict[int, int]  # high watermarks
 
 
 class Cluster:
@@ -76,12 +75,27 @@ class Cluster:
     async def log(self, topic: str) -> Log:
         described = await self.describe(topic)
         starts = await self._offsets(described, _EARLIEST)
-        return Log(**vars(described), starts=starts, ends=await self._offsets(described, _LATEST))
+        stable = await self._offsets(described, _LATEST)
+        ends = await self._offsets(described, _LATEST, _READ_UNCOMMITTED)
+        return Log(**vars(described), starts=starts, stable=stable, ends=ends)
 
     async def offsets_at(self, log: Log, moment: int) -> dict[int, int]:
         """Of the first message from `moment` on. Any that came after `log` was read lie past it."""
         found = await self._offsets(log, max(0, moment))
-        return {each: offset if offset >= 0 else log.ends[each] for each, offset in found.items()}
+        return {each: at if at >= 0 else log.stable[each] for each, at in found.items()}
+
+    async def members(self, group: str) -> list[tuple[str, str]]:
+        """The client id and host of each that the brokers will tell us of.
+
+        Only the group's coordinator does. Asking which that is could create Kafka's own topic.
+        """
+        found = []
+        for broker in self._client.cluster.brokers():
+            with suppress(errors.KafkaError, TimeoutError):
+                reply = await self._client.send(broker.nodeId, DescribeGroupsRequest([group]))
+                [(_, _, _, _, _, members, *_)] = reply.groups
+                found += [(client, host) for _, client, host, *_ in members]
+        return found
 
     async def config(self, topic: str) -> dict[str, str]:
         with self.guard(f"give the configuration of topic {topic}"):
@@ -109,14 +123,16 @@ class Cluster:
                         return
                     await asyncio.sleep(0.02)
 
-    async def _offsets(self, topic: Described, moment: int) -> dict[int, int]:
+    async def _offsets(
+        self, topic: Described, moment: int, isolation: int = _READ_COMMITTED
+    ) -> dict[int, int]:
         by_leader = defaultdict(list)
         for partition, leader in topic.leaders.items():
             by_leader[leader].append((partition, moment))
         offsets = {}
         with self.guard(f"list the offsets of topic {topic.name}"):
             for leader, asked in by_leader.items():
-                request = OffsetRequest(-1, _READ_COMMITTED, [(topic.name, asked)])
+                request = OffsetRequest(-1, isolation, [(topic.name, asked)])
                 [(_, answers)] = (await self._client.send(leader, request)).topics
                 for partition, code, _, offset, *_ in answers:
                     _check(code)

@@ -9,11 +9,13 @@ from g2audit_stream.audit.sides import Side
 from g2audit_stream.errors import AuditError, BadInput, Unavailable
 from g2audit_stream.logs import log as logger
 from g2audit_stream.settings import TopicSettings
+from g2audit_stream.store import sightings
 from g2audit_stream.store.commit import Transaction, committing
 from g2audit_stream.store.head import Head, Lost, Position, SideState, Start, Topic, unique
+from g2audit_stream.store.sightings import Sighting
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.workers import beat
 from g2audit_stream.stream.cluster import Cluster, Log
+from g2audit_stream.stream.exports import AtExport, at_export
 
 
 @dataclass(frozen=True)
@@ -23,45 +25,52 @@ class Survey:
     side: Side
     before: Head
     log: Log
-    at_export: dict[int, int] | None  # the offsets at the side's `as_of`, where they are needed
-    keeps_ms: float  # how long retention leaves a message alone, at least
+    at_export: AtExport | None = None  # for the side's `as_of`, where reading has yet to begin
+    keeps_ms: float = 0  # how long retention leaves a message alone, at least
 
 
-async def settle(
-    store: Store, cluster: Cluster, topics: Sequence[TopicSettings], *, backlog: bool = False
-) -> Head:
-    """`backlog` makes the status `catching_up` until all that the topics now hold is read."""
-    before = await asyncio.to_thread(store.head)
-    surveys = [await take_survey(cluster, topic, before) for topic in topics]
-    return await asyncio.to_thread(_store, store, surveys, backlog)
+async def settle(store: Store, cluster: Cluster, topics: Sequence[TopicSettings]) -> Head:
+    def head_and_time() -> tuple[Head, int]:
+        with store.link() as link:
+            return store.read_head(link), link.now()
+
+    before, asked = await asyncio.to_thread(head_and_time)
+    surveys = [await take_survey(cluster, topic, store, before) for topic in topics]
+    return await asyncio.to_thread(_store, store, surveys, asked)
 
 
-async def take_survey(cluster: Cluster, topic: TopicSettings, before: Head) -> Survey:
+async def take_survey(
+    cluster: Cluster, topic: TopicSettings, store: Store | None, before: Head
+) -> Survey:
     log = await cluster.log(topic.name)
     stored, as_of = before.topics.get(topic.name), before.sides[topic.side].as_of
-    if as_of is None or (stored and stored.positions):
-        return Survey(topic.side, before, log, None, 0)
-    at_export = await cluster.offsets_at(log, as_of)
-    return Survey(topic.side, before, log, at_export, await _keeps_ms(cluster, topic.name))
-
-
-async def _keeps_ms(cluster: Cluster, topic: str) -> float:
+    if store is None or as_of is None or (stored and stored.positions):
+        return Survey(topic.side, before, log)
     try:
-        config = await cluster.config(topic)
+        config = await cluster.config(topic.name)
     except Unavailable:
         raise
     except AuditError:  # not ours to see
-        return 0
+        config = {}
+    start = await at_export(
+        cluster,
+        log,
+        as_of,
+        sighting=await asyncio.to_thread(sightings.last_before, store, topic.name, as_of),
+        reached=stored.exported if stored else {},
+        brokers_stamp=config.get("message.timestamp.type") == "LogAppendTime",
+        now=times.now(),
+    )
     # Where age removes nothing, whatever is gone went for another reason.
-    by_age = "delete" in config["cleanup.policy"] and int(config["retention.bytes"]) < 0
-    return max(0, int(config["retention.ms"])) if by_age else 0
+    by_age = "delete" in config.get("cleanup.policy", "") and int(config["retention.bytes"]) < 0
+    return Survey(topic.side, before, log, start, int(config["retention.ms"]) if by_age else 0)
 
 
-def _store(store: Store, surveys: Sequence[Survey], backlog: bool) -> Head:
+def _store(store: Store, surveys: Sequence[Survey], asked: int) -> Head:
     def changed(head: Head, now: int) -> bool:
         old = head.model_copy(deep=True)
         for survey in surveys:
-            apply_survey(survey, head, now, backlog)
+            apply_survey(survey, head, now)
         return head != old
 
     def work(begun: Transaction) -> Head:
@@ -70,18 +79,21 @@ def _store(store: Store, surveys: Sequence[Survey], backlog: bool) -> Head:
             begun.commit()
         return begun.head
 
+    with store.link() as link:
+        answered = link.now()
+    for log in (survey.log for survey in surveys):
+        ends, stable = ([at[each] for each in sorted(at)] for at in (log.ends, log.stable))
+        sightings.record(store, log.name, Sighting(asked, answered, log.id, ends, stable))
     before = head = surveys[0].before
-    if backlog or changed(before.model_copy(deep=True), 0):
+    if changed(before.model_copy(deep=True), 0):
         head = committing(store, work)
-    ends = {s.log.name: {str(each): end for each, end in s.log.ends.items()} for s in surveys}
-    beat(store, ends)
     for side, state in head.sides.items():
         for lost in state.lost[len(before.sides[side].lost) :]:
             logger.error("Load the %s side again: in topic %s, %s", side, lost.topic, lost.reason)
     return head
 
 
-def apply_survey(survey: Survey, head: Head, now: int, backlog: bool) -> None:
+def apply_survey(survey: Survey, head: Head, now: int) -> None:
     log, side = survey.log, head.sides[survey.side]
     topic = head.topics.setdefault(log.name, Topic(side=survey.side))
     if topic.side != survey.side:
@@ -89,6 +101,7 @@ def apply_survey(survey: Survey, head: Head, now: int, backlog: bool) -> None:
             f"topic {log.name} is bound to this audit's {topic.side} side: "
             f"to read it as the {survey.side} side, use another --audit"
         )
+    topic.detached = False
     before = survey.before.topics.get(log.name) or Topic(side=survey.side)
     same_side = side.generation == survey.before.sides[survey.side].generation
     if not same_side or (topic.epoch, topic.id) != (before.epoch, before.id):
@@ -101,14 +114,11 @@ def apply_survey(survey: Survey, head: Head, now: int, backlog: bool) -> None:
         topic.positions, topic.starts, topic.remade_at = {}, {}, now
         topic.id, topic.epoch = log.id, unique()
 
-    for partition, end in log.ends.items():
-        start = log.starts[partition]
+    for partition, start in log.starts.items():
         known = before.positions.get(partition)
-        position = topic.positions.setdefault(partition, Position(offset=0))
+        position = topic.positions.setdefault(partition, Position(offset=0, read_at=now))
         if topic.epoch != before.epoch or position.offset == (known.offset if known else 0):
             _keep_within(log, partition, position, side, fresh=not before.positions)
-        if position.target is None or (backlog and position.offset < end):
-            position.target = end
         if partition not in topic.starts or topic.starts[partition].offset < start:
             topic.starts[partition] = Start(offset=start, since=now)
 
@@ -116,9 +126,11 @@ def apply_survey(survey: Survey, head: Head, now: int, backlog: bool) -> None:
 def _begin(survey: Survey, topic: Topic, side: SideState, now: int) -> None:
     """Give every partition its first position: at the export if there was one, else the start."""
     log, as_of = survey.log, side.as_of
-    offsets = survey.at_export or log.starts
-    topic.id, topic.epoch = log.id, unique()
-    topic.positions = {each: Position(offset=offset) for each, offset in offsets.items()}
+    offsets, unproven = survey.at_export or (log.starts, set())
+    topic.id, topic.epoch, topic.exported = log.id, unique(), {}
+    topic.positions = {each: Position(offset=at, read_at=now) for each, at in offsets.items()}
+    for each in unproven:
+        topic.positions[each].unproven = Start(offset=log.ends[each], since=now)
     if as_of is not None and as_of < (topic.remade_at or 0):
         reason = f"the topic was made again after {times.iso(as_of)}"
         side.lost.append(Lost(topic=log.name, reason=reason))
@@ -144,15 +156,10 @@ def _keep_within(log: Log, partition: int, at: Position, side: SideState, *, fre
         at.offset = start
     elif at.offset > end and not fresh:  # a first position may be younger than `end`
         _lose(side, log, partition, end, at.offset, "the log no longer has events that were read")
-        at.offset = at.target = end
+        at.offset = end
 
 
 def _lose(
     side: SideState, log: Log, partition: int, start: int | None, end: int, reason: str
 ) -> None:
-    """One range for each partition and reason, so that the head stays small."""
-    for lost in side.lost:
-        if (lost.topic, lost.partition, lost.reason) == (log.name, partition, reason):
-            lost.end = max(end, lost.end or 0)
-            return
-    side.lost.append(Lost(topic=log.name, partition=partition, start=start, end=end, reason=reason))
+    side.lose(Lost(topic=log.name, partition=partition, start=start, end=end, reason=reason))

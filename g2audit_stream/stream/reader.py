@@ -8,12 +8,12 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from g2audit_stream import housekeeping
-from g2audit_stream.errors import AuditError, Loading, Unavailable
+from g2audit_stream.errors import AuditError, Conflict, Loading, Unavailable
 from g2audit_stream.logs import Trouble, log
 from g2audit_stream.settings import Settings, TopicSettings
+from g2audit_stream.store import workers
 from g2audit_stream.store.store import Store
-from g2audit_stream.stream import batch, positions
+from g2audit_stream.stream import batch, group, positions
 from g2audit_stream.stream.batch import Batch, Cursor, Decoder
 from g2audit_stream.stream.cluster import Cluster, connected
 from g2audit_stream.stream.outputs import Outputs, Rejection, outputs
@@ -26,6 +26,9 @@ BATCH_WEIGHT = 32_000
 # Each of these messages costs calls to the engine, and one failure repeats them all.
 _INFO_BATCH_WEIGHT = 2000
 _CHECK_SECONDS = 1.0
+# Another replica of a batch that cannot be unpacked may be sound.
+_RETRY_FAULT_SECONDS = 60
+_PAST_A_FAULT = "To go past it, export the engine and load that with --as-of"
 # Batches begin at least so far apart. Back to back, their fixed cost would take a whole core.
 _PACE_SECONDS = 0.035
 # For a broker to answer a fetch. The larger the backlog, the more a full batch is worth.
@@ -42,17 +45,20 @@ class Reader:
         cluster: Cluster,
         feed: Feed,
         out: Outputs | None,
+        installation: str,
     ) -> None:
         self.outputs = out
         self.joined = False
         self._store, self._topics, self._decoders = store, topics, decoders
-        self._cluster, self._feed = cluster, feed
+        self._cluster, self._feed, self._installation = cluster, feed, installation
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(2, "batch")  # one decodes while the other commits
         self._room = _INFO_BATCH_WEIGHT if any(t.engine for t in topics) else BATCH_WEIGHT
         self._trouble = Trouble("The stream")
         self._pause = _FIRST_PAUSE_SECONDS
         self._cursor: Cursor | None = None
+        self._error: AuditError | None = None  # that the stream waits for
+        self._sharing = Trouble("The audit's name", "is not its own", "is its own again")
         self._kept: set[tuple[str, int, int]] = set()  # rejected, sent, and not yet committed
 
     async def run(self) -> None:
@@ -67,6 +73,7 @@ class Reader:
                     if not self.joined and not isinstance(error, Unavailable):
                         raise
                     self._trouble.report(error)
+                    self._error = error
                 await asyncio.sleep(self._pause)
                 self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
         finally:
@@ -78,16 +85,37 @@ class Reader:
         trouble = Trouble("Measuring lag")
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            with trouble.survived(), suppress(Loading):
+            error = None
+            try:
                 await positions.settle(self._store, self._cluster, self._topics)
                 await self._mirror()
+                trouble.clear()
+            except Loading:
+                pass
+            except AuditError as failure:
+                trouble.report(error := failure)
+            with suppress(AuditError):  # the reader reports an outage of Redis
+                await asyncio.to_thread(self._note, error or self._error)
+
+    def _note(self, error: AuditError | None) -> None:
+        """Snapshots give these as the reason, should the audit stall."""
+        faults = dict(self._cursor.faults) if self._cursor else {}
+        troubles: dict[workers.Place, str] = {
+            place: f"{fault}. {_PAST_A_FAULT}" for place, fault in faults.items()
+        }
+        troubles |= {(topic.name, None): str(error) for topic in self._topics if error}
+        workers.note_troubles(self._store, troubles)
+        workers.keep_installation(self._store, self._installation)
 
     async def _resume(self) -> Cursor:
         """Redis alone says where to read."""
         store = self._store
-        await asyncio.to_thread(housekeeping.make_again_if_lost, store)
         partitions = await self._feed.join()
-        head = await positions.settle(store, self._cluster, self._topics, backlog=True)
+        if other := await group.sharing(self._cluster, store.audit, self._installation):
+            self._sharing.report(Conflict(f"{other}. {group.RENAME}"))
+        else:
+            self._sharing.clear()
+        head = await positions.settle(store, self._cluster, self._topics)
         cursor = Cursor(head, partitions)
         await self._feed.seek(cursor.offsets)
         if not self._cursor or self._cursor.offsets.keys() != partitions:
@@ -101,7 +129,7 @@ class Reader:
         sent = asyncio.Event()
         sent.set()
         on_sent = partial(self._loop.call_soon_threadsafe, sent.set)
-        due = 0.0
+        due, retry_at = 0.0, time.monotonic() + _RETRY_FAULT_SECONDS
         try:
             while True:
                 await asyncio.sleep(due - time.monotonic())
@@ -111,12 +139,22 @@ class Reader:
                 fetches = await self._gather(committing)
                 batches = await self._decode(cursor, fetches)
                 await asyncio.shield(committing)
+                if cursor.faults and time.monotonic() > retry_at:
+                    raise Displaced
+                self._note_faults(cursor, fetches)
                 sent.clear()
                 committing = self._in_thread(self._commit, cursor, batches, on_sent)
                 committing.add_done_callback(lambda _: sent.set())
         finally:
             with suppress(Displaced, AuditError):
                 await committing
+
+    def _note_faults(self, cursor: Cursor, fetches: Sequence[Fetched]) -> None:
+        for each in fetches:
+            if each.fault:
+                cursor.faults[each.topic, each.partition] = each.fault
+                place = f"Topic {each.topic}, partition {each.partition}"
+                log.error("%s stops at offset %d: %s", place, each.end, each.fault)
 
     async def _gather(self, committing: asyncio.Future[None]) -> list[Fetched]:
         """All that has arrived, up to a batch. It is empty after a second with no message."""
@@ -139,7 +177,7 @@ class Reader:
             name = topic.name
             if own := [fetched for fetched in fetches if fetched.topic == name]:
                 decoded, described = await asyncio.gather(
-                    self._in_thread(batch.decode, name, topic.side, own, self._decoders[name]),
+                    self._in_thread(batch.decode, cursor, name, own, self._decoders[name]),
                     self._cluster.describe(name),
                 )
                 # A fetch goes by name, so it could have met a topic that was made again.
@@ -153,10 +191,11 @@ class Reader:
     ) -> None:
         if not batches:
             cursor.check(self._store.head())  # to notice a load or a rollback when idle
+        backlog = sum(f.weight for each in batches for f in each.fetches) > self._room / 2
         for each in batches:
-            batch.commit(self._store, cursor, each, self._reject, on_sent)
+            batch.commit(self._store, cursor, each, self._reject, on_sent, backlog=backlog)
             self._kept.clear()
-        self._pause = _FIRST_PAUSE_SECONDS
+        self._pause, self._error = _FIRST_PAUSE_SECONDS, None
         self._trouble.clear()
 
     def _reject(self, rejections: list[Rejection]) -> None:
@@ -183,11 +222,13 @@ async def reading(settings: Settings, store: Store) -> AsyncIterator[Reader]:
         cluster = await stack.enter_async_context(connected(settings))
         for topic in topics:
             await cluster.describe(topic.name)
+        installation = await group.admit(cluster, store)
         await asyncio.to_thread(store.create)
         with suppress(Unavailable):  # the reader waits these out
-            await positions.settle(store, cluster, topics, backlog=True)
+            await positions.settle(store, cluster, topics)
         out = None
         if settings.kafka_outputs:
             out = await stack.enter_async_context(outputs(cluster, store.audit))
-        feed = await stack.enter_async_context(feeding(cluster, f"g2audit.{store.audit}", decoders))
-        yield Reader(store, topics, decoders, cluster, feed, out)
+        member = group.group_of(store.audit), group.client_id(installation)
+        feed = await stack.enter_async_context(feeding(cluster, *member, decoders))
+        yield Reader(store, topics, decoders, cluster, feed, out, installation)

@@ -5,6 +5,7 @@ So the app runs only its consumer, whose thread keeps up the group's heartbeat h
 """
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -14,11 +15,14 @@ import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.consumer.fetcher import FetchError
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record import default_records, legacy_records
 from faust.transport.drivers import aiokafka as driver
 from mode import ServiceT
 
-from g2audit_stream.errors import Unavailable
+from g2audit_stream.errors import TooLarge
+from g2audit_stream.stream import codecs
 from g2audit_stream.stream.cluster import Cluster, briefly
+from g2audit_stream.stream.group import SESSION_SECONDS, PerInstallation
 
 T = TypeVar("T")
 Partition = tuple[str, int]
@@ -26,6 +30,10 @@ Partition = tuple[str, int]
 # The most that waits in memory for each broker, unless one batch of messages is larger.
 _FETCH_BYTES = 4 * 2**20
 _LEAVE_SECONDS = 2
+
+# aiokafka's own decoders unpack a batch of any size.
+for _batch in (default_records.DefaultRecordBatch, legacy_records.LegacyRecordBatch):
+    vars(sys.modules[_batch.__module__]).update(codecs.DECODERS)
 
 
 class Message(Protocol):
@@ -46,6 +54,7 @@ class Fetched:
     end: int
     messages: list[Message]
     weight: int  # about the number of rows, or of 160 bytes
+    fault: str | None = None  # why nothing past `end` can be read; the partition is then paused
 
 
 class Displaced(Exception):
@@ -79,12 +88,13 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: Any) -> Any:
         consumer = AIOKafkaConsumer(
-            **transport.cluster.options,
+            **transport.cluster.options | {"client_id": transport.client_id},
+            partition_assignment_strategy=[PerInstallation],
             group_id=self.app.conf.id,
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            session_timeout_ms=6000,  # the least that brokers allow by default
+            session_timeout_ms=SESSION_SECONDS * 1000,
             heartbeat_interval_ms=500,
             max_poll_interval_ms=120_000,  # a worker cut off from Redis then gives way to others
             request_timeout_ms=15_000,
@@ -131,6 +141,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
         self._check_held()
         for partition, offset in offsets.items():
             self._consumer.seek(TopicPartition(*partition), offset)
+            self._consumer.resume(TopicPartition(*partition))
 
     async def take(self, room: int, seconds: float) -> list[Fetched]:
         fetcher = self._consumer._fetcher
@@ -149,7 +160,9 @@ class _Thread(driver.AIOKafkaConsumerThread):
             taken.append(_unpack(partition, result._partition_records, room))
             result._update_position()
             room -= taken[-1].weight
-            if room > 0:
+            if taken[-1].fault:
+                self._consumer.pause(partition)
+            if room > 0 or taken[-1].fault:
                 del fetcher._records[partition]
                 fetcher._notify(fetcher._wait_consume_future)
         return taken
@@ -176,20 +189,25 @@ class _Thread(driver.AIOKafkaConsumerThread):
 def _unpack(partition: Partition, records: Any, room: int) -> Fetched:
     # A ConsumerRecord costs more to make than its message does to parse.
     records._consumer_record = lambda _, record: record
-    start, messages, weight = records.next_fetch_offset, [], 0
+    start, messages, weight, fault = records.next_fetch_offset, [], 0, None
     try:
         for message in records:
             messages.append(message)
             value = message.value or b""
-            weight += max(value.count(b"{"), 1 + (len(value) + len(message.key or b"")) // 160)
+            size = len(value) + len(message.key or b"")
+            for name, content in message.headers:
+                size += len(name) + len(content or b"")
+            weight += max(value.count(b"{"), 1 + size // 160)
             if weight >= room:
                 break
     except Exception as error:  # each codec has errors of its own
-        raise Unavailable(
-            f"topic {partition[0]}, partition {partition[1]} cannot be unpacked "
-            f"at offset {records.next_fetch_offset}: {type(error).__name__}"
-        ) from None
-    return Fetched(*partition, start, records.next_fetch_offset, messages, weight)
+        fault = unpacking_failed(error)
+    return Fetched(*partition, start, records.next_fetch_offset, messages, weight, fault)
+
+
+def unpacking_failed(error: Exception) -> str:
+    why = error if isinstance(error, TooLarge) else f"it is corrupt ({type(error).__name__})"
+    return f"a record batch cannot be unpacked, since {why}"
 
 
 class _Consumer(driver.Consumer):
@@ -213,6 +231,7 @@ class _Consumer(driver.Consumer):
 class _Transport(driver.Transport):
     Consumer = _Consumer
     cluster: Cluster
+    client_id: str
 
 
 class _App(faust.App):
@@ -264,12 +283,14 @@ class Feed:
 
 
 @asynccontextmanager
-async def feeding(cluster: Cluster, group: str, topics: Iterable[str]) -> AsyncIterator[Feed]:
+async def feeding(
+    cluster: Cluster, group: str, client_id: str, topics: Iterable[str]
+) -> AsyncIterator[Feed]:
     # Without a prefix, a bare variable such as BROKER_URL would configure the app.
     app = _App(group, env_prefix="G2AUDIT_FAUST_", loop=asyncio.get_running_loop())
     app.finalize()
     app.transport = transport = _Transport(app.conf.broker_consumer, app)
-    transport.cluster = cluster
+    transport.cluster, transport.client_id = cluster, client_id
     consumer: Any = app.consumer
     try:
         with cluster.guard(f"serve consumer group {group}"):

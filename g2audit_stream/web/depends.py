@@ -1,5 +1,6 @@
 """What routes are given. No dependency has another, since FastAPI solves each at a cost."""
 
+from asyncio import to_thread
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -17,7 +18,9 @@ async def _client(request: Request) -> Client:
 
 
 async def _audit(name: str, request: Request) -> Audit:
-    return client_of(request).audit(name)
+    client = client_of(request)
+    # The first use of an audit asks Redis for its format, and may migrate it.
+    return client.audit(name) if name in client.opened else await to_thread(client.audit, name)
 
 
 TheClient = Annotated[Client, Depends(_client)]

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 import redis
 
-from g2audit_stream.errors import AuditError, BadInput, Conflict, Unavailable
+from g2audit_stream.errors import AuditError, BadInput, Conflict, Unavailable, Unwritable
 from g2audit_stream.store.connection import connect
 from tests.servers import HOST, free_port, wait_until
 from tests.servers.redis import RedisCluster, RedisSentinel, RedisServer, SecureRedis
@@ -168,7 +168,7 @@ def test_full_memory(own):
 def test_a_replica_is_unavailable_for_writes(own):
     own.call("REPLICAOF", HOST, free_port())
     kind, message = refusal(own.url, "SET", "key", 1)
-    assert kind is Unavailable
+    assert kind is Unwritable
     assert "read-only replica" in message
 
 
@@ -178,7 +178,7 @@ def test_a_failed_disk_is_unavailable(own):
     own.call("BGSAVE")
     wait_until(lambda: own.call("INFO")["rdb_last_bgsave_status"] == "err")
     kind, message = refusal(own.url, "SET", "key", 1)
-    assert kind is Unavailable
+    assert kind is Unwritable
     assert "disk" in message
 
 

@@ -36,9 +36,7 @@ def fill(client):
     rig.wait(12)
 
     def read_kafka(begun):
-        begun.head.topics["events"] = Topic(
-            side="newer", positions={0: Position(offset=6, target=6)}
-        )
+        begun.head.topics["events"] = Topic(side="newer", positions={0: Position(offset=6)})
         begun.commit()
 
     committing(claims.store, read_kafka)

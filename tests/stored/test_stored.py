@@ -12,7 +12,7 @@ from tests.helpers import assert_exact, assignments
 from tests.stored.dump import GIANT, whole
 
 
-@pytest.fixture(params=range(1, FORMAT + 1), autouse=True)
+@pytest.fixture(params=range(1, FORMAT), autouse=True)
 def _stored(request, client):
     redis = client.server.node("any")
     for line in Path(__file__).with_name(f"format-{request.param}.jsonl").read_text().splitlines():

@@ -26,7 +26,7 @@ def settled(kafka, topic, audit):
     async def run(side):
         async with connected(Settings(kafka=kafka.address)) as cluster:
             read = [TopicSettings(name=topic, side=side)]
-            return await settle(audit.store, cluster, read, backlog=True)
+            return await settle(audit.store, cluster, read)
 
     return lambda side="newer": asyncio.run(run(side))
 

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from g2audit_stream.errors import Unavailable
 from g2audit_stream.settings import Settings
 from g2audit_stream.stream import seam
 from g2audit_stream.stream.cluster import connected
@@ -20,7 +19,7 @@ from tests.servers import topics
 async def member(kafka, topic):
     async with (
         connected(Settings(kafka=kafka.address)) as cluster,
-        feeding(cluster, f"{topic}-readers", [topic]) as feed,
+        feeding(cluster, f"{topic}-readers", "reader", [topic]) as feed,
     ):
         yield feed, cluster
 
@@ -79,7 +78,8 @@ async def test_an_open_transaction_ends_what_can_be_read(kafka):
         await writer.begin_transaction()
         await writer.send_and_wait(topic, b"aborted")
         log = await cluster.log(topic)
-        assert log.ends == await cluster.offsets_at(log, 0) == {0: 0}
+        assert log.stable == await cluster.offsets_at(log, 0) == {0: 0}
+        assert log.ends == {0: 1}
         assert await feed.fetch(10, 0.3) == []
         await writer.abort_transaction()
         [fetched] = await next_fetches(feed)
@@ -101,14 +101,3 @@ async def test_a_backlog_waits_in_the_broker_and_no_partition_starves(kafka, mon
         while len(read) < 8:
             read.update({each.partition: len(each.messages) for each in await next_fetches(feed)})
         assert read.total() < 6000
-
-
-def test_a_batch_that_cannot_be_unpacked_is_named():
-    class Damaged:
-        next_fetch_offset = 7
-
-        def __iter__(self):
-            raise ValueError
-
-    with pytest.raises(Unavailable, match="topic t, partition 2 cannot be unpacked at offset 7"):
-        seam._unpack(("t", 2), Damaged(), 10)

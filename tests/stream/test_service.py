@@ -133,7 +133,7 @@ def test_one_of_two_workers_announces_each_change(serving, kafka, topic, audit, 
 
 
 async def test_a_part_that_dies_ends_the_service(kafka, topic, redis_url, monkeypatch):
-    monkeypatch.setattr(batch, "commit", lambda *_: 1 / 0)
+    monkeypatch.setattr(batch, "commit", lambda *_, **__: 1 / 0)
     await asyncio.to_thread(send, kafka, topic, assignments(NEWER))
     settings = Settings(redis=redis_url, kafka=kafka.address, topic=topic, port=free_port())
     with pytest.raises(ZeroDivisionError):

@@ -1,0 +1,43 @@
+"""Work that a load would lose, since no file or topic has it: keep it, or refuse the load."""
+
+import polars as pl
+
+from g2audit_stream import times
+from g2audit_stream.audit.order import sent_since
+from g2audit_stream.audit.sides import Side
+from g2audit_stream.errors import Conflict
+from g2audit_stream.store.head import Head
+from g2audit_stream.store.reviews import ReviewLog
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables
+from g2audit_stream.store.view import View
+
+
+def later_events(head: Head, side: Side, records: pl.DataFrame, as_of: int) -> pl.DataFrame:
+    """The RECORDS rows that HTTP events changed after the export began, and that outrank it."""
+    later = records.filter(sent_since(side, as_of))
+    if len(later) and head.sides[side].form == "entity":
+        raise Conflict(
+            f"whole-entity events sent over HTTP since {times.iso(as_of)} changed {len(later):,} "
+            "records, and a load cannot keep those. Pause the sender and export again, "
+            "or load with --discard and send them again"
+        )
+    return later
+
+
+def check_corrections(
+    store: Store, tables: Tables, records: pl.DataFrame, entity_map: pl.DataFrame
+) -> None:
+    """A new baseline must group the records of the corrected entities as the present one does."""
+    corrected = ReviewLog(View(store, tables)).corrected_entities()
+    loaded = entity_map.select("record", "entity")
+    both = records.filter(pl.col("prior").is_in(list(corrected))).join(loaded, "record", "left")
+    cells = both.select("prior", pl.col("entity").fill_null(pl.col("record"))).unique()
+    undone = cells.filter(pl.col("prior").is_duplicated() | pl.col("entity").is_duplicated())
+    if reviews := {corrected[entity] for entity in undone["prior"]}:
+        raise Conflict(
+            f"this baseline lacks the corrections of accepted reviews ({len(reviews):,}, from "
+            f"review {min(reviews)}). To keep them, start from "
+            "`g2audit export --side prior -o FILE`. "
+            "To drop them, load with --discard"
+        )

@@ -1,0 +1,79 @@
+"""Where each topic ended when workers looked. Kafka itself does not say when a message arrived."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import orjson
+
+from g2audit_stream.store.link import Command, Link
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.workers import FRESH_SECONDS
+
+FRESH_MS = FRESH_SECONDS * 1000
+# All are kept for a while, and then the first of each minute, for a day.
+_ALL_MS, _KEPT_MS, _MINUTE_MS = 900_000, 86_400_000, 60_000
+_USUAL_GAP_MS = 3000
+
+
+class Sighting(NamedTuple):
+    """Times are Redis's. The lists go by partition."""
+
+    asked: int  # the ends include all that had arrived before this
+    answered: int  # and nothing that arrived after this
+    id: str
+    ends: list[int]  # high watermarks
+    stable: list[int]  # where the first open transaction begins, or else the end
+
+    def is_last_before(self, moment: int, now: int) -> bool:
+        """Whether it is as near to `moment` as a worker that was watching would have come."""
+        thinned = now - moment > _ALL_MS - _MINUTE_MS
+        return moment - self.answered <= _USUAL_GAP_MS + thinned * _MINUTE_MS
+
+
+class Fresh(NamedTuple):
+    first: Sighting
+    last: Sighting
+
+
+def record(store: Store, topic: str, sighting: Sighting) -> None:
+    key, aged = _key(store, topic), sighting.asked - _ALL_MS
+    with store.link() as link:
+        link.pipeline(
+            [
+                ("ZADD", key, sighting.asked, orjson.dumps(tuple(sighting))),
+                ("ZREMRANGEBYSCORE", key, aged - aged % _MINUTE_MS + _USUAL_GAP_MS, aged),
+                ("ZREMRANGEBYSCORE", key, "-inf", sighting.asked - _KEPT_MS),
+                ("PEXPIRE", key, _KEPT_MS),
+            ]
+        )
+
+
+def since(store: Store, link: Link, topics: Iterable[str], moment: int) -> dict[str, Fresh]:
+    """The first and last sighting from `moment` on, for the topics that have one."""
+
+    def ask(key: str) -> list[Command]:
+        first = ("ZRANGEBYSCORE", key, moment, "+inf", "LIMIT", 0, 1)
+        return [first, ("ZREVRANGEBYSCORE", key, "+inf", moment, "LIMIT", 0, 1)]
+
+    topics = list(topics)
+    replies = link.pipeline(command for topic in topics for command in ask(_key(store, topic)))
+    found = {}
+    for topic, firsts, lasts in zip(topics, replies[::2], replies[1::2], strict=True):
+        if firsts and lasts:
+            first, last = _parse(firsts[0]), _parse(lasts[0])
+            found[topic] = Fresh(first if first.id == last.id else last, last)
+    return found
+
+
+def last_before(store: Store, topic: str, moment: int) -> Sighting | None:
+    with store.link() as link:
+        found = link.call("ZREVRANGEBYSCORE", _key(store, topic), moment, "-inf", "LIMIT", 0, 10)
+    return next((each for each in map(_parse, found) if each.answered <= moment), None)
+
+
+def _parse(stored: bytes) -> Sighting:
+    return Sighting(*orjson.loads(stored))
+
+
+def _key(store: Store, topic: str) -> str:
+    return store.keys.of(f"ends:{topic}")

@@ -1,0 +1,41 @@
+"""Wait until an audit has all that was in Kafka at the start of the wait."""
+
+import time
+from collections.abc import Callable
+
+from g2audit_stream.errors import Behind
+from g2audit_stream.store import sightings
+from g2audit_stream.store.snapshot import read_snapshot
+from g2audit_stream.store.status import has_reached
+from g2audit_stream.store.store import Store
+
+_POLL_SECONDS = 0.05
+
+
+def wait_for_stream(store: Store, seconds: float, progress: Callable[[str], None]) -> None:
+    """Workers say where the topics end, so this needs no Kafka. No wait mends `incomplete`."""
+    deadline = time.monotonic() + seconds
+    with store.link() as link:
+        began = link.now() + 1  # a look in this same millisecond may have come first
+    while True:
+        with store.link() as link:
+            topics = store.read_head(link).attached
+            seen = sightings.since(store, link, topics, began)
+        is_read = all(
+            name in seen and has_reached(topics[name], seen[name].first) for name in topics
+        )
+        snapshot = read_snapshot(store)
+        if snapshot.status == "incomplete" or (is_read and snapshot.status == "live"):
+            return
+        if snapshot.stream.reason:
+            state = snapshot.stream.reason
+        elif snapshot.status == "loading":
+            state = "A side is being replaced."
+        elif seen.keys() != topics.keys():
+            state = "No worker has looked at its topics since the wait began."
+        else:
+            state = f"Messages still unread: {snapshot.stream.lag or 0:,}."
+        if time.monotonic() >= deadline:
+            raise Behind(f"audit {store.audit} did not catch up in {seconds:g} s. {state}")
+        progress(f"Waiting for the stream. {state}")
+        time.sleep(_POLL_SECONDS)
