@@ -10,10 +10,11 @@ from pathlib import Path
 import polars as pl
 
 from g2audit_stream.audit import ids
-from g2audit_stream.audit.estimate import estimate, labelled
+from g2audit_stream.audit.estimate import estimates, labelled
 from g2audit_stream.audit.listing import listing, with_match_keys
+from g2audit_stream.audit.matches_only import check_no_sample, completed_map
 from g2audit_stream.audit.recount import recount, side_by_side
-from g2audit_stream.audit.scores import Estimate, Figures, figures
+from g2audit_stream.audit.scores import Estimates, Figures, figures
 from g2audit_stream.audit.sides import DRAWINGS, Drawing, one_of
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns
@@ -40,11 +41,14 @@ def compare(
     newer_columns: Columns | None = None,
     report: str | Path | None = None,
     sample: Drawing | None = None,
+    prior_matches_only: bool = False,
+    newer_matches_only: bool = False,
 ) -> Figures:
     """Each side is a file, a folder or a data frame.
 
     `report` is the root of a CSV and a JSON file to write, in sz_audit's format. `sample` says
-    that the prior is a sample of complete entities, and how it was drawn.
+    that the prior is a sample of complete entities, and how it was drawn. A side that is
+    matches-only leaves out the records that matched nothing, and they stand alone there.
     """
     (run,) = rank(
         prior,
@@ -53,6 +57,8 @@ def compare(
         newer_columns=newer_columns,
         report=report,
         sample=sample,
+        prior_matches_only=prior_matches_only,
+        newer_matches_only=newer_matches_only,
     )
     return run.figures
 
@@ -65,10 +71,14 @@ def rank(
     newer_columns: Columns | None = None,
     report: str | Path | None = None,
     sample: Drawing | None = None,
+    prior_matches_only: bool = False,
+    newer_matches_only: bool = False,
     progress: Callable[[str], None] = lambda step: None,
 ) -> list[Run]:
     """Compare each newer side with the prior, best F1 first. Several reports are numbered."""
     one_of(sample, (*DRAWINGS, None))
+    if prior_matches_only:
+        check_no_sample(sample)
     suffixes = [f"-{n + 1}" for n in range(len(newer))] if len(newer) > 1 else [""]
     roots = [None if report is None else f"{report}{suffix}" for suffix in suffixes]
     for root in roots:
@@ -86,11 +96,14 @@ def rank(
             progress(f"Comparing {baseline.records.height:,} records with {side.records.height:,}")
             join = side_by_side if root is None else with_match_keys
             judged = labelled(baseline.records, baseline.drawn) if sample else baseline.records
-            records = join(judged, side.records)
+            priors = completed_map(judged, side.records) if prior_matches_only else judged
+            newers = completed_map(side.records, judged) if newer_matches_only else side.records
+            records = join(priors, newers)
             listed = None if root is None else beside.submit(listing, records)
-            estimated = _estimate(judged, side.records, sample) if sample else None
+            estimated = _estimate(judged, newers, sample) if sample else None
             counted = figures(recount(records).totals, estimated)
-            if not counted.records.shared:
+            # Completing a side must not hide ids that are spelled differently.
+            if len(records) == len(judged) + len(side.records):
                 raise BadInput(
                     f"no record is on both sides: {name_of(prior)} has {_example(baseline)}, and "
                     f"{name} has {_example(side)}; check each side's record ids and data sources"
@@ -102,9 +115,9 @@ def rank(
     return sorted(runs, key=lambda run: run.figures.rank())
 
 
-def _estimate(sample: pl.DataFrame, newer: pl.DataFrame, drawing: Drawing) -> Estimate:
+def _estimate(sample: pl.DataFrame, newer: pl.DataFrame, drawing: Drawing) -> Estimates:
     sized = newer.select("record", newer="entity", size=pl.len().over("entity"))
-    return estimate(sample.rename({"entity": "prior"}).join(sized, "record", "left"), drawing)
+    return estimates(sample.rename({"entity": "prior"}).join(sized, "record", "left"), drawing)
 
 
 def _check_report(root: str, inputs: Sequence[Input]) -> None:

@@ -51,6 +51,7 @@ def counts(prior, newer):
         if len(pieces) == 1 and not pure:
             merged_into |= pieces
     whole = _members(newer, newer)
+    mixed = {e for e in set(in_newer.values()) if not e <= in_prior[next(iter(e))]}
     return {
         "records": {
             "shared": len(shared),
@@ -64,6 +65,7 @@ def counts(prior, newer):
             "split": statuses[True, True],
             "merged": len(merged_into),
             "overlapped": statuses[True, False],
+            "recombined": len(mixed - merged_into),
         },
         "pairs": {
             "prior": pairs[True, True] + pairs[True, False],
@@ -73,8 +75,23 @@ def counts(prior, newer):
             "new_negative": pairs[True, False],
             "same_negative": pairs[False, False],
             "outside": sum(len(whole[record]) - len(in_newer[record]) for record in shared),
+            "unjudged_prior": _unjudged(prior, shared),
+            "unjudged_newer": _unjudged(newer, shared),
         },
     }
+
+
+def _unjudged(side, shared):
+    """Each one-sided record's pairs. A pair of two such records is met twice."""
+    whole = _members(side, side)
+    one_sided = side.keys() - shared
+    with_shared = sum(len(whole[record] & shared) for record in one_sided)
+    return with_shared + sum(len(whole[record] - shared) - 1 for record in one_sided) // 2
+
+
+def completed(side, other):
+    """`side`, with the records that only `other` has standing alone."""
+    return dict.fromkeys(other) | side
 
 
 def bcubed_precision(prior, newer):

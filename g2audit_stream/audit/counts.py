@@ -18,6 +18,11 @@ def damage_of(shared: N, squares: N) -> N:
     return (shared * shared - squares) // 2
 
 
+def strangers_of(size: N, shared: N, late: N) -> N:
+    """The unlabelled records that a newer entity joins to a sample's labelled ones."""
+    return (size - shared - late) * (shared > 0)
+
+
 class Counts(NamedTuple):
     """Columns, with one row for each entity of one side."""
 
@@ -47,6 +52,7 @@ class Counts(NamedTuple):
 
     def totals(self) -> SideTotals:
         one_sided = self.size - self.shared
+        strangers = strangers_of(self.size, self.shared, self.late)
         # Divided in two steps, since squares * 2^32 overflows from 46,341 records on.
         divisor = np.maximum(self.shared, 1)
         whole, rest = np.divmod(self.squares, divisor)
@@ -58,6 +64,9 @@ class Counts(NamedTuple):
             "common_pairs": (self.squares - self.shared) // 2,
             "bcubed": (whole << BCUBED_BITS) + (rest << BCUBED_BITS) // divisor,
             "outside": self.shared * one_sided,
+            "unjudged": one_sided * (self.size + self.shared - 1) // 2,
+            "with_strangers": strangers > 0,
+            "stranger_pairs": self.shared * strangers,
             "matched": one_sided[self.size > 1],
             "common": (self.degree == 1) & (self.wide_neighbours == 0),
         }

@@ -8,7 +8,7 @@ from math import fsum, sqrt
 import polars as pl
 
 from g2audit_stream import limits
-from g2audit_stream.audit.scores import Estimate, f1
+from g2audit_stream.audit.scores import Estimate, Estimates, f1
 from g2audit_stream.audit.sides import Drawing
 from g2audit_stream.errors import BadInput, TooLarge
 
@@ -34,6 +34,15 @@ def labelled(entity_map: pl.DataFrame, drawn: pl.Series | None) -> pl.DataFrame:
             f"a sample may have {limits.SAMPLE_RECORDS:,} records, and this has {len(rows):,}"
         )
     return rows
+
+
+def estimates(records: pl.DataFrame, drawing: Drawing) -> Estimates:
+    """`estimate`, and again with each `record` that the newer side lacks standing alone there."""
+    lost = records.filter(pl.col("newer").is_null()).select("prior")
+    if len(records.join(lost, on="prior", how="semi")) == lost.n_unique():
+        return Estimates(estimate(records, drawing))  # no pair was lost
+    alone = records.with_columns(pl.coalesce("newer", "record"), pl.col("size").fill_null(1))
+    return Estimates(estimate(records, drawing), estimate(alone, drawing))
 
 
 def estimate(records: pl.DataFrame, drawing: Drawing) -> Estimate:

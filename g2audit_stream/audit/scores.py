@@ -1,14 +1,15 @@
-"""The figures of an audit, from its totals. docs/definitions.md defines each."""
+"""The figures of an audit, from its totals. docs/definitions.md defines each.
 
-from dataclasses import dataclass
+A history may hold snapshots from before a field was counted. There the field is null.
+"""
+
+from dataclasses import dataclass, field, replace
 from math import comb
-from typing import Literal
+from typing import Literal, Self
 
+from g2audit_stream.audit import caveats
+from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.audit.totals import BCUBED_BITS, Totals
-
-HOW_TO_DECLARE = (
-    "If the prior is a sample of complete entities, say so with --sample entities|records."
-)
 
 RankBy = Literal["f1", "precision", "recall"]
 RANK_BY: tuple[RankBy, ...] = ("f1", "precision", "recall")
@@ -30,6 +31,7 @@ class Entities:
     split: int
     merged: int
     overlapped: int
+    recombined: int | None = None
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,23 @@ class Pairs:
     new_positive: int
     new_negative: int
     same_negative: int
-    outside: int
+    outside: int = 0
+    unjudged_prior: int | None = None
+    unjudged_newer: int | None = None
+
+    @classmethod
+    def among(cls, every: int, *, prior: int, newer: int, common: int) -> Self:
+        """The four kinds into which `every` pair falls."""
+        apart = every - prior - newer + common
+        return cls(prior, newer, common, newer - common, prior - common, apart)
+
+
+@dataclass(frozen=True)
+class Strangers:
+    """Unlabelled records that the newer side joins to a sample."""
+
+    entities: int  # the newer ones that hold any, and so the `strangers` findings
+    pairs: int  # of a stranger with a labelled record
 
 
 @dataclass(frozen=True)
@@ -49,11 +67,21 @@ class Score:
     recall: float | None = None
     f1: float | None = None
 
+    @classmethod
+    def of(cls, precision: float, recall: float) -> Self:
+        return cls(precision, recall, f1(precision, recall))
+
 
 @dataclass(frozen=True)
 class Estimate(Score):
     precision_error: float | None = None
     recall_error: float | None = None
+
+
+@dataclass(frozen=True)
+class Estimates:
+    estimated: Estimate
+    worst_case: Estimate | None = None  # with the labelled records that the newer side lacks
 
 
 @dataclass(frozen=True)
@@ -64,13 +92,20 @@ class Scores:
     bcubed: Score
     accuracy: float | None
     adjusted_rand: float | None
-    # Pairwise precision if every outside pair were wrong; null where there is none.
+    # Pairwise, if every unjudged pair of the newer or the prior side were wrong; null with none.
     worst_case_precision: float | None
+    worst_case_recall: float | None = None
     estimated: Estimate | None = None
+    worst_case_estimate: Estimate | None = None
 
     @property
     def headline(self) -> Score:
         return self.estimated or self.pairwise
+
+    @property
+    def worst_headline_recall(self) -> float | None:
+        lost = self.worst_case_estimate
+        return lost.recall if lost else self.worst_case_recall
 
 
 @dataclass(frozen=True)
@@ -85,21 +120,50 @@ class Figures:
     pairs: Pairs
     scores: Scores
     unjudged: Unjudged
-    caveat: str | None  # what a reader must know of the precision, where there are outside pairs
+    caveat: str | None  # what a reader must know of the scores, where records are left out
+    strangers: Strangers | None = field(default=None, kw_only=True)  # where the prior is a sample
 
-    def rank(self, by: RankBy = "f1") -> tuple[float, bool, bool]:
-        """Sorts the best headline score first. Having no pair to judge beats only wrong pairs."""
-        score: float | None = getattr(self.scores.headline, by)
-        return -(score or 0.0), not self.records.shared, score is not None
+    def has_unjudged(self, side: Side) -> bool:
+        """Where the pairs were not counted, any one-sided record may be in one."""
+        pairs: int | None = getattr(self.pairs, f"unjudged_{side}")
+        return bool(getattr(self.records, f"only_{side}") if pairs is None else pairs)
+
+    @property
+    def is_shared_only(self) -> bool:
+        return any(map(self.has_unjudged, SIDES))
+
+    @property
+    def worst_case(self) -> Score:
+        """Of the pairwise scores. A part is null where it has none, or none was counted."""
+        scores, shared = self.scores, self.scores.pairwise
+        if self.pairs.unjudged_newer is None or not self.is_shared_only:
+            return Score()
+        precision, recall = scores.worst_case_precision, scores.worst_case_recall
+        worst = f1(_either(precision, shared.precision), _either(recall, shared.recall))
+        return Score(precision, recall, worst)
+
+    def rank(self, by: RankBy = "f1") -> tuple[float, bool, bool, float, float]:
+        """Sorts the best headline score first, with the worst-case recall for its recall.
+
+        Having no pair to judge beats only wrong pairs. A tie goes to the run that lost less.
+        """
+        scores, headline = self.scores, self.scores.headline
+        recall = _either(scores.worst_headline_recall, headline.recall)
+        ranked = Score.of(headline.precision or 0.0, recall)
+        has_pairs = headline.f1 is not None or scores.worst_case_recall is not None
+        coverage = self.records.coverage or 0.0
+        return -getattr(ranked, by), not self.records.shared, has_pairs, -coverage, -recall
 
 
-def figures(totals: Totals, estimated: Estimate | None = None) -> Figures:
+def figures(totals: Totals, estimates: Estimates | None = None) -> Figures:
+    """There are `estimates` where the prior is a sample."""
     prior, newer = totals.prior, totals.newer
     shared, common = prior.shared, prior.common_pairs
     only_newer = newer.records - shared
     records = Records(shared, prior.records - shared, only_newer, _share(shared, prior.records))
     # A neighbour that is not wide lies wholly inside the entity. So a wide prior entity with only
     # such neighbours is split, and a wide newer one with any has a merged prior entity in it.
+    # With none, it holds only parts of prior entities.
     entities = Entities(
         prior=prior.entities,
         newer=newer.entities,
@@ -107,15 +171,13 @@ def figures(totals: Totals, estimated: Estimate | None = None) -> Figures:
         split=prior.clean,
         merged=newer.clean + newer.mixed,
         overlapped=prior.mixed + prior.tangled,
+        recombined=newer.tangled,
     )
-    pairs = Pairs(
-        prior=prior.pairs,
-        newer=newer.pairs,
-        common=common,
-        new_positive=newer.pairs - common,
-        new_negative=prior.pairs - common,
-        same_negative=comb(shared, 2) - prior.pairs - newer.pairs + common,
+    pairs = replace(
+        Pairs.among(comb(shared, 2), prior=prior.pairs, newer=newer.pairs, common=common),
         outside=newer.outside,
+        unjudged_prior=prior.unjudged,
+        unjudged_newer=newer.unjudged,
     )
     scores = Scores(
         pairwise=pairwise(pairs),
@@ -124,21 +186,26 @@ def figures(totals: Totals, estimated: Estimate | None = None) -> Figures:
         bcubed=_score(newer.bcubed, shared << BCUBED_BITS, prior.bcubed, shared << BCUBED_BITS),
         accuracy=accuracy(pairs) if shared else None,
         adjusted_rand=adjusted_rand(pairs) if shared else None,
-        worst_case_precision=common / (pairs.newer + pairs.outside) if pairs.outside else None,
-        estimated=estimated,
+        worst_case_precision=common / (newer.pairs + newer.unjudged) if newer.unjudged else None,
+        worst_case_recall=common / (prior.pairs + prior.unjudged) if prior.unjudged else None,
+        estimated=estimates.estimated if estimates else None,
+        worst_case_estimate=estimates.worst_case if estimates else None,
     )
     unjudged = Unjudged(_share(newer.matched, only_newer))
-    return Figures(records, entities, pairs, scores, unjudged, _caveat(pairs, scores))
+    strangers = Strangers(newer.with_strangers, newer.stranger_pairs) if estimates else None
+    caveat = _caveat(totals, scores) if shared else None
+    return Figures(records, entities, pairs, scores, unjudged, caveat, strangers=strangers)
 
 
-def _caveat(pairs: Pairs, scores: Scores) -> str | None:
-    if not pairs.outside:
-        return None
-    caveat = (
-        f"Pairwise precision is shared-only. {pairs.outside:,} more pairs join a record that the "
-        f"prior lacks: if all were wrong, it would be {scores.worst_case_precision:.4f}."
-    )
-    return caveat if scores.estimated else f"{caveat} {HOW_TO_DECLARE}"
+def _caveat(totals: Totals, scores: Scores) -> str | None:
+    sentences = []
+    if scores.estimated:
+        sentences.append(caveats.of_estimate(totals.newer.stranger_pairs))
+    elif scores.worst_case_precision is not None:
+        sentences.append(caveats.of_precision(totals.newer.unjudged, scores.worst_case_precision))
+    if (recall := scores.worst_headline_recall) is not None:
+        sentences.append(caveats.of_recall(totals.prior.unjudged, recall))
+    return " ".join(sentences) or None
 
 
 def pairwise(pairs: Pairs) -> Score:
@@ -172,6 +239,10 @@ def ratio(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
 
 
+def _either(score: float | None, otherwise: float | None) -> float:
+    return (otherwise if score is None else score) or 0.0
+
+
 def _share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
@@ -180,5 +251,4 @@ def _score(right: int, claimed: int, found: int, expected: int) -> Score:
     """Null where neither side has anything to judge."""
     if not claimed and not expected:
         return Score()
-    precision, recall = ratio(right, claimed), ratio(found, expected)
-    return Score(precision, recall, f1(precision, recall))
+    return Score.of(ratio(right, claimed), ratio(found, expected))

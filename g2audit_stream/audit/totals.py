@@ -20,6 +20,9 @@ class SideTotals:
     common_pairs: int = 0
     bcubed: int = 0  # in fixed point, with BCUBED_BITS after the point
     outside: int = 0  # pairs of a shared record with a one-sided one
+    unjudged: int = 0  # pairs with a one-sided record
+    with_strangers: int = 0  # entities; these two mean something on the newer side of a sample
+    stranger_pairs: int = 0
     matched: int = 0  # one-sided records that are not alone in their entity
     common: int = 0  # entities whose shared records are exactly those of one on the other side
     clean: int = 0

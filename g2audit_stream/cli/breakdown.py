@@ -1,18 +1,32 @@
 """`g2audit breakdown`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import click
 from rich.console import RenderableType
 
 from g2audit_stream.cli.options import with_settings, working_on
-from g2audit_stream.cli.output import json_option, print_json, show, table
+from g2audit_stream.cli.output import Cell, json_option, print_json, show, table
 from g2audit_stream.cli.render import percent
 from g2audit_stream.findings.breakdowns import Share, Size
 from g2audit_stream.findings.browsing import Findings
 from g2audit_stream.settings import Settings
 
-_COUNTS = ("Prior", "Newer", "New positive", "New negative", "Only prior", "Only newer", "Matched")
+_Columns = dict[str, Callable[[Share], Cell]]
+
+_COLUMNS: _Columns = {
+    "Prior": lambda share: share.prior_records,
+    "Newer": lambda share: share.newer_records,
+    "New positive": lambda share: _halves(share.new_positive),
+    "New negative": lambda share: _halves(share.new_negative),
+    "Only prior": lambda share: share.only_prior,
+    "Only newer": lambda share: share.only_newer,
+    "Matched": lambda share: percent(share.matched),
+}
+_STRANGERS: _Columns = {
+    "Strangers": lambda share: share.strangers,
+    "Stranger pairs": lambda share: _halves(share.stranger_pairs),
+}
 _NAMES = {"": "(none)", None: "(all others)"}
 
 
@@ -43,24 +57,21 @@ def breakdown(settings: Settings, by: str | None, limit: int, swap: bool, as_jso
 
 
 def _shares(title: str, shares: Sequence[Share], limit: int) -> Iterator[RenderableType]:
+    columns = _COLUMNS | (_STRANGERS if any(share.strangers for share in shares) else {})
     rows = (
-        (
-            _NAMES.get(share.name, share.name),
-            share.prior_records,
-            share.newer_records,
-            *(f"{n:,.1f}".removesuffix(".0") for n in (share.new_positive, share.new_negative)),
-            share.only_prior,
-            share.only_newer,
-            percent(share.matched),
-        )
+        (_NAMES.get(share.name, share.name), *(cell(share) for cell in columns.values()))
         for share in shares[:limit]
     )
-    made = table((title, *_COUNTS), rows)
+    made = table((title, *columns), rows)
     for column in made.columns[1:]:
         column.justify = "right"
     yield made
     if len(shares) > limit:
         yield f"{len(shares) - limit:,} more: raise --limit"
+
+
+def _halves(pairs: float) -> str:
+    return f"{pairs:,.1f}".removesuffix(".0")
 
 
 def _sizes(sizes: Sequence[Size]) -> RenderableType:

@@ -11,7 +11,13 @@ import click
 from g2audit_stream.audit.gates import Gate
 from g2audit_stream.audit.sides import Drawing
 from g2audit_stream.cli.columns import with_columns
-from g2audit_stream.cli.gates import exit_code, failures, sample_option, with_gates
+from g2audit_stream.cli.gates import (
+    exit_code,
+    failures,
+    matches_only_option,
+    sample_option,
+    with_gates,
+)
 from g2audit_stream.cli.output import json_option, print_json, progress, show, text
 from g2audit_stream.formats.files.columns import Columns
 
@@ -45,6 +51,8 @@ if TYPE_CHECKING:
     help="Write ROOT.csv and ROOT.json, in sz_audit's format.",
 )
 @sample_option
+@matches_only_option("prior")
+@matches_only_option("newer")
 @with_gates
 @json_option
 @with_columns("prior")
@@ -64,6 +72,8 @@ def compare(
     newer: tuple[str, ...],
     output: str | None,
     sample: Drawing | None,
+    prior_matches_only: bool,
+    newer_matches_only: bool,
     gates: list[Gate],
     shared_only: bool,
     as_json: bool,
@@ -83,6 +93,8 @@ def compare(
             newer_columns=newer_columns,
             report=None if checker else output,
             sample=sample,
+            prior_matches_only=prior_matches_only,
+            newer_matches_only=newer_matches_only,
             progress=step,
         )
     if not as_json:

@@ -9,18 +9,12 @@ from typing import TypeVar, get_args
 import click
 
 from g2audit_stream.audit.sides import SIDES, Side
-from g2audit_stream.cli import grids
+from g2audit_stream.cli import grids, render
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import Command, json_option, print_json, show
 from g2audit_stream.findings.browsing import Findings
-from g2audit_stream.findings.models import (
-    CATEGORIES,
-    Category,
-    EntityLookup,
-    Grid,
-    Order,
-    RecordsPage,
-)
+from g2audit_stream.findings.categories import CATEGORIES, ERRORS, Category, Error
+from g2audit_stream.findings.models import EntityLookup, Grid, Order, RecordsPage
 from g2audit_stream.findings.naming import PAGE_ROWS
 from g2audit_stream.settings import Settings
 
@@ -68,6 +62,7 @@ def _entity(browser: Findings, side: Side, entity_id: str, limit: int | None) ->
 
 @click.command()
 @click.argument("finding", required=False)
+@click.option("--error", type=click.Choice(list(ERRORS)), help="Wrong joins, or wrong splits.")
 @click.option("--category", type=click.Choice(CATEGORIES))
 @click.option("--order", type=click.Choice(get_args(Order)), default="damage", show_default=True)
 @click.option("--data-source", metavar="NAME", help="Those with a record from this source.")
@@ -78,6 +73,7 @@ def _entity(browser: Findings, side: Side, entity_id: str, limit: int | None) ->
 def findings(
     settings: Settings,
     finding: str | None,
+    error: Error | None,
     category: Category | None,
     order: Order,
     data_source: str | None,
@@ -89,7 +85,7 @@ def findings(
     as_json: bool,
 ) -> None:
     """List findings, the worst first, or show the records of one FINDING."""
-    for_listing = category or match_key or order != "damage"
+    for_listing = error or category or match_key is not None or order != "damage"
     if finding and (for_listing or only or data_source is not None):
         raise click.UsageError("filters are for a listing: leave out the finding, or the filters")
     if only and for_listing:
@@ -105,10 +101,10 @@ def findings(
             )
         else:
             listed = browser.all(
-                category, order=order, data_source=data_source, match_key=match_key
+                category, error=error, order=order, data_source=data_source, match_key=match_key
             )
             found, more = list(islice(listed, most)), next(listed, None) is not None
-            counts = browser.page(limit=1).counts
+            in_all = browser.page(limit=1)
 
     if finding and as_json:
         print_json(grid)
@@ -117,10 +113,12 @@ def findings(
     elif only:
         _show_one_sided(page, only, most, as_json)
     elif as_json:
-        print_json({"findings": found, "counts": counts, "more": more})
+        print_json(
+            {"findings": found, "counts": in_all.counts, "damage": in_all.damage, "more": more}
+        )
     else:
-        in_all = ", ".join(f"{count:,} {name}" for name, count in counts.items())
-        show(grids.findings(found) if found else "No findings.", "", f"In the audit: {in_all}.")
+        show(render.errors(in_all.counts, in_all.damage), "")
+        show(grids.findings(found) if found else "No findings.")
         show(*[_MORE] * more)
 
 

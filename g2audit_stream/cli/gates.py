@@ -9,7 +9,7 @@ from g2audit_stream.audit.gates import Gate
 from g2audit_stream.audit.scores import Figures
 from g2audit_stream.audit.sides import DRAWINGS
 from g2audit_stream.cli import GATE_FAILED
-from g2audit_stream.cli.output import text
+from g2audit_stream.cli.output import Command, text
 
 sample_option = click.option(
     "--sample",
@@ -18,9 +18,18 @@ sample_option = click.option(
 )
 
 
+def matches_only_option(side: str = "") -> Callable[[Command], Command]:
+    file = f"The {side} file" if side else "The file"
+    return click.option(
+        f"--{side}-matches-only" if side else "--matches-only",
+        is_flag=True,
+        help=f"{file} leaves out the records that matched nothing.",
+    )
+
+
 def with_gates(command: Callable[..., Any]) -> Callable[..., Any]:
     command = click.option(
-        "--shared-only", is_flag=True, help="Gates leave out pairs with records outside the prior."
+        "--shared-only", is_flag=True, help="Gates leave out the records that one side lacks."
     )(command)
     return click.option(
         "--min",

@@ -12,6 +12,7 @@ def findings(found: Sequence[Finding]) -> RenderableType:
     rows = (
         (
             row.id,
+            row.error,
             row.damage,
             row.size,
             row.parts,
@@ -21,7 +22,7 @@ def findings(found: Sequence[Finding]) -> RenderableType:
         )
         for row in found
     )
-    headers = ("Finding", "Pairs", "Records", "Parts", "Sources", "Match keys", "Review")
+    headers = ("Finding", "Wrong", "Pairs", "Records", "Parts", "Sources", "Match keys", "Review")
     made = table(headers, rows)
     made.columns[0].no_wrap = True  # it is there to be copied
     return made
@@ -45,9 +46,10 @@ def records(rows: Sequence[RecordRow]) -> RenderableType:
 
 def entity(row: EntityRow) -> str:
     name = "stands alone" if row.entity_id is None else f"entity {row.entity_id}"
+    strangers = f", and {row.shared * row.strangers:,} more with its strangers ({row.strangers:,})"
     return text(
         f"{row.side.title()}: {name}; records {row.size:,}, shared {row.shared:,}, "
-        f"parts {row.parts:,}, wrong pairs {row.damage:,}"
+        f"parts {row.parts:,}, wrong pairs {row.damage:,}{strangers if row.strangers else ''}"
     )
 
 
@@ -55,8 +57,8 @@ def grid(shown: Grid) -> Iterator[RenderableType]:
     found = shown.finding
     strangers = f", strangers {found.strangers:,}" if found.strangers else ""
     yield text(
-        f"{found.category.title()}: {found.side} entity {found.entity_id}; records {found.size:,}, "
-        f"parts {found.parts:,}{strangers}, wrong pairs {found.damage:,}"
+        f"Wrong {found.error}, {found.category}: {found.side} entity {found.entity_id}; "
+        f"records {found.size:,}, parts {found.parts:,}{strangers}, wrong pairs {found.damage:,}"
     )
     if mark := found.confirmed:
         note = f": {mark.note}" if mark.note else ""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple
+from itertools import starmap
 from typing import TYPE_CHECKING
 
-from g2audit_stream.audit.scores import HOW_TO_DECLARE, Figures
+from g2audit_stream.audit.scores import Figures, Score
 from g2audit_stream.cli.output import Cell, table, text
+from g2audit_stream.findings.categories import ERRORS, Category, Damage, counts_in, damage_in
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -28,26 +31,46 @@ def percent(share: float | None) -> str:
     return f"{share if share in (0, 1) else min(max(share, 0.001), 0.999):.1%}"
 
 
+def errors(counts: Mapping[Category, int], damage: Damage) -> RenderableType:
+    """The two kinds of error. A sample's strangers have a row of their own."""
+
+    def named(categories: Iterable[Category]) -> str:
+        return ", ".join(f"{counts[each]:,} {each}" for each in categories if each in counts)
+
+    rows = [
+        (f"Wrong {error}", damage[error], named(each for each in own if each != "strangers"))
+        for error, own in ERRORS.items()
+    ]
+    if "strangers" in damage:
+        rows.insert(1, ("  and to strangers", damage["strangers"], named(["strangers"])))
+    return table(("Errors", "Pairs", "Findings"), rows)
+
+
+def _scores(shown: Figures) -> Iterator[tuple[Cell, ...]]:
+    scores = shown.scores
+    if guess := scores.estimated:
+        yield "estimated", guess.precision, guess.recall, guess.f1
+        yield "  standard error", guess.precision_error, guess.recall_error, None
+    if lost := scores.worst_case_estimate:
+        yield "  at worst", None, lost.recall, lost.f1
+    basis = ", shared-only" if guess or shown.is_shared_only else ""
+    yield f"pairwise{basis}", *astuple(scores.pairwise)
+    if shown.worst_case.f1 is not None:
+        yield "  at worst", *astuple(shown.worst_case)
+    yield f"b-cubed{basis}", *astuple(scores.bcubed)
+    yield f"entity{basis}", *astuple(scores.entity)
+    yield f"g2audit{basis}", *astuple(scores.g2audit)
+
+
 def figures(shown: Figures) -> Iterator[RenderableType]:
     records, entities, pairs, scores = shown.records, shown.entities, shown.pairs, shown.scores
-    rows = {
-        "pairwise, shared-only" if pairs.outside else "pairwise": scores.pairwise,
-        "b-cubed": scores.bcubed,
-        "entity": scores.entity,
-        "g2audit": scores.g2audit,
-    }
-    lines: list[tuple[Cell, ...]] = [
-        (name, s.precision, s.recall, s.f1) for name, s in rows.items()
-    ]
-    if guess := scores.estimated:
-        lines[:0] = [
-            ("estimated", guess.precision, guess.recall, guess.f1),
-            ("  standard error", guess.precision_error, guess.recall_error, None),
-        ]
-    yield table(("Scores", "Precision", "Recall", "F1"), lines)
-    yield f"Accuracy {text(scores.accuracy)}, adjusted Rand {text(scores.adjusted_rand)}"
+    yield table(("Scores", "Precision", "Recall", "F1"), _scores(shown))
+    basis = ", both shared-only" if scores.estimated or shown.is_shared_only else ""
+    yield f"Accuracy {text(scores.accuracy)}, adjusted Rand {text(scores.adjusted_rand)}{basis}"
     if shown.caveat:
         yield shown.caveat
+    yield ""
+    yield errors(counts_in(shown), damage_in(shown))
     yield ""
     yield table(
         ("Pairs", "Together in newer", "Apart in newer"),
@@ -64,11 +87,17 @@ def figures(shown: Figures) -> Iterator[RenderableType]:
             ),
         ],
     )
-    yield f"Pairs in all: {pairs.prior:,} prior, {pairs.newer:,} newer, {pairs.outside:,} outside"
-    yield ""
-    counts = vars(entities)
-    yield table(("Entities", *(name.title() for name in counts)), [("", *counts.values())])
-    yield ""
+    yield f"Pairs in all: {pairs.prior:,} prior, {pairs.newer:,} newer"
+    if pairs.unjudged_prior or pairs.unjudged_newer or pairs.outside:
+        yield (
+            f"Pairs not judged: {text(pairs.unjudged_prior)} prior, {text(pairs.unjudged_newer)} "
+            f"newer ({pairs.outside:,} outside)"
+        )
+    joined = f", {shown.strangers.entities:,} with strangers" if shown.strangers else ""
+    yield (
+        f"Entities: {entities.prior:,} prior, {entities.newer:,} newer, "
+        f"{entities.common:,} common{joined}"
+    )
     yield (
         f"Coverage {percent(records.coverage)}: {records.shared:,} records shared, "
         f"{records.only_prior:,} only in prior, {records.only_newer:,} only in newer"
@@ -101,30 +130,44 @@ def snapshot(shown: Snapshot) -> Iterator[RenderableType]:
         yield ", ".join(facts)
 
 
-SUMMARY = ("Precision", "Recall", "F1", "Basis", "Coverage", "Only newer", "Outside")
-
-
-def summary(shown: Figures) -> tuple[Cell, ...]:
-    """One row under the SUMMARY headers."""
-    score, records = shown.scores.headline, shown.records
-    worst = shown.scores.worst_case_precision
-    basis = "exact" if worst is None else f"shared-only ({worst:.4f})"
-    return (
-        score.precision,
-        score.recall,
-        score.f1,
-        "estimated" if shown.scores.estimated else basis,
-        percent(records.coverage),
-        records.only_newer,
-        shown.pairs.outside,
-    )
-
-
 def summaries(
     headers: Sequence[str], rows: Sequence[tuple[Sequence[Cell], Figures]]
 ) -> Iterator[RenderableType]:
     """A line for each set of figures, after the cells that say which it is."""
-    lines = [(*cells, *summary(shown)) for cells, shown in rows]
-    yield table((*headers, *SUMMARY), lines)
-    if any(shown.pairs.outside and not shown.scores.estimated for _, shown in rows):
-        yield f"In brackets: the precision if every outside pair were wrong. {HOW_TO_DECLARE}"
+    lines = [(*cells, *_summary(shown)) for cells, shown in rows]
+    yield table((*headers, "Precision", "Recall", "F1", "Basis", "Coverage", "Only newer"), lines)
+    listed = [shown for _, shown in rows]
+    if any(each.scores.estimated for each in listed):
+        yield (
+            "An estimate has its standard error after the ±. It counts strangers and weighs each "
+            "entity by how it was drawn, which the shared-only precision and recall do not."
+        )
+    if any(_worst_headline(each).f1 is not None for each in listed):
+        yield (
+            "In brackets: the score at worst, if each pair with a one-sided record is an error. "
+            "Rankings go by the recall at worst."
+        )
+
+
+def _worst_headline(shown: Figures) -> Score:
+    if not shown.scores.estimated:
+        return shown.worst_case
+    lost = shown.scores.worst_case_estimate
+    return Score(None, lost.recall, lost.f1) if lost else Score()
+
+
+def _summary(shown: Figures) -> tuple[Cell, ...]:
+    scores, records = shown.scores, shown.records
+    basis = "shared-only" if shown.is_shared_only else "exact"
+    spreads: Sequence[float | None] = (None, None, None)
+    if guess := scores.estimated:
+        spreads = (guess.precision_error, guess.recall_error, None)
+        shared = scores.pairwise
+        basis = f"estimated; shared-only {text(shared.precision)}, {text(shared.recall)}"
+    parts = zip(astuple(scores.headline), spreads, astuple(_worst_headline(shown)), strict=False)
+    return *starmap(_qualified, parts), basis, percent(records.coverage), records.only_newer
+
+
+def _qualified(score: float | None, error: float | None, worst: float | None) -> str:
+    spread = "" if error is None else f" ± {text(error)}"
+    return text(score) + spread + ("" if worst is None else f" ({text(worst)})")

@@ -16,7 +16,7 @@ from g2audit_stream import times
 from g2audit_stream.audit import ids
 from g2audit_stream.audit.counts import Ints
 from g2audit_stream.audit.sides import OTHER, SIDES, Side
-from g2audit_stream.audit.state import RECORDS
+from g2audit_stream.audit.state import RECORDS, is_late
 from g2audit_stream.findings.cache import Cache
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables, decode
@@ -30,6 +30,8 @@ _SCANS_PER_PART = 5
 # A larger audit's breakdown is answered again for this long, although the stream has moved on.
 _SMALL_AUDIT = 20_000
 _STALE_SECONDS = 15.0
+# A pair has two ends, one at each record.
+_SUMMED = ("one_sided", "matched", "ends", "stranger", "stranger_ends")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Share:
     matched: float | None  # as a share of `only_newer`
     new_positive: float
     new_negative: float
+    strangers: int  # records; these two are 0 unless the prior is a sample
+    stranger_pairs: float
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class Breakdown:
 
 @dataclass
 class _Sums:
-    """For each name and side: records, one-sided ones, matched ones, and ends of wrong pairs."""
+    """For each name and side: its records, and then the sums of `_SUMMED`."""
 
     sequence: int
     time: int
@@ -76,7 +80,7 @@ class _Sums:
     def add(self, side: Side, rows: pl.DataFrame) -> None:
         self.records_by_size[side].update(dict(rows["size"].value_counts().iter_rows()))
         for by, shares in self.shares.items():
-            sums = rows.group_by(by).agg(pl.len(), pl.sum("one_sided", "matched", "ends"))
+            sums = rows.group_by(by).agg(pl.len(), pl.sum(*_SUMMED))
             for name, counts in zip(sums[by], sums.drop(by).cast(pl.Int64).to_numpy(), strict=True):
                 kept = name if name in shares or len(shares) < NAMES else None
                 if kept not in shares:
@@ -110,8 +114,9 @@ def breakdown(store: Store, swap: bool) -> Breakdown:
 def _shares(sums: dict[str | None, dict[Side, Ints]], prior: Side, newer: Side) -> list[Share]:
     shares = []
     for name, sides in sums.items():
-        prior_records, only_prior, _, negative_ends = sides[prior].tolist()
-        newer_records, only_newer, matched, positive_ends = sides[newer].tolist()
+        prior_records, only_prior, _, negative_ends, _, _ = sides[prior].tolist()
+        newer_records, only_newer, matched, positive_ends = sides[newer][:4].tolist()
+        strangers, stranger_ends = sides[newer][4:].tolist()
         shares.append(
             Share(
                 name=name,
@@ -123,11 +128,15 @@ def _shares(sums: dict[str | None, dict[Side, Ints]], prior: Side, newer: Side) 
                 matched=matched / only_newer if only_newer else None,
                 new_positive=positive_ends / 2,
                 new_negative=negative_ends / 2,
+                strangers=strangers,
+                stranger_pairs=stranger_ends / 2,
             )
         )
-    return sorted(
-        shares, key=lambda s: (-s.new_positive - s.new_negative, -s.newer_records, s.name or "")
-    )
+    return sorted(shares, key=lambda s: (-_wrong_pairs(s), -s.newer_records, s.name or ""))
+
+
+def _wrong_pairs(share: Share) -> float:
+    return share.new_positive + share.new_negative + share.stranger_pairs
 
 
 def _scan(view: View) -> _Sums:
@@ -137,6 +146,9 @@ def _scan(view: View) -> _Sums:
         for side in SIDES:
             one_sided = pl.col(OTHER[side]).is_null()
             size, shared = pl.col(f"{side}_size"), pl.col(f"{side}_shared")
+            has_strangers = pl.lit(side == "newer" and view.head.sample is not None)
+            stranger = has_strangers & one_sided & (shared > 0) & ~is_late(view.head.labelled_at)
+            strangers = (size - shared - pl.col(f"{side}_late")) * has_strangers
             rows = counted.filter(size > 0).select(
                 data_source=ids.data_source_of(pl.col("record")),
                 match_key=ids.plain(pl.col(f"{side}_key")).fill_null(""),
@@ -144,6 +156,8 @@ def _scan(view: View) -> _Sums:
                 one_sided=one_sided,
                 matched=one_sided & (size > 1),
                 ends=pl.when(one_sided).then(0).otherwise(shared - pl.col("cell")).clip(0),
+                stranger=stranger,
+                stranger_ends=pl.when(one_sided).then(shared * stranger).otherwise(strangers),
             )
             sums.add(side, rows)
     return sums
@@ -160,10 +174,10 @@ def parts(tables: Tables) -> Iterator[pl.DataFrame]:
 
 
 def _with_counts(tables: Tables, records: pl.DataFrame) -> pl.DataFrame:
-    """With each side's entity's size, shared records and degree, and the record's cell."""
+    """With each side's entity's counts, and the record's cell."""
     for side in SIDES:
         entities = tables.entities(side, records[side].drop_nulls().unique().to_list())
-        counts = pl.col("size", "shared", "degree").name.prefix(f"{side}_")
+        counts = pl.col("size", "shared", "degree", "late").name.prefix(f"{side}_")
         records = records.join(entities.select(counts, **{side: "entity"}), on=side, how="left")
     wide = records.filter(pl.col(f"{side}_degree") > 1 for side in SIDES).select(SIDES).unique()
     cells = wide.with_columns(cell=tables.cells(*(wide[side].to_list() for side in SIDES)))

@@ -1,14 +1,13 @@
 """An audit's findings, records and entities, for the Python API."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar, get_args
 
 from g2audit_stream.audit.sides import SIDES, Side, one_of
 from g2audit_stream.errors import BadInput, NotFound
 from g2audit_stream.findings import breakdowns, grid, listing, lookups, naming, subjects
+from g2audit_stream.findings.categories import CATEGORIES, ERRORS, Category, Error
 from g2audit_stream.findings.models import (
-    CATEGORIES,
-    Category,
     EntityLookup,
     Finding,
     FindingsPage,
@@ -36,6 +35,7 @@ class Findings:
         self,
         category: Category | None = None,
         *,
+        error: Error | None = None,
         order: Order = "damage",
         data_source: str | None = None,
         match_key: str | None = None,
@@ -44,10 +44,10 @@ class Findings:
     ) -> FindingsPage:
         """The worst first, or the latest. A page may be short before the end: follow `next`."""
         query = listing.Query(
-            categories=[one_of(category, CATEGORIES)] if category else CATEGORIES,
+            categories=_categories(category, error),
             order=one_of(order, get_args(Order)),
             source="" if data_source is None else naming.stored_source(data_source),
-            match_key=naming.stored_match_key(match_key) if match_key else "",
+            match_key=None if match_key is None else naming.stored_match_key(match_key),
             limit=naming.check_limit(limit),
         )
         return self._read(lambda view: listing.page(view, query, cursor))
@@ -56,6 +56,7 @@ class Findings:
         self,
         category: Category | None = None,
         *,
+        error: Error | None = None,
         order: Order = "damage",
         data_source: str | None = None,
         match_key: str | None = None,
@@ -65,6 +66,7 @@ class Findings:
         while cursor is not None:
             page = self.page(
                 category,
+                error=error,
                 order=order,
                 data_source=data_source,
                 match_key=match_key,
@@ -131,3 +133,10 @@ class Findings:
         if (found := self._read(work)) is None:
             raise NotFound(f"audit {self._store.audit} has {absent}")
         return found
+
+
+def _categories(category: Category | None, error: Error | None) -> Sequence[Category]:
+    among = ERRORS[one_of(error, list(ERRORS))] if error else CATEGORIES
+    if category and one_of(category, CATEGORIES) not in among:
+        raise BadInput(f"{category} findings are not wrong {error}: leave out one of the filters")
+    return [category] if category else among

@@ -6,10 +6,11 @@ from itertools import compress
 
 from pydantic import BaseModel
 
-from g2audit_stream.audit.scores import figures
+from g2audit_stream.audit.scores import Estimate, Estimates, figures
 from g2audit_stream.errors import BadInput, Conflict
-from g2audit_stream.findings import naming, places, strangers
-from g2audit_stream.findings.models import Category, Finding, FindingsPage, Order
+from g2audit_stream.findings import naming, places
+from g2audit_stream.findings.categories import Category, counts_in, damage_in
+from g2audit_stream.findings.models import Finding, FindingsPage, Order
 from g2audit_stream.findings.places import Place, Run
 from g2audit_stream.findings.subjects import Subject, subjects_of, summaries
 from g2audit_stream.store.view import View
@@ -25,7 +26,7 @@ class Query:
     categories: Sequence[Category]
     order: Order
     source: str  # as `naming` stores it, or empty for any
-    match_key: str
+    match_key: str | None  # empty for none, and None for any
     limit: int
 
 
@@ -79,18 +80,12 @@ class _Listing:
             if ended or len(self._found) == query.limit or not left or not self._records_left:
                 break
         rows = summaries(view, list(self._found.values()))
-        entities = figures(view.totals).entities
-        counts: dict[Category, int] = {
-            "split": entities.split,
-            "merged": entities.merged,
-            "overlapped": entities.overlapped,
-        }
-        if view.sample:
-            counts["strangers"] = len(strangers.ranking(view))
+        in_all = figures(view.totals, Estimates(Estimate()) if view.sample else None)
         return FindingsPage(
-            list(map(self._completed, rows)),
-            counts,
-            None if ended else naming.cursor_text(at),
+            findings=list(map(self._completed, rows)),
+            counts=counts_in(in_all),
+            damage=damage_in(in_all),
+            next=None if ended else naming.cursor_text(at),
         )
 
     def _likely_enough(self, passed: int) -> int:
@@ -152,7 +147,7 @@ class _Listing:
 
     def _has_match_key(self, subjects: dict[Place, Subject]) -> dict[Place, bool]:
         """A verdict on as many of the first subjects as the request can afford."""
-        if not self._query.match_key:
+        if self._query.match_key is None:
             return dict.fromkeys(subjects, True)
         # A glance finds a common key, so that large entities do not use up the request.
         entities = [subject.entity for subject in subjects.values()]

@@ -31,7 +31,7 @@ def record(view: View, stored: str) -> RecordLookup | None:
     # A one-sided record goes with the rest of its entity, if all of that went to one place.
     if len(involved) == 1 and involved[0].degree == 1:
         involved += view.neighbours(involved[0], [involved[0].neighbours])
-    rows = {side: entity_row(home) for (side, _), home in homes.items()}
+    rows = {side: entity_row(view, home) for (side, _), home in homes.items()}
     (row,) = record_rows(view, [found])
     return RecordLookup(row, rows.get("prior"), rows.get("newer"), _findings(view, involved))
 
@@ -44,7 +44,7 @@ def entity(view: View, side: Side, stored: str, after: str, limit: int) -> Entit
     named = [found.neighbours] if found.degree == 1 else [r.entity(OTHER[side]) for r in records]
     more = len(members) > limit
     return EntityLookup(
-        entity=entity_row(found),
+        entity=entity_row(view, found),
         findings=_findings(view, [found, *view.neighbours(found, named)]),
         records=record_rows(view, records),
         next=naming.cursor_text(MembersCursor(after=members[limit - 1])) if more else None,

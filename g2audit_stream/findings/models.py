@@ -5,12 +5,11 @@ even empty, before the end.
 """
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from g2audit_stream.audit.sides import Side
+from g2audit_stream.findings.categories import Category, Damage, Error
 
-Category = Literal["split", "merged", "overlapped", "strangers"]
-CATEGORIES: tuple[Category, ...] = get_args(Category)
 Order = Literal["damage", "recent"]
 
 
@@ -24,8 +23,9 @@ class Confirmation:
 @dataclass(frozen=True)
 class Finding:
     id: str
+    error: Error
     category: Category
-    side: Side  # of its entity: prior if split or overlapped, else newer
+    side: Side  # of its entity: newer for wrong joins, and prior for wrong splits
     entity_id: str | None
     size: int
     shared: int
@@ -42,7 +42,9 @@ class Finding:
 @dataclass(frozen=True)
 class FindingsPage:
     findings: list[Finding]
-    counts: dict[Category, int]  # in the whole audit, whatever the filters
+    # These two are of the whole audit, whatever the filters.
+    counts: dict[Category, int]
+    damage: Damage
     next: str | None
 
 
@@ -78,7 +80,8 @@ class EntityRow:
     size: int
     shared: int
     parts: int
-    damage: int
+    damage: int  # among its shared records
+    strangers: int  # each makes one more wrong pair with each shared record
 
 
 @dataclass(frozen=True)

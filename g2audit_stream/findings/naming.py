@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from g2audit_stream.audit import ids
 from g2audit_stream.errors import BadInput, NotFound
-from g2audit_stream.findings.models import CATEGORIES, Category
+from g2audit_stream.findings.categories import CATEGORIES, Category
 
 Cursor = TypeVar("Cursor", bound=BaseModel)
 

@@ -10,7 +10,7 @@ from g2audit_stream import times
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.totals import Kind
 from g2audit_stream.findings import strangers
-from g2audit_stream.findings.models import Category
+from g2audit_stream.findings.categories import Category
 from g2audit_stream.findings.subjects import SIDE_OF
 from g2audit_stream.store import rankings
 from g2audit_stream.store.view import View
@@ -22,6 +22,7 @@ _KINDS: dict[Category, tuple[Kind, ...]] = {
     "split": ("clean",),
     "overlapped": ("mixed", "tangled"),
     "merged": ("clean", "mixed"),
+    "recombined": ("tangled",),
     "strangers": (),
 }
 _LOG_ENTRIES = 20

@@ -9,6 +9,7 @@ from g2audit_stream.audit.results import result
 from g2audit_stream.audit.state import is_late
 from g2audit_stream.findings import naming
 from g2audit_stream.findings.models import EntityRow, Membership, RecordRow
+from g2audit_stream.findings.subjects import strangers_in
 from g2audit_stream.store.view import Entity, Record, View
 
 Anchor = tuple[str, str]  # the prior and newer entity of a finding's largest cell
@@ -16,9 +17,16 @@ Anchor = tuple[str, str]  # the prior and newer entity of a finding's largest ce
 _PLACES = pl.Schema({"prior": pl.String, "newer": pl.String, "seen": pl.Int64})
 
 
-def entity_row(entity: Entity) -> EntityRow:
-    name = naming.entity_id(entity.id)
-    return EntityRow(entity.side, name, entity.size, entity.shared, entity.degree, entity.damage)
+def entity_row(view: View, entity: Entity) -> EntityRow:
+    return EntityRow(
+        side=entity.side,
+        entity_id=naming.entity_id(entity.id),
+        size=entity.size,
+        shared=entity.shared,
+        parts=entity.degree,
+        damage=entity.damage,
+        strangers=strangers_in(view, entity),
+    )
 
 
 def record_rows(

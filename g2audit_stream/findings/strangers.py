@@ -31,6 +31,6 @@ _RANKINGS = Cache(_rank)
 
 def ranking(view: View) -> list[tuple[int, str]]:
     """(damage, newer entity) rows, the least first."""
-    if not view.sample or not view.totals.newer.outside:
+    if not view.sample or not view.totals.newer.with_strangers:
         return []
     return _RANKINGS.get(view, _STALE_SECONDS * (view.totals.prior.records > _SMALL_SAMPLE))

@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 import orjson
 
+from g2audit_stream.audit.counts import strangers_of
 from g2audit_stream.audit.ids import PART
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.findings import naming
-from g2audit_stream.findings.models import Category, Confirmation, Finding
+from g2audit_stream.findings.categories import ERROR_OF, Category
+from g2audit_stream.findings.models import Confirmation, Finding
 from g2audit_stream.store.reviews import Mark, ReviewLog
 from g2audit_stream.store.view import Entity, Record, View
 
 SIDE_OF: dict[Category, Side] = {
-    "split": "prior",
-    "overlapped": "prior",
-    "merged": "newer",
-    "strangers": "newer",
+    category: "newer" if error == "joins" else "prior" for category, error in ERROR_OF.items()
 }
 # An entity of more records is a giant, and no query reads it whole.
 GIANT = 400
@@ -32,16 +31,16 @@ class Subject(NamedTuple):
 
 
 def strangers_in(view: View, entity: Entity) -> int:
-    labelled = view.sample and entity.side == "newer" and entity.shared
-    return entity.size - entity.shared - entity.late if labelled else 0
+    judged = view.sample and entity.side == "newer"
+    return strangers_of(entity.size, entity.shared, entity.late) if judged else 0
 
 
 def subjects_of(view: View, entity: Entity) -> list[Subject]:
     categories: list[Category] = []
     if entity.degree > 1 and entity.side == "prior":
         categories.append("overlapped" if entity.wide_neighbours else "split")
-    elif entity.degree > 1 and entity.wide_neighbours < entity.degree:
-        categories.append("merged")
+    elif entity.degree > 1:
+        categories.append("merged" if entity.wide_neighbours < entity.degree else "recombined")
     if strangers_in(view, entity):
         categories.append("strangers")
     return [Subject(each, entity, naming.finding_id(each, entity.id)) for each in categories]
@@ -119,6 +118,7 @@ def summary(
     mark = marks.get(finding)
     return Finding(
         id=finding,
+        error=ERROR_OF[category],
         category=category,
         side=entity.side,
         entity_id=naming.entity_id(entity.id),
@@ -128,7 +128,7 @@ def summary(
         strangers=strangers_in(view, entity),
         damage=damage(view, subject),
         data_sources=sorted(map(naming.plain, sources)),
-        match_keys=sorted(map(naming.plain, keys)),
+        match_keys=sorted(map(naming.plain, keys - {""})),
         partial=len(records) < entity.size,
         changed_at=changed_at,
         confirmed=Confirmation(mark.review, mark.time, mark.note) if mark else None,

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import orjson
 
-from g2audit_stream.audit.scores import Estimate
+from g2audit_stream.audit.scores import Estimate, Estimates
 from g2audit_stream.errors import AuditError
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
@@ -16,7 +16,7 @@ def _reuse_ms(took: float) -> float:
     return max(min(1000, 30 * took), 2 * took)
 
 
-def current_estimate(store: Store, head: Head, now: int, *, exact: bool) -> Estimate | None:
+def current_estimate(store: Store, head: Head, now: int, *, exact: bool) -> Estimates | None:
     """Unless `exact`, it may be from a commit a little earlier than `head`."""
     if head.sample is None:
         return None
@@ -32,7 +32,7 @@ def current_estimate(store: Store, head: Head, now: int, *, exact: bool) -> Esti
     if old and old[0][0] == head.generation:
         old_basis, until, fields, took = old
         if old_basis == basis or (now < until and not exact):
-            return Estimate(**fields)
+            return Estimates(*(each and Estimate(**each) for each in fields.values()))
         if now >= until:  # other readers go on with the old one while we work
             keep(old_basis, now + _reuse_ms(took), fields, took)
 

@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from g2audit_stream.audit.estimate import estimate
+from g2audit_stream.audit.estimate import estimates
 from g2audit_stream.audit.rosters import all_items
-from g2audit_stream.audit.scores import Estimate
+from g2audit_stream.audit.scores import Estimates
 from g2audit_stream.audit.sides import Drawing
 from g2audit_stream.store.tables import Tables, decode_entities
 
 
-def estimate_stored(tables: Tables, drawing: Drawing) -> Estimate:
+def estimate_stored(tables: Tables, drawing: Drawing) -> Estimates:
     priors = decode_entities(tables.whole("prior:entities"))
     members = all_items(priors, "members", lambda ids: tables.spilled("prior", "members", ids))
     records = tables.records(members["item"].to_list()).drop_nulls("prior")
@@ -17,4 +17,4 @@ def estimate_stored(tables: Tables, drawing: Drawing) -> Estimate:
     sizes = newers.select(newer="entity", size=pl.col("size") - pl.col("late"))
     draws = tables.whole("prior:drawn").select(record="field", draws=pl.col("value").cast(pl.Int64))
     known = records.join(sizes, on="newer", how="left").join(draws, on="record", how="left")
-    return estimate(known, drawing)
+    return estimates(known, drawing)

@@ -86,14 +86,18 @@ class View:
         return {record.id: record for record in self._records(fields, values)}
 
     def match_keys(self, groups: Sequence[Sequence[str]]) -> list[set[str]]:
-        """For each group of records, the match keys that they have on either side."""
+        """For each group of records, the match keys that they have on either side.
+
+        The empty key stands for a record that has one on neither.
+        """
         parts = self.tables.ask("records", list(chain.from_iterable(groups)))
         values = chain.from_iterable(parts)
         found = []
         for group in groups:
             fields = _FIELD.join(filter(None, islice(values, len(group)))).decode().split(FIELD)
             prior, newer = (fields[at :: len(RECORDS) - 1] for at in _KEYS)
-            found.append({*prior, *newer} - {""})
+            keys = {*prior, *newer} - {""}
+            found.append(keys | {""} if ("", "") in zip(prior, newer, strict=True) else keys)
         return found
 
     def scan_records(self, cursor: int, count: int) -> tuple[int, list[Record]]:

@@ -9,8 +9,8 @@ from fastapi import APIRouter, Depends, Request
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.findings.breakdowns import Breakdown
 from g2audit_stream.findings.browsing import Findings
+from g2audit_stream.findings.categories import Category, Error
 from g2audit_stream.findings.models import (
-    Category,
     EntityLookup,
     FindingsPage,
     Grid,
@@ -42,6 +42,7 @@ TheFindings = Annotated[Findings, Depends(_findings)]
 def findings(
     browser: TheFindings,
     category: Category | None = None,
+    error: Error | None = None,
     order: Order = "damage",
     data_source: str | None = None,
     match_key: str | None = None,
@@ -51,6 +52,7 @@ def findings(
     """A page may be short or empty before the end: pass `next` as `cursor` until it is null."""
     return browser.page(
         category,
+        error=error,
         order=order,
         data_source=data_source,
         match_key=match_key,

@@ -16,6 +16,7 @@ from g2audit_stream.alerts.outbox import deliveries
 from g2audit_stream.api import Client
 from g2audit_stream.audit.scores import RANK_BY, Figures, Scores
 from g2audit_stream.errors import AuditError, Unavailable
+from g2audit_stream.findings.categories import counts_in
 from g2audit_stream.store.snapshot import Snapshot, Status, read_snapshot
 from g2audit_stream.store.store import Store
 from g2audit_stream.web.depends import TheClient
@@ -32,9 +33,11 @@ HELP = {
     "coverage": "The share of the prior side's records that the newer side has.",
     "entities": "Entities with a shared record. Common ones are the same on both sides.",
     "findings": "Findings, by category.",
-    "pairs": "Pairs of records. The kinds overlap, and outside pairs are not judged.",
-    "shared_only_score": "Scores over shared records, which are blind to outside pairs.",
-    "worst_case_precision": "Pairwise precision if every outside pair were wrong.",
+    "pairs": "Pairs of records. The kinds overlap.",
+    "shared_only_score": "Scores over shared records, which are blind to unjudged pairs.",
+    "worst_case_precision": "Pairwise precision if every unjudged_newer pair were wrong.",
+    "worst_case_recall": "Pairwise recall if every unjudged_prior pair were missed.",
+    "worst_case_estimate": "The estimate with the labelled records that the newer side lacks.",
     "estimated_score": "Pairwise scores of the whole newer side, from a sampled prior.",
     "estimated_score_error": "The standard error of an estimated score.",
     "unjudged_matched": "The share of only_newer records that are not alone in their entity.",
@@ -131,10 +134,11 @@ def _counts(figures: Figures) -> Iterator[Reading]:
     yield _of("coverage", figures.records.coverage)
     for kind in ("prior", "newer", "common"):
         yield _of("entities", getattr(figures.entities, kind), kind=kind)
-    for category in ("split", "merged", "overlapped"):
-        yield _of("findings", getattr(figures.entities, category), category=category)
+    for category, count in counts_in(figures).items():
+        yield _of("findings", count, category=category)
     for kind, count in vars(figures.pairs).items():
         yield _of("pairs", count, kind=kind)
+    yield _of("pairs", figures.strangers.pairs if figures.strangers else None, kind="strangers")
     yield _of("unjudged_matched", figures.unjudged.matched)
 
 
@@ -145,9 +149,12 @@ def _scores(scores: Scores) -> Iterator[Reading]:
     for measure in ("accuracy", "adjusted_rand"):
         yield _of("shared_only_score", getattr(scores, measure), method="pairwise", measure=measure)
     yield _of("worst_case_precision", scores.worst_case_precision)
+    yield _of("worst_case_recall", scores.worst_case_recall)
     if estimate := scores.estimated:
+        lost = scores.worst_case_estimate
         for measure in RANK_BY:
             yield _of("estimated_score", getattr(estimate, measure), measure=measure)
+            yield _of("worst_case_estimate", getattr(lost, measure, None), measure=measure)
         yield _of("estimated_score_error", estimate.precision_error, measure="precision")
         yield _of("estimated_score_error", estimate.recall_error, measure="recall")
 

@@ -32,7 +32,8 @@ def test_snapshot_agrees_with_compare(loaded):
     for part in (
         "pairwise 0.8889 0.8889 0.8889",
         "58 same negative",
-        "6 5 1 1 2 0",
+        "Wrong joins 2 2 merged, 0 recombined Wrong splits 2 1 split, 0 overlapped",
+        "6 prior, 5 newer, 1 common",
         "Coverage 100.0%",
     ):
         assert part in shown

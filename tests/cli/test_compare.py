@@ -39,8 +39,10 @@ def test_json(run):
     code, out, _ = run("-p p.csv -n n.csv --json")
     figures = json.loads(out)
     assert code == 0
-    assert figures["pairs"] == PAIRS | {"same_negative": 58, "outside": 0}
-    assert list(figures["entities"].values()) == [6, 5, 1, 1, 2, 0]
+    assert figures["pairs"] == PAIRS | {"same_negative": 58} | dict.fromkeys(
+        ("outside", "unjudged_prior", "unjudged_newer"), 0
+    )
+    assert list(figures["entities"].values()) == [6, 5, 1, 1, 2, 0, 0]
     assert figures["scores"]["pairwise"]["f1"] == pytest.approx(8 / 9)
 
 

@@ -33,7 +33,7 @@ def gate(request, g2audit):
             "AB",
             "ABX",
             "--min precision=0.9",
-            "2 pairs with records outside the prior, and may be 0.3333",
+            "precision is 1, but may be 0.333333, below 0.9",
         ),
         ("AB", "ABX", "--min f1=0.9", "--sample"),
         ("AB", "ABX", "--min bcubed.precision=0.9", "--shared-only"),

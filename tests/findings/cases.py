@@ -49,8 +49,8 @@ class Case:
                 landed[pieces.pop()] |= own
         for entity, own in newers.items():
             grid = own | landed[entity]
-            if landed[entity] and (damage := self._apart("prior", own & shared)):
-                found["merged", entity] = (own, grid, damage)
+            if damage := self._apart("prior", own & shared):
+                found["merged" if landed[entity] else "recombined", entity] = (own, grid, damage)
             if damage := len(own & shared) * len(own & strangers):
                 found["strangers", entity] = (own, grid, damage)
         return found

@@ -38,8 +38,12 @@ def run(audit, g2audit):
 
 
 def test_browsing_commands(run):
-    assert "split-0 2 3 2" in run("findings")
-    assert "1 split, 2 merged, 0 overlapped. There are more" in run("findings --limit 2")
+    assert "split-0 splits 2 3 2" in run("findings")
+    assert "There are more" in run("findings --limit 2")
+    assert "Wrong joins 2 2 merged, 0 recombined Wrong splits 2 1 split" in run("findings")
+    joins = run("findings --error joins --json")
+    assert [row["category"] for row in joins["findings"]] == ["merged", "merged"]
+    assert joins["damage"] == {"joins": 2, "splits": 2}
     assert len(run("findings --category split --swap --all --json")["findings"]) == 2
     assert "No findings" in run("findings --match-key +NAME")
     assert "0 1 - B same - - 0 1 - C same - - 0 0 - A new negative" in run("findings split-0")
@@ -65,6 +69,8 @@ def test_review_commands(run, g2audit):
         ("review accept split-0", "--fingerprint"),
         ("review accept split-0 --fingerprint 00", "changed since"),
         ("findings split-0 --category split", "filters are for a listing"),
+        ("findings split-0 --match-key ''", "filters are for a listing"),
+        ("findings --error joins --category split", "not wrong joins"),
         ("findings nonsense", "not a finding's id"),
         ("lookup", "give one of"),
         ("lookup \udcff", "not valid Unicode"),
@@ -145,6 +151,8 @@ def test_http(audit, audit_name, serving, tmp_path):  # noqa: F811
     first = get("findings", limit=4, swap=True)
     rest = get("findings", cursor=first["next"], swap=True)
     assert (first["counts"]["merged"], len(rest["findings"]), rest["next"]) == (7, 3, None)
+    assert [len(get("findings", error=e)["findings"]) for e in ("joins", "splits")] == [0, 7]
+    assert get("findings", match_key="")["findings"] == []
     assert {row["name"] for row in get("breakdown")["match_keys"]} == {"", *ODD}
     assert get("one-sided", side="prior") == {"records": [], "total": 0, "next": None}
 

@@ -36,7 +36,7 @@ def test_listings_are_the_definitions(audit, findings, seed, either_size):
         assert all(row.damage == expected[row.category, row.entity_id][2] for row in rows)
         assert sorted(names(listed(browser, order="recent", limit=4))) == sorted(expected)
         counts = browser.page().counts
-        assert counts == Counter(category for category, _ in expected)
+        assert Counter(counts) == Counter(category for category, _ in expected)
         for category in counts:
             wanted = [name for name in names(rows) if name[0] == category]
             assert names(listed(browser, category=category, limit=2)) == wanted
@@ -67,6 +67,18 @@ def test_filters(audit, findings, order, either_size):
         assert sorted(names(rows)) == expected
         assert all(key.lstrip("+") in row.match_keys for row in rows if key)
     assert listed(findings, order=order, match_key="EMAIL") == []
+
+
+@pytest.mark.parametrize("blank", ["", "+", " + "])
+def test_an_empty_match_key_finds_the_records_that_have_none(audit, findings, blank, either_size):
+    case = stream(audit, random_case(7))
+
+    def has_none(record):
+        return not any(side.get(record, (None, None))[1] for side in (case.prior, case.newer))
+
+    expected = [name for name, (own, _, _) in case.findings().items() if any(map(has_none, own))]
+    assert 0 < len(expected) < len(case.findings())
+    assert sorted(names(listed(findings, match_key=blank, limit=3))) == sorted(expected)
 
 
 def test_a_filter_finds_the_last_record_of_a_giant(audit, findings):

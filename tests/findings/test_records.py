@@ -1,6 +1,8 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
 from functools import partial
+from itertools import product
 
 import polars as pl
 import pytest
@@ -39,7 +41,9 @@ def test_results_agree_with_the_report(audit, findings, tmp_path, seed):
         for rows in report.partition_by("AUDIT_ID")
         if set(rows["AUDIT_RESULT"]) - {"same", "missing"} or "MERGE" in rows["AUDIT_CATEGORY"][0]
     ]
-    grids = [{(*key(r), r.result) for r in grid_of(findings, f.id)} for f in listed(findings)]
+    # The report's format has no place for a recombined finding.
+    found = [row for row in listed(findings) if row.category != "recombined"]
+    grids = [{(*key(r), r.result) for r in grid_of(findings, f.id)} for f in found]
     assert len(grids) == len(reported)
     # The report lists a record beside at most one finding that is not its own.
     assert all(any(rows <= grid for grid in grids) for rows in reported)
@@ -127,6 +131,29 @@ def test_strangers_of_a_sample(audit, findings, either_size):
         assert set(map(key, grid)) == expected[found.category, found.entity_id][1]
         assert all(r.stranger == (key(r) in strangers) and r.late == (key(r) in late) for r in grid)
     assert "strangers" not in {row.category for row in listed(findings.swapped())}
+
+    joined = {entity: f for (category, entity), f in expected.items() if category == "strangers"}
+    pairs = sum(damage for _, _, damage in joined.values())
+    assert astuple(audit.snapshot().strangers) == (len(joined), pairs)
+    joins = sum(row.damage for row in findings.all(error="joins"))
+    assert joins == audit.snapshot().pairs.new_positive + pairs
+    by_source = Counter()
+    for entity, (own, _, _) in joined.items():
+        assert findings.entity("newer", entity).entity.strangers == len(own & strangers)
+        for stranger, labelled in product(own & strangers, own & case.prior.keys()):
+            by_source.update([stranger[0], labelled[0]])
+    shares = findings.breakdown().data_sources
+    assert Counter({share.name: 2 * share.stranger_pairs for share in shares}) == by_source
+    assert sum(s.strangers for s in shares) == sum(len(f[0] & strangers) for f in joined.values())
+    assert not any(share.stranger_pairs for share in findings.swapped().breakdown().data_sources)
+
+
+def test_a_breakdown_blames_the_key_that_joins_strangers(audit, findings):
+    audit.load("prior", frame("AB CD"), sample="entities")
+    audit.send(assignments("AB CD EFGHIJ", match_key="NAME"))
+    audit.send(assignments("XY Z", match_key="PHONE"))
+    shares = {s.name: (s.strangers, s.stranger_pairs) for s in findings.breakdown().match_keys}
+    assert shares == {"PHONE": (3, 3), "NAME": (0, 3), "": (0, 0)}
 
 
 def test_breakdowns(audit, findings, monkeypatch):

@@ -49,7 +49,7 @@ def test_accepting_all_agrees_and_undoing_all_restores(
     stream(audit, case)
     start, counts, done = baseline(), oracle.counts_of(audit.snapshot()), []
     categories = {row.category for row in listed(findings)}
-    assert len(categories) == (4 if sample else 3)
+    assert len(categories) == (5 if sample else 4)
     while rows := listed(findings):
         finding = rows[len(done) * 7 % len(rows)].id
         done.append(accept(finding))
@@ -74,6 +74,7 @@ def test_accepting_all_agrees_and_undoing_all_restores(
         ("ABCDE F", "ABC DEF", "overlapped-0", "ABC DEF"),
         ("ABCDEx Fz", "ABC DEF", "merged-1", "ABCx DEFz"),
         ("AB CDE", "A BC D E", "overlapped-0", "A BC DE"),
+        ("ABCx DEF", "ABDE C F", "recombined-0", "ABDE Cx F"),
     ],
 )
 def test_what_accept_does(loaded, accept, baseline, prior, newer, finding, corrected):

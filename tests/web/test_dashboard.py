@@ -9,30 +9,9 @@ from playwright.sync_api import expect
 from tests.alerts.rig import Rig, load_both, merging, pairs_of
 from tests.helpers import assignments, frame
 from tests.servers import free_port
-from tests.web.browsing import Tab, chromium
 
 TOKEN, READ_TOKEN = "write-" + "w" * 16, "read-" + "r" * 16
 HOSTILE = "<img src=x onerror=alert(1)>\"'&?#/../%2F+" + "W" * 80
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def tab(browser, serving, spawn):
-    """It closes before the servers stop, so that it never sees them go."""
-    with browser.new_context() as context:
-        opened = Tab(context.new_page())
-        yield opened
-    opened.assert_clean()
-
-
-@pytest.fixture
-def home(audit_name):
-    return f"#/audits/{audit_name}"
 
 
 @pytest.fixture
@@ -173,7 +152,7 @@ def test_hostile_ids_stay_text_and_every_view_fits_a_phone(tab, serving, audit, 
     page.get_by_role("navigation").get_by_role("link", name="Alerts").click()
     check("entity_size")
     tab.link("g2audit").click()
-    check("Outside pairs")
+    check("Only newer")
 
 
 def test_unchecked_rules_and_a_silence_show_wherever_they_matter(tab, serving, example, home):
@@ -231,23 +210,47 @@ def test_precision_says_what_it_rests_on(tab, serving, client):
 
     tab.open(serving().base_url)
     rows = page.locator("tbody tr")
-    expect(rows).to_contain_text(["shared-only, 0.4286 at worst", "estimated"])
-    tab.shows(partial.caveat, "Coverage", "Only newer", "Outside pairs")
+    expect(rows).to_contain_text(["shared-only0.3750 at worst", "standard error"])
+    tab.shows(partial.caveat, "Coverage", "Only newer")
     tab.link("sampled").click()
     for name in ("precision", "recall"):
         value, error = getattr(guess, name), getattr(guess, f"{name}_error")
         expect(tab.tile(name)).to_contain_text(f"estimated{value:.4f}± {error:.4f}")
+    expect(tab.tile("Precision")).to_contain_text("1.0000 shared-only")
+    expect(tab.card("Errors")).to_contain_text("Strangers4 more pairs in 1 finding")
     tab.shows(sampled.caveat, "All scores, shared-only")
 
     tab.open(tab.base, "#/audits/partial")
-    expect(tab.tile("Precision")).to_have_text("Precision shared-only1.00000.4286 at worst")
-    expect(tab.tile("Outside pairs").locator(".value")).to_have_text("4")
+    expect(tab.tile("Precision")).to_contain_text("Precision shared-only1.00000.3750 at worst")
+    expect(tab.tile("Unjudged pairs").locator(".value")).to_have_text("5")
     expect(tab.card("History")).to_contain_text("Precision, shared-only")
     tab.shows(partial.caveat)
     tab.link("Swap sides").click()
     expect(tab.tile("Precision")).to_contain_text("0.6000")
+    expect(tab.tile("Recall")).to_contain_text("Recall shared-only1.00000.3750 at worst")
     tab.link("Findings").click()
     expect(rows).to_contain_text(["Merged"])
+
+    tab.open(tab.base, "#/audits/sampled/lookup?entity_id=0")
+    tab.shows("2 strangers, in 4 wrong pairs")
+    tab.link("Breakdown").click()
+    expect(tab.card("By match key")).to_contain_text("Stranger pairs")
+
+
+def test_wrong_joins_lead_to_a_recombined_finding_and_its_review(tab, serving, audit, home):
+    audit.load("prior", frame("ABCD EFGH"))
+    audit.load("newer", frame("ABCEFG D H"))
+    rows = tab.page.locator("tbody tr")
+    tab.open(serving().base_url, home)
+    expect(tab.card("Errors")).to_contain_text("Wrong joins9 pairs")
+    tab.link("Wrong splits").click()
+    expect(rows).to_have_text([re.compile("Overlapped")] * 2)
+    tab.link("Wrong joins").click()
+    expect(rows).to_have_text([re.compile("Recombined")])
+    rows.get_by_role("link").click()
+    tab.shows("only parts of several prior entities")
+    tab.button("Accept").click()
+    tab.shows("Accepted: 6 records moved", "0 new positives")
 
 
 def test_empty_states_follow_an_audit_from_nothing(tab, serving, client, audit_name, home):

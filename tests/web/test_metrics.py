@@ -65,13 +65,23 @@ def test_the_estimate_stands_apart_from_shared_only_precision(serving, audit):
     assert value("estimated_score_error", measure="precision") > 0
     assert value("worst_case_precision") == 0.5
     assert value("coverage") == 0.8
+    assert (value("findings", category="strangers"), value("pairs", kind="strangers")) == (1, 2)
     assert (value("records", kind="only_newer"), value("pairs", kind="outside")) == (1, 2)
+
+
+def test_lost_records_and_recombined_entities_show(serving, audit):
+    audit.load("prior", frame("ABx CD EF"))
+    audit.load("newer", frame("AC BD EF"))
+    value = Scrape(serving())
+    assert (value("worst_case_recall"), value("pairs", kind="unjudged_prior")) == (1 / 5, 2)
+    assert value("findings", category="recombined") == 2
+    assert value("findings", category="strangers") is value("pairs", kind="strangers") is None
 
 
 def test_every_metric_is_served_and_passes_promtool(serving, tmp_path, audit_name):
     with RedisServer(tmp_path, maxmemory="100mb") as server, connect(server.url) as client:
         audit = client.audit(audit_name)
-        audit.load("prior", frame("AB CD E"), sample="entities")
+        audit.load("prior", frame("AB CDE"), sample="entities")
         audit.send(assignments("ABX CD", match_key="USERS-OWN-TEXT"))
         beat(audit.store, {})
         rig = Rig(audit)

@@ -1,12 +1,12 @@
 // The history charts. The past is read seldom, and the feed's snapshots extend it in between.
 
 import { h, show } from "../dom.js";
-import { compact, count, moment, score } from "../format.js";
+import { capital, compact, count, moment, score } from "../format.js";
 import { every } from "../poll.js";
 import { card } from "./blocks.js";
 import { chart } from "./chart.js";
 import { followIncidents, incidentLink } from "./incidents.js";
-import { isSharedOnly } from "./scores.js";
+import { isSharedOnly, worstHeadline } from "./scores.js";
 
 const RANGES = new Map([
   ["15m", 900],
@@ -37,24 +37,26 @@ const COUNTS = {
   steps: Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat(),
 };
 
-const exact = (name) => (at) => (at.scores.estimated ? null : at.scores.pairwise[name]);
-const estimated = (name) => (at) => at.scores.estimated?.[name] ?? null;
+function scoreLines(points, name, tone, style) {
+  const isEstimated = points.some((at) => at.scores.estimated);
+  const basis = isEstimated || points.some((at) => isSharedOnly(at, name)) ? ", shared-only" : "";
+  const line = (label, of, look) => ({ label, of, tone, ...look });
+  return [
+    line(`Estimated ${name}`, (at) => at.scores.estimated?.[name] ?? null, style),
+    line(capital(name) + basis, (at) => at.scores.pairwise[name], {
+      ...style,
+      ...(isEstimated && { tone: "muted" }),
+    }),
+    line(`${capital(name)} at worst`, (at) => worstHeadline(at, name), DOTTED),
+  ];
+}
 
 /** A line with no value in the range is left out. */
 function chartsOf(points) {
-  const precision = points.some(isSharedOnly) ? "Precision, shared-only" : "Precision";
   return [
     [
-      { label: "Estimated precision", tone: "positive", of: estimated("precision") },
-      { label: "Estimated recall", tone: "negative", of: estimated("recall"), ...DASHED },
-      { label: precision, tone: "positive", of: exact("precision") },
-      {
-        label: "At worst",
-        tone: "muted",
-        of: (at) => (isSharedOnly(at) ? at.scores.worst_case_precision : null),
-        ...DOTTED,
-      },
-      { label: "Recall", tone: "negative", of: exact("recall"), ...DASHED },
+      ...scoreLines(points, "precision", "positive"),
+      ...scoreLines(points, "recall", "negative", DASHED),
     ],
     [
       { label: "New positives", tone: "positive", of: (at) => at.pairs.new_positive },

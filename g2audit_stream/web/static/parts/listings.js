@@ -4,6 +4,11 @@ import { h } from "../dom.js";
 import { capital, moment, NONE } from "../format.js";
 import { barred, column, figure, id, ids, muted, table, tag } from "./blocks.js";
 
+export const ERRORS = {
+  joins: { name: "Wrong joins", categories: ["merged", "recombined", "strangers"] },
+  splits: { name: "Wrong splits", categories: ["split", "overlapped"] },
+};
+
 export const CATEGORIES = {
   split: {
     tone: "negative",
@@ -13,8 +18,12 @@ export const CATEGORIES = {
     tone: "positive",
     meaning: "This newer entity holds a whole prior entity and other shared records.",
   },
+  recombined: {
+    tone: "positive",
+    meaning: "This newer entity holds only parts of several prior entities.",
+  },
   overlapped: {
-    tone: "mixed",
+    tone: "negative",
     meaning:
       "This prior entity's records are in several newer entities, which hold other shared records too.",
   },

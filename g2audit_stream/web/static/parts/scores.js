@@ -4,62 +4,103 @@ import { h } from "../dom.js";
 import { count, counted, percent, score } from "../format.js";
 import { notice } from "./blocks.js";
 
+// The sides whose one-sided records a score is blind to.
+const BLIND_TO = { precision: ["newer"], recall: ["prior"], f1: ["prior", "newer"] };
+
 export const headlineOf = ({ scores }) => scores.estimated ?? scores.pairwise;
-export const isSharedOnly = ({ scores, pairs }) => !scores.estimated && pairs.outside > 0;
-export const standardError = (error) =>
-  error === null ? "no standard error" : `± ${score(error)} standard error`;
+
+/** An old snapshot did not count unjudged pairs, so any one-sided record may be in one. */
+export const isSharedOnly = ({ pairs, records }, name = "f1") =>
+  BLIND_TO[name].some((side) => (pairs[`unjudged_${side}`] ?? records[`only_${side}`]) > 0);
+
+/** Of a pairwise score. Null where it has none, or none was counted. */
+export function worstCase(snapshot, name) {
+  const { scores, pairs } = snapshot;
+  if (pairs.unjudged_newer === null || !isSharedOnly(snapshot, name)) return null;
+  if (name !== "f1") return scores[`worst_case_${name}`];
+  const precision = scores.worst_case_precision ?? scores.pairwise.precision;
+  const recall = scores.worst_case_recall ?? scores.pairwise.recall;
+  return precision && recall ? (2 * precision * recall) / (precision + recall) : 0;
+}
+
+/** Of a headline score. An estimate's precision has counted the only-newer records already. */
+export function worstHeadline(snapshot, name) {
+  const { estimated, worst_case_estimate: lost } = snapshot.scores;
+  if (!estimated) return worstCase(snapshot, name);
+  return lost && name !== "precision" ? lost[name] : null;
+}
+
+export const basisOf = (snapshot, name) =>
+  snapshot.scores.estimated ? "estimated" : isSharedOnly(snapshot, name) && "shared-only";
+
+/** What stands beside a headline score, as lines of text. */
+export function qualifiers(snapshot, name) {
+  const { estimated, pairwise } = snapshot.scores;
+  const [error, worst] = [estimated?.[`${name}_error`], worstHeadline(snapshot, name)];
+  return [
+    error === null && "no standard error",
+    typeof error === "number" && `± ${score(error)} standard error`,
+    worst !== null && `${score(worst)} at worst`,
+    estimated && `${score(pairwise[name])} shared-only`,
+  ].filter(Boolean);
+}
 
 export function headline(page, snapshot) {
-  const { scores, records, pairs, unjudged, caveat } = snapshot;
-  const { estimated } = scores;
-  const { precision, recall, f1 } = headlineOf(snapshot);
+  const { scores, records, pairs, strangers, unjudged, caveat } = snapshot;
   const oneSided = (side, text) => h("a", { href: page.link("one-sided", { side }) }, text);
-  const basis = estimated ? "estimated" : isSharedOnly(snapshot) && "shared-only";
-
-  let notes = [
-    counted(pairs.new_positive, "new positive"),
-    counted(pairs.new_negative, "new negative"),
-    "pairwise",
-  ];
-  if (estimated) {
-    notes = [
-      standardError(estimated.precision_error),
-      standardError(estimated.recall_error),
-      `from a sample of ${snapshot.sample}`,
-    ];
-  } else if (basis) {
-    notes[0] = `${score(scores.worst_case_precision)} at worst`;
-  }
+  const scored = (label, name, note) =>
+    tile(
+      label,
+      basisOf(snapshot, name),
+      score(headlineOf(snapshot)[name]),
+      [...qualifiers(snapshot, name), note].filter(Boolean).map((line) => h("div", line)),
+    );
+  const exact = !scores.estimated;
   const matched = records.only_newer
     ? oneSided("newer", `${percent(unjudged.matched)} are matched`)
     : "records not judged";
   const covered = records.only_prior
     ? oneSided("prior", `${count(records.only_prior)} only in prior`)
     : `${count(records.shared)} shared`;
+  const leftOut = strangers
+    ? tile(
+        "Stranger pairs",
+        null,
+        count(strangers.pairs),
+        h(
+          "a",
+          { href: page.link("findings", { category: "strangers" }) },
+          `in ${counted(strangers.entities, "entity", "entities")}`,
+        ),
+      )
+    : tile(
+        "Unjudged pairs",
+        null,
+        count(pairs.unjudged_prior + pairs.unjudged_newer),
+        `${count(pairs.unjudged_prior)} prior, ${count(pairs.unjudged_newer)} newer`,
+      );
   return [
     h(
       "div.headline",
       h(
         "dl.tiles.leading",
-        tile("Precision", basis, score(precision), notes[0]),
-        tile("Recall", estimated && basis, score(recall), notes[1]),
-        tile("F1", basis, score(f1), notes[2]),
+        scored("Precision", "precision", exact && counted(pairs.new_positive, "new positive")),
+        scored("Recall", "recall", exact && counted(pairs.new_negative, "new negative")),
+        scored("F1", "f1", exact ? "pairwise" : `from a sample of ${snapshot.sample}`),
       ),
       h(
         "dl.tiles",
         tile("Coverage", null, percent(records.coverage), covered),
         tile("Only newer", null, count(records.only_newer), matched),
-        tile(
-          "Outside pairs",
-          null,
-          count(pairs.outside),
-          estimated ? "with unlabelled records" : "not judged",
-        ),
+        leftOut,
       ),
     ),
-    caveat && notice(estimated ? "info" : "warning", caveat),
+    caveat && caveatNotice(snapshot),
   ];
 }
+
+export const caveatNotice = (snapshot, ...about) =>
+  notice(worstHeadline(snapshot, "f1") === null ? "info" : "warning", about, snapshot.caveat);
 
 const tile = (name, basis, value, note) =>
   h(

@@ -16,7 +16,7 @@ import {
 import { changes, input } from "../parts/forms.js";
 import { followIncidents, lasted, stateTag } from "../parts/incidents.js";
 import { entityLink } from "../parts/listings.js";
-import { headline } from "../parts/scores.js";
+import { headline, isSharedOnly } from "../parts/scores.js";
 import { silenceCard } from "../parts/silence.js";
 
 const RESOLUTIONS = {
@@ -102,8 +102,10 @@ function figuresTable(page, figures) {
       (row) => row,
       (row) => (isShare(row) ? score : count)(row[when]),
     );
-  const sharedOnly = ({ figure: name }) =>
-    page.feed.snapshot.pairs.outside > 0 && /^(?!estimated).*(precision|f1)/.test(name);
+  function sharedOnly({ figure: name }) {
+    const [, part] = name.match(/^(?!estimated).*(precision|recall|f1)/) ?? [];
+    return Boolean(part) && isSharedOnly(page.feed.snapshot, part);
+  }
   const name = (row) => [
     capital(row.figure),
     sharedOnly(row) && [" ", h("span.basis", "shared-only")],

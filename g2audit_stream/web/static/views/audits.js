@@ -9,11 +9,10 @@ import {
   figure,
   heading,
   loading,
-  notice,
   table,
 } from "../parts/blocks.js";
 import { alertSummary } from "../parts/incidents.js";
-import { headlineOf, isSharedOnly, standardError } from "../parts/scores.js";
+import { basisOf, caveatNotice, headlineOf, qualifiers } from "../parts/scores.js";
 import { statusTag } from "../parts/status.js";
 import { every } from "../poll.js";
 import { link } from "../routes.js";
@@ -32,7 +31,7 @@ export async function audits(page) {
   page.root.append(
     heading(
       "Audits",
-      "The best first. Scores are comparable only against the same baseline.",
+      "The best first, going by the recall at worst. Scores are comparable only against the same baseline.",
       ranking,
     ),
     body,
@@ -51,7 +50,10 @@ function ranked(snapshots, alerts) {
     figure(
       label,
       (row) => row,
-      (row) => [h("strong", score(headlineOf(row)[name])), h("small", basis(row, name))],
+      (row) => [
+        h("strong", score(headlineOf(row)[name])),
+        [basisOf(row, name), ...qualifiers(row, name)].map((line) => line && h("small", line)),
+      ],
     );
   const columns = [
     column("Audit", (row) => [
@@ -62,12 +64,10 @@ function ranked(snapshots, alerts) {
     figure("Coverage", (row) => row.records.coverage, percent),
     figure("Shared", (row) => row.records.shared),
     figure("Only newer", (row) => row.records.only_newer),
-    figure("Outside pairs", (row) => row.pairs.outside),
     column("Status", (row) => statusTag(row.status)),
     column("Open alerts", (row) => alertSummary(alerts.find(({ audit }) => audit === row.audit))),
   ];
-  const caveat = (row) =>
-    notice(isSharedOnly(row) ? "warning" : "info", h("strong", `${row.audit}: `), row.caveat);
+  const caveat = (row) => caveatNotice(row, h("strong", `${row.audit}: `));
   return [
     h(
       "div.card",
@@ -75,13 +75,6 @@ function ranked(snapshots, alerts) {
     ),
     snapshots.filter((row) => row.caveat).map(caveat),
   ];
-}
-
-function basis(snapshot, name) {
-  const { estimated, worst_case_precision } = snapshot.scores;
-  if (estimated) return name === "f1" ? "estimated" : standardError(estimated[`${name}_error`]);
-  if (!isSharedOnly(snapshot) || name === "recall") return null;
-  return name === "f1" ? "shared-only" : `shared-only, ${score(worst_case_precision)} at worst`;
 }
 
 const none = () =>

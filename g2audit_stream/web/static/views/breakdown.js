@@ -47,7 +47,10 @@ export async function breakdown(page) {
 }
 
 function shares(page, filter, all) {
-  const most = Math.max(...all.flatMap((row) => [row.new_positive, row.new_negative]));
+  const most = Math.max(
+    ...all.flatMap((row) => [row.new_positive, row.stranger_pairs, row.new_negative]),
+  );
+  const hasStrangers = all.some((row) => row.strangers);
   const name = (row) =>
     row.name === null
       ? muted("(all others)")
@@ -63,6 +66,12 @@ function shares(page, filter, all) {
       (row) => row.new_positive,
       (value) => barred(value, most, "positive"),
     ),
+    hasStrangers &&
+      figure(
+        "Stranger pairs",
+        (row) => row.stranger_pairs,
+        (value) => barred(value, most, "positive"),
+      ),
     figure(
       "New negatives",
       (row) => row.new_negative,
@@ -73,6 +82,7 @@ function shares(page, filter, all) {
     figure("Only prior", (row) => row.only_prior),
     figure("Only newer", (row) => row.only_newer),
     figure("Of those, matched", (row) => row.matched, percent),
+    hasStrangers && figure("Strangers", (row) => row.strangers),
   ];
   function read(cursor) {
     const end = (cursor ?? 0) + ROWS_PER_PAGE;

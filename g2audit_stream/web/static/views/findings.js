@@ -1,8 +1,8 @@
 import { h, show } from "../dom.js";
-import { capital, clock, count } from "../format.js";
+import { capital, clock, count, counted } from "../format.js";
 import { choices, empty, heading, muted, notice } from "../parts/blocks.js";
 import { input, searchForm, select } from "../parts/forms.js";
-import { CATEGORIES, findingsTable } from "../parts/listings.js";
+import { ERRORS, findingsTable } from "../parts/listings.js";
 import { pager } from "../parts/pager.js";
 
 const ORDERS = [
@@ -12,30 +12,39 @@ const ORDERS = [
 
 export function findings(page) {
   const { category, order, data_source, match_key } = page.query;
-  const filters = { category, order, data_source, match_key };
+  const error =
+    Object.keys(ERRORS).find((each) => ERRORS[each].categories.includes(category)) ??
+    page.query.error;
+  const filters = { error, category, order, data_source, match_key };
   const hrefOf = (changed) => page.link("findings", { ...filters, ...changed });
-  const [categories, readAt] = [h("div"), muted()];
+  const [kinds, readAt] = [h("div.kinds"), muted()];
 
-  function showCategories(counts) {
-    const names = Object.keys(CATEGORIES).filter(
-      (name) => name !== "strangers" || (page.feed.snapshot?.sample && !page.swap),
+  function showKinds({ counts, damage }) {
+    const option = (value, label, n) => [value, [label, h("span.count", n)]];
+    const present = (kind) => ERRORS[kind].categories.filter((name) => name in counts);
+    const pairs = { ...damage, joins: damage.joins + (damage.strangers ?? 0) };
+    const errors = Object.entries(ERRORS).map(([kind, { name }]) =>
+      option(kind, name, counted(pairs[kind], "pair")),
     );
-    const total = counts && Object.values(counts).reduce((sum, n) => sum + n, 0);
-    const option = (value, label, n) => [value, [label, counts && h("span.count", count(n ?? 0))]];
-    const options = [
-      option("all", "All", total),
-      ...names.map((name) => option(name, capital(name), counts?.[name])),
-    ];
+    const choose = (name, options, chosen, query) =>
+      choices(name, [["all", "All"], ...options], chosen ?? "all", (value) =>
+        hrefOf(query(value === "all" ? null : value)),
+      );
     show(
-      categories,
-      choices("Category", options, category ?? "all", (value) =>
-        hrefOf({ category: value === "all" ? null : value }),
-      ),
+      kinds,
+      choose("Error", errors, error, (value) => ({ error: value, category: null })),
+      error in ERRORS &&
+        choose(
+          "Category",
+          present(error).map((name) => option(name, capital(name), count(counts[name]))),
+          category,
+          (value) => ({ category: value }),
+        ),
     );
   }
 
   function none() {
-    if (category || data_source !== undefined || match_key !== undefined) {
+    if (error || data_source !== undefined || match_key !== undefined) {
       return empty(
         "No finding matches",
         h("p", h("a", { href: page.link("findings") }, "Clear the filters")),
@@ -51,13 +60,12 @@ export function findings(page) {
   const list = pager({
     field: "findings",
     read: (cursor) => page.get("findings", { ...filters, cursor }),
-    draw(rows, { counts }) {
-      showCategories(counts);
+    draw(rows, answer) {
+      showKinds(answer);
       show(readAt, `As of ${clock(Date.now())}`);
       return rows.length ? findingsTable(page, rows) : none();
     },
   });
-  showCategories(null);
   const form = searchForm(
     hrefOf,
     "Filter",
@@ -65,7 +73,10 @@ export function findings(page) {
     input("Match key", "match_key", match_key),
     select("Order", "order", ORDERS, order),
   );
-  const blank = (data_source === "" && "data source") || (match_key === "" && "match key");
+  const blank = [
+    data_source?.trim() === "" && "data source",
+    ["", "+"].includes(match_key?.trim()) && "match key",
+  ].filter(Boolean);
   page.root.append(
     heading(
       "Findings",
@@ -73,8 +84,10 @@ export function findings(page) {
       readAt,
       h("button", { onclick: list.restart }, "Refresh"),
     ),
-    h("div.filters", categories, form),
-    blank ? notice("info", `Only findings with a record that has no ${blank} are listed.`) : "",
+    h("div.filters", kinds, form),
+    ...blank.map((name) =>
+      notice("info", `Only findings with a record that has no ${name} are listed.`),
+    ),
     h("div.card", list.element),
   );
 }

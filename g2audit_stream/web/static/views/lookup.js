@@ -62,6 +62,7 @@ async function record(page, query) {
     if (error.status !== 404) throw error;
     return page.root.append(h("div.card", notFound(error)));
   }
+  const hasStrangers = found.newer?.strangers > 0;
   const columns = [
     column("Side", (row) => capital(row.side)),
     column("Entity", (row) => entityLink(page, row.side, row.entity_id)),
@@ -69,6 +70,8 @@ async function record(page, query) {
     figure("Shared", (row) => row.shared),
     figure("Parts", (row) => row.parts),
     figure("Damage, in pairs", (row) => row.damage),
+    hasStrangers && figure("Strangers", (row) => row.strangers),
+    hasStrangers && figure("Stranger pairs", (row) => row.shared * row.strangers),
   ];
   page.root.append(
     card("Record", recordsTable(page, [found.record])),
@@ -82,10 +85,13 @@ function entity(page, query) {
   const members = pager({
     field: "records",
     read: (cursor) => page.get("entity", { ...query, cursor, limit: RECORDS_PER_PAGE }),
-    draw(rows, { entity: { side, entity_id, size, shared, parts, damage }, findings }) {
+    draw(rows, { entity: { side, entity_id, size, shared, parts, damage, strangers }, findings }) {
       const other = side === "prior" ? "newer" : "prior";
       const wrong = counted(damage, side === "prior" ? "new negative" : "new positive");
-      const figures = `${counted(size, "record")} · ${counted(shared, "shared record")} in ${counted(parts, `${other} entity`, `${other} entities`)} · ${wrong}`;
+      const joined = strangers
+        ? ` · ${counted(strangers, "stranger")}, in ${counted(shared * strangers, "wrong pair")}`
+        : "";
+      const figures = `${counted(size, "record")} · ${counted(shared, "shared record")} in ${counted(parts, `${other} entity`, `${other} entities`)} · ${wrong}${joined}`;
       show(
         about,
         h("div", h("h2.lead", `${capital(side)} entity `, id(entity_id)), h("p.muted", figures)),

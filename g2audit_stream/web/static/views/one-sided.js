@@ -21,7 +21,7 @@ export function oneSided(page) {
   page.root.append(
     heading(
       "One-sided records",
-      "Records that one side lacks are not judged. They come in no order.",
+      "Records that one side lacks count only in the scores at worst. They come in no order.",
     ),
     h(
       "div.filters",

@@ -1,9 +1,10 @@
 import { h, show } from "../dom.js";
-import { count, duration, percent, score } from "../format.js";
+import { capital, count, counted, duration, percent, score } from "../format.js";
 import { card, column, command, empty, facts, figure, muted, table } from "../parts/blocks.js";
 import { historyCard } from "../parts/history.js";
 import { incidentList, openCount } from "../parts/incidents.js";
-import { headline } from "../parts/scores.js";
+import { ERRORS } from "../parts/listings.js";
+import { headline, isSharedOnly, worstCase } from "../parts/scores.js";
 import { STATUSES } from "../parts/status.js";
 
 export function overview(page) {
@@ -24,8 +25,8 @@ export function overview(page) {
     );
     show(
       details,
+      errors(page, snapshot),
       confusion(page, snapshot),
-      entities(page, snapshot),
       otherScores(snapshot),
       stream(snapshot, openCount(alerts, unchecked)),
     );
@@ -87,37 +88,46 @@ function confusion(page, { pairs }) {
   const swap = !page.swap && h("a", { href: page.link("", { swap: true }) }, "Swap sides");
   const totals = h(
     "p.marks",
-    `${count(pairs.prior)} prior pairs, ${count(pairs.newer)} newer, ${count(pairs.outside)} outside`,
+    `${count(pairs.prior)} prior pairs, ${count(pairs.newer)} newer`,
   );
   return card("Confusion matrix", [h("div.scrolls", matrix), totals], swap);
 }
 
-function entities(page, { entities: counts }) {
-  const findings = (category, name) => [
-    h("a", { href: page.link("findings", { category }) }, name),
-    count(counts[category]),
-  ];
-  const share = counts.prior > 0 && muted(`${percent(counts.common / counts.prior)} of prior`);
-  return card(
-    "Entities",
-    facts([
-      ["Prior", count(counts.prior)],
-      ["Newer", count(counts.newer)],
-      ["Common", [share, " ", count(counts.common)]],
-      findings("split", "Split"),
-      findings("merged", "Merged"),
-      findings("overlapped", "Overlapped"),
-    ]),
+function errors(page, { entities, pairs, strangers }) {
+  const counts = { ...entities, strangers: strangers?.entities };
+  const damage = { joins: pairs.new_positive, splits: pairs.new_negative };
+  const to = (query, ...text) => h("a", { href: page.link("findings", query) }, ...text);
+  const category = (name) =>
+    counts[name] !== undefined && [
+      h("span.within", to({ category: name }, capital(name))),
+      [
+        name === "strangers" && muted(`${counted(strangers.pairs, "more pair")} in`),
+        " ",
+        counted(counts[name], "finding"),
+      ],
+    ];
+  const rows = Object.entries(ERRORS).flatMap(([error, { name, categories }]) => [
+    [to({ error }, h("strong", name)), h("strong", counted(damage[error], "pair"))],
+    ...categories.map(category),
+  ]);
+  const share = entities.prior ? ` (${percent(entities.common / entities.prior)} of prior)` : "";
+  const inAll = h(
+    "p.marks",
+    `${count(entities.prior)} prior entities, ${count(entities.newer)} newer, ${count(entities.common)} common${share}`,
   );
+  return card("Errors", [facts(rows), inAll]);
 }
 
-function otherScores({ scores, pairs }) {
+function otherScores(snapshot) {
+  const { scores } = snapshot;
+  const worst = ["precision", "recall", "f1"].map((name) => [name, worstCase(snapshot, name)]);
   const rows = [
     ["Pairwise", scores.pairwise],
+    isSharedOnly(snapshot) && [h("span.within", "at worst"), Object.fromEntries(worst)],
     ["B-cubed", scores.bcubed],
     ["Entity", scores.entity],
     ["G2Audit", scores.g2audit],
-  ];
+  ].filter(Boolean);
   const part = (label, name) => figure(label, ([, values]) => values[name], score);
   const columns = [
     column("Score", ([name]) => name),
@@ -125,16 +135,12 @@ function otherScores({ scores, pairs }) {
     part("Recall", "recall"),
     part("F1", "f1"),
   ];
-  const worst =
-    pairs.outside > 0 && ` · Pairwise precision at worst ${score(scores.worst_case_precision)}`;
   const more = h(
     "p.marks",
-    `Accuracy ${score(scores.accuracy)} · Adjusted Rand ${score(scores.adjusted_rand)}${worst || ""}`,
+    `Accuracy ${score(scores.accuracy)} · Adjusted Rand ${score(scores.adjusted_rand)}`,
   );
-  return card(pairs.outside ? "All scores, shared-only" : "All scores", [
-    table(columns, rows),
-    more,
-  ]);
+  const basis = scores.estimated || isSharedOnly(snapshot) ? ", shared-only" : "";
+  return card(`All scores${basis}`, [table(columns, rows), more]);
 }
 
 function stream({ status, stream: { lag, events, rejected, last_event_age: age } }, open) {
