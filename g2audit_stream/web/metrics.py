@@ -109,8 +109,8 @@ def _audits(client: Client) -> list[Reading]:
     readings = []
     # A worker's own audit is missed if Redis has lost it.
     for audit in sorted({*client.audits(), client.settings.audit}):
-        store = client.audit(audit).store
         try:
+            store = client.audit(audit).store
             snapshot = read_snapshot(store)
             own = [
                 _of("audit_readable", 1),

@@ -59,7 +59,7 @@ def test_audits_are_ranked_and_deleted(loaded, client, audit_name, redis_server)
     assert ranked("f1") == [audit_name, "glue", "shy"]
     assert ranked("precision") == ["shy", audit_name, "glue"]
     assert ranked("recall") == ["glue", audit_name, "shy"]
-    beat(client.audit("shy").store, {})
+    beat(client.audit("shy").store)
     assert "stop it first" in loaded("delete --audit shy --yes")[2]
     assert loaded("delete --audit glue --yes")[0] == 0
     assert ranked("f1") == [audit_name, "shy"]

@@ -81,7 +81,7 @@ def test_the_page_lists_each_metric_and_no_file_names_another():
 
 
 def test_selectors_match_what_is_served(redis_url, audit):
-    audit.load("prior", frame("AB CD"), sample="entities")
+    audit.load("prior", frame("AB CDE"), sample="entities")
     audit.send(assignments("ABX CD"))
     with Client(Settings(redis=redis_url, kafka="unused")) as client:
         lines = asyncio.run(metrics.metrics(client)).body.decode().splitlines()

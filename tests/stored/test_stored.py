@@ -31,7 +31,9 @@ def test_claims_reviews_and_positions(client):
     assert audit.snapshot().stream.positions == {"events": {"0": 6}}
     assert audit.history()[-1].records.shared == 10
     assert [each.note for each in audit.reviews.log().reviews] == ["", "one firm"]
-    assert len(list(audit.findings.all(order="recent"))) == 3
+    assert len(list(audit.findings.all(order="recent"))) == 5
+    assert audit.snapshot().entities.recombined == 2
+    assert audit.history()[0].entities.recombined is None
 
     audit.reviews.undo(1)
     audit.send([whole(4, "", 7), whole(2, "B", 4)])

@@ -4,8 +4,9 @@ import orjson
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from g2audit_stream import connect
-from g2audit_stream.store.workers import beat
+from g2audit_stream import auditor, connect, times
+from g2audit_stream.store import sightings
+from g2audit_stream.store.head import Topic
 from g2audit_stream.web import metrics
 from tests.alerts.rig import Rig
 from tests.helpers import assignments, frame
@@ -83,7 +84,9 @@ def test_every_metric_is_served_and_passes_promtool(serving, tmp_path, audit_nam
         audit = client.audit(audit_name)
         audit.load("prior", frame("AB CDE"), sample="entities")
         audit.send(assignments("ABX CD", match_key="USERS-OWN-TEXT"))
-        beat(audit.store, {})
+        topic, now = Topic(side="newer", id="x"), times.now()
+        auditor.commit(audit.store, lambda draft: draft.head.topics.update(t=topic))
+        sightings.record(audit.store, "t", sightings.Sighting(now, now, "x", [], []))
         rig = Rig(audit)
         rig.restart(low={"kind": "floor", "score": "coverage", "below": 0.9, "for": "0s"})
         assert rig.wait(2) == [("low", "opened")]
