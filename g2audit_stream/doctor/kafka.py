@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, suppress
 
 from g2audit_stream import times
 from g2audit_stream.doctor.checks import Check, Subject
-from g2audit_stream.doctor.messages import check_messages, latest_messages
+from g2audit_stream.doctor.messages import check_messages
 from g2audit_stream.doctor.redis import RELOAD
 from g2audit_stream.errors import AuditError, BadInput, NotFound
 from g2audit_stream.settings import Settings, TopicSettings
@@ -14,6 +14,7 @@ from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
 from g2audit_stream.stream import group, outputs, positions
 from g2audit_stream.stream.cluster import Cluster, connected
+from g2audit_stream.stream.peeking import latest_messages
 from g2audit_stream.stream.topics import decoder_for
 
 _HOUR_MS = 3_600_000

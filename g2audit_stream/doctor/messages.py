@@ -8,37 +8,18 @@ from aiokafka import ConsumerRecord
 from g2audit_stream.audit import ids
 from g2audit_stream.audit.state import RECORDS
 from g2audit_stream.doctor.checks import Check, Subject
+from g2audit_stream.doctor.sources import check_source
 from g2audit_stream.errors import AuditError
+from g2audit_stream.formats.events.parse import Loss
 from g2audit_stream.settings import TopicSettings
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables, decode
-from g2audit_stream.stream.batch import Decoder
-from g2audit_stream.stream.cluster import Cluster, Log
-from g2audit_stream.stream.peeking import peeking
+from g2audit_stream.stream import provisos
+from g2audit_stream.stream.batch import Decoder, decode_messages
 
-_MESSAGES = 1000
-_BYTES = 8 * 2**20
 _TOLERATED = 0.01  # of messages rejected: above it the set-up is wrong, not a stray message
 _RECORDS_LOOKED_UP = 10_000
 _SCANS_FOR_AN_EXAMPLE = 20
-
-
-async def latest_messages(cluster: Cluster, log: Log) -> list[ConsumerRecord]:
-    """From the end of each partition."""
-    held = [each for each, end in log.stable.items() if end > log.starts[each]]
-    messages: list[ConsumerRecord] = []
-    if not held:
-        return messages
-    share, size = max(10, _MESSAGES // len(held)), 0
-    async with peeking(cluster, log.name) as peeker:
-        for each in held[: _MESSAGES // share]:
-            end = log.stable[each]
-            async for message in peeker.read(each, max(log.starts[each], end - share), end):
-                messages.append(message)
-                size += len(message.value or b"")
-                if size > _BYTES:
-                    return messages
-    return messages
 
 
 def check_messages(
@@ -54,17 +35,19 @@ def check_messages(
         yield subject.warning("decoding", "It has no recent message to check.", fix)
         return
     try:
-        decoded = decoder(
-            [message.value for message in messages],
-            [message.key for message in messages],
-            [message.timestamp for message in messages],
-        )
+        decoded = decode_messages(decoder, messages)
     except AuditError as error:
         fix = "See that Senzing's gRPC server runs, and check the topic's engine settings."
         yield subject.failed("engine", error, fix)
         return
-    if rejected := decoded.rejected:
-        index, reason = min(rejected.items())
+    stored = store.head().sides[topic.side].form if store else None
+    # These messages may have been read already, so the side's records say nothing of them.
+    unmet = provisos.unmet(
+        decoded, (provisos.form_of(decoded), stored), partitions, lambda each: [True] * len(each)
+    )
+    if rejected := unmet | decoded.rejected:
+        index = min(rejected, key=lambda index: (not isinstance(rejected[index], Loss), index))
+        reason = rejected[index]
         yield (subject.problem if len(rejected) > _TOLERATED * len(messages) else subject.warning)(
             "decoding",
             f"{len(rejected):,} of the latest {len(messages):,} messages would be rejected. "
@@ -73,14 +56,15 @@ def check_messages(
         )
     else:
         yield subject.ok("decoding", f"The latest {len(messages):,} decode as {topic.format}.")
-    if decoded.events.is_empty():
+    events = provisos.without(decoded.events, unmet)
+    yield from check_source(subject, topic, messages, events, partitions)
+    if events.is_empty():
         return
-    events = decoded.events.with_columns(
-        partition=pl.Series([m.partition for m in messages]).gather(decoded.events["message"]),
-        keyed=pl.Series([m.key is not None for m in messages]).gather(decoded.events["message"]),
+    events = events.with_columns(
+        partition=pl.Series([m.partition for m in messages]).gather(events["message"]),
+        keyed=pl.Series([m.key is not None for m in messages]).gather(events["message"]),
     )
     forms = {"entity" if whole else "record" for whole in events["whole"].unique()}
-    stored = store.head().sides[topic.side].form if store else None
     if len({*forms, stored} - {None}) > 1:
         yield subject.problem(
             "form",

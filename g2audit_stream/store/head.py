@@ -47,6 +47,7 @@ class Topic(_Stored):
     # These two outlive a load, and show whether events since its export may be gone.
     starts: dict[int, Start] = {}  # where each partition's log begins
     remade_at: int | None = None
+    form: Form | None = None  # of its latest events. It outlives a load, unlike its side's.
 
 
 class Lost(_Stored):

@@ -1,7 +1,8 @@
 """One batch of one topic's messages, and its commit."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -10,13 +11,16 @@ import numpy as np
 from g2audit_stream import auditor
 from g2audit_stream.audit.events import Events
 from g2audit_stream.audit.order import kafka_route
-from g2audit_stream.audit.sides import Side
+from g2audit_stream.audit.sides import Form, Side
 from g2audit_stream.formats.events.decode import Decoded
+from g2audit_stream.formats.events.parse import Loss, Rejected
+from g2audit_stream.logs import log
 from g2audit_stream.store.head import Head, Lost, Position
 from g2audit_stream.store.store import Store
+from g2audit_stream.stream import provisos
 from g2audit_stream.stream.exports import LATE_MS
 from g2audit_stream.stream.outputs import Rejection
-from g2audit_stream.stream.seam import Displaced, Fetched, Partition
+from g2audit_stream.stream.seam import Displaced, Fetched, Message, Partition
 
 # From values, keys and timestamps.
 Decoder = Callable[[Sequence[bytes | None], Sequence[bytes | None], Sequence[int]], Decoded]
@@ -36,8 +40,9 @@ class Batch:
     topic: str
     side: Side
     fetches: Sequence[Fetched]
+    decoded: Decoded
     events: Events
-    rejected: Mapping[int, str]
+    form: Form | None  # as its own events show it
 
     def rejections(self, reasons: Mapping[int, str]) -> Iterable[Rejection]:
         firsts = [0, *accumulate(len(fetched.messages) for fetched in self.fetches)]
@@ -48,17 +53,23 @@ class Batch:
             yield Rejection(self.topic, fetched.partition, message, reason)
 
 
-def decode(cursor: "Cursor", topic: str, fetches: Sequence[Fetched], decoder: Decoder) -> Batch:
-    messages = [message for fetched in fetches for message in fetched.messages]
-    decoded = decoder(
+def decode_messages(decoder: Decoder, messages: Sequence[Message]) -> Decoded:
+    return decoder(
         [message.value for message in messages],
         [message.key for message in messages],
         [message.timestamp or 0 for message in messages],
     )
+
+
+def decode(cursor: "Cursor", topic: str, fetches: Sequence[Fetched], decoder: Decoder) -> Batch:
+    messages = [message for fetched in fetches for message in fetched.messages]
+    decoded = decode_messages(decoder, messages)
     number = list(cursor.topics).index(topic)  # no topic ever leaves the head
     routes = np.array([kafka_route(number, fetched.partition) for fetched in fetches])
     events = Events(decoded.events, routes.repeat([len(each.messages) for each in fetches]))
-    return Batch(topic, cursor.topics[topic].side, fetches, events, decoded.rejected)
+    return Batch(
+        topic, cursor.topics[topic].side, fetches, decoded, events, provisos.form_of(decoded)
+    )
 
 
 class Cursor:
@@ -95,7 +106,7 @@ def commit(
     """
     ends = {(batch.topic, fetched.partition): fetched.end for fetched in batch.fetches}
 
-    def work(draft: auditor.Draft) -> None:
+    def work(draft: auditor.Draft) -> list[Lost]:
         head, sequence = draft.head, draft.head.sequence
         draft.on_sent = on_sent
         # 1. The stored positions must be where this batch begins. They move to its end.
@@ -107,23 +118,57 @@ def commit(
                 raise Displaced
             at.offset = fetched.end
         # 2. Read what its events touch, and tally the change.
-        reasons = {**batch.rejected, **draft.take(batch.side, batch.events)}
+        rejections = list(batch.rejections(_take(draft, batch, cursor.topics[batch.topic].form)))
         # 3. Kafka has every rejected message before we move past it.
-        if reasons:
-            reject(list(batch.rejections(reasons)))
-        head.rejected += len(reasons)
+        if rejections:
+            reject(rejections)
+        head.rejected += len(rejections)
         # 4. Note the progress, and any doubt that the batch casts on the figures.
         for topic, partition in (cursor.offsets if backlog else ends).keys() - cursor.faults.keys():
             head.topics[topic].positions[partition].read_at = draft.now
+        lost_before = len(side.lost)
+        for lost in _losses(rejections):
+            side.lose(lost)
         if draft.tied:
             side.lose(Lost(topic=batch.topic, reason=_TIED))
         if any([_is_late(positions[each.partition], each) for each in batch.fetches]):  # noqa: C419
             side.lose(Lost(topic=batch.topic, reason=_LATE))
         head.sequence = sequence + 1  # one commit, whether or not it moved a record
+        return side.lost[lost_before:]
 
     # 5. Write it all, on condition that nobody has committed since step 1.
-    auditor.commit(store, work, len(batch.events.rows))
+    for lost in auditor.commit(store, work, len(batch.events.rows)):
+        log.error("Load the %s side again: in topic %s, %s", batch.side, lost.topic, lost.reason)
     cursor.offsets |= ends
+
+
+def _take(draft: auditor.Draft, batch: Batch, earlier_form: Form | None) -> Rejected:
+    """Apply the events whose provisos are met. Gives the reason for each rejected message."""
+    topic, side = draft.head.topics[batch.topic], draft.head.sides[batch.side]
+    topic.form, side_form = batch.form or topic.form or earlier_form, side.form
+    unmet = provisos.unmet(
+        batch.decoded,
+        (topic.form, side_form),
+        len(topic.positions),
+        lambda records: draft.tables.records(records)[batch.side].is_not_null(),
+    )
+    events = batch.events
+    if unmet:
+        events = events.with_rows(provisos.without(events.rows, unmet))
+    refused = draft.take(batch.side, events)
+    if batch.form is None:
+        side.form = side_form  # tombstones with bare keys decide nothing
+    return unmet | batch.decoded.rejected | refused
+
+
+def _losses(rejections: Sequence[Rejection]) -> Iterator[Lost]:
+    """One range for each partition and reason."""
+    offsets = defaultdict(list)
+    for each in rejections:
+        if isinstance(each.reason, Loss):
+            offsets[each.topic, each.partition, str(each.reason)].append(each.message.offset)
+    for (topic, partition, reason), own in offsets.items():
+        yield Lost(topic=topic, partition=partition, start=own[0], end=own[-1] + 1, reason=reason)
 
 
 def _is_late(at: Position, fetched: Fetched) -> bool:

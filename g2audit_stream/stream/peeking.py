@@ -7,10 +7,12 @@ from contextlib import asynccontextmanager, suppress
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
 
 from g2audit_stream.errors import BadInput
-from g2audit_stream.stream.cluster import Cluster, briefly
+from g2audit_stream.stream.cluster import Cluster, Log, briefly
 from g2audit_stream.stream.seam import client_of, never_create_topics, unpacking_failed
 
 _SECONDS = 10
+_MESSAGES = 1000
+_BYTES = 8 * 2**20
 
 
 class Peeker:
@@ -61,3 +63,21 @@ async def peeking(cluster: Cluster, topic: str) -> AsyncIterator[Peeker]:
         with suppress(asyncio.CancelledError):  # aiokafka lets its own tasks' cancellation out
             await briefly(consumer.stop())
         await briefly(client_of(consumer).close())
+
+
+async def latest_messages(cluster: Cluster, log: Log) -> list[ConsumerRecord]:
+    """From the end of each partition."""
+    held = [each for each, end in log.stable.items() if end > log.starts[each]]
+    messages: list[ConsumerRecord] = []
+    if not held:
+        return messages
+    share, size = max(10, _MESSAGES // len(held)), 0
+    async with peeking(cluster, log.name) as peeker:
+        for each in held[: _MESSAGES // share]:
+            end = log.stable[each]
+            async for message in peeker.read(each, max(log.starts[each], end - share), end):
+                messages.append(message)
+                size += len(message.value or b"")
+                if size > _BYTES:
+                    return messages
+    return messages

@@ -5,18 +5,21 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from g2audit_stream.errors import AuditError, Conflict, Loading, Unavailable
+from g2audit_stream.audit.sides import Form
+from g2audit_stream.errors import AuditError, BadInput, Conflict, Loading, Unavailable
 from g2audit_stream.logs import Trouble, log
 from g2audit_stream.settings import Settings, TopicSettings
 from g2audit_stream.store import workers
 from g2audit_stream.store.store import Store
-from g2audit_stream.stream import batch, group, positions
+from g2audit_stream.stream import batch, group, positions, provisos
 from g2audit_stream.stream.batch import Batch, Cursor, Decoder
 from g2audit_stream.stream.cluster import Cluster, connected
 from g2audit_stream.stream.outputs import Outputs, Rejection, outputs
+from g2audit_stream.stream.peeking import latest_messages
 from g2audit_stream.stream.seam import Displaced, Feed, Fetched, feeding
 from g2audit_stream.stream.topics import check_topics, decoder_for
 
@@ -184,7 +187,24 @@ class Reader:
                 if described.id != cursor.topics[name].id:
                     raise Displaced
                 batches.append(decoded)
+                known = cursor.topics[name]
+                known.form = decoded.form or known.form
+                if known.form is None and provisos.need_form(decoded.decoded.provisos):
+                    known.form = await self._earlier_form(name, own)
         return batches
+
+    async def _earlier_form(self, topic: str, fetches: Sequence[Fetched]) -> Form | None:
+        """The form of the messages before these, which a load's --as-of made us skip."""
+        held = await self._cluster.log(topic)
+        starts = {fetched.partition: fetched.start for fetched in reversed(fetches)}
+        try:
+            messages = await latest_messages(
+                self._cluster, replace(held, stable=held.stable | starts)
+            )
+        except BadInput:  # a batch that cannot be unpacked shows no form
+            return None
+        decoded = await self._in_thread(batch.decode_messages, self._decoders[topic], messages)
+        return provisos.form_of(decoded)
 
     def _commit(
         self, cursor: Cursor, batches: Sequence[Batch], on_sent: Callable[[], object]

@@ -4,15 +4,16 @@ The key decides what can be followed exactly. A change that cannot be is rejecte
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from g2audit_stream.formats.events.frame import Events
 from g2audit_stream.formats.events.keys import read_keys
 from g2audit_stream.formats.events.objects import Mask, Object, Objects, mask, positions
-from g2audit_stream.formats.events.parse import Loss, Rejected
+from g2audit_stream.formats.events.parse import Loss, Rejected, parse
 from g2audit_stream.formats.events.provisos import Needs, Proviso
 from g2audit_stream.formats.events.source import Fields
 
@@ -48,11 +49,7 @@ def read(
 ) -> Events:
     """Each change is the delete of a row that was, the assignment of a row that is, or both."""
     rejected |= {i: _BINARY for i in rejected if (values[i] or b"").startswith(b"\0")}
-    payloads = [
-        _NO_VALUE if value is None else _unwrap(each)
-        for value, each in zip(values, parsed, strict=True)
-    ]
-    changes = Objects.of(payloads, rejected)
+    changes = _payloads(parsed, values, rejected)
     ops, befores, afters = list(zip(*map(_change, changes.rows), strict=True)) or ((), (), ())
     op = np.array(ops, np.intp)
     changes.reject(op == _TRUNCATE, _TRUNCATED)
@@ -102,6 +99,10 @@ def read(
     )
     deleted = np.tile([True, False], len(changes))[used] | marked
     conditional = deleted & ~ordered.repeat(2)[used]
+    # Record 0 may be real, or stand for an id that was not logged. One tombstone is excused, as
+    # its delete may have ended the last batch.
+    doubtful = removed & zero & ~echo & (ordered | ~keyed)
+    doubtful[positions(doubtful & (op == _TOMBSTONE))[:1]] = False
     provisos = [
         # After such a delete the record may return under a key in another partition, and nothing
         # orders the two. Until one comes, each record has had only one key.
@@ -109,10 +110,42 @@ def read(
         # Flattened rows under such a key are never taken. So a topic that has given events has
         # envelopes, and this tombstone follows the delete that ended the last batch.
         Proviso(Needs.PER_RECORD_TOPIC, changes.messages(leading), rekey),
-        # Record 0 may be real, or stand for an id that was not logged.
-        Proviso(Needs.RECORD_PRESENT, changes.messages(removed & zero & ~echo), _UNLOGGED),
+        Proviso(Needs.RECORD_PRESENT, changes.messages(doubtful), _UNLOGGED),
     ]
     return Events(objects, fields, deleted, conditional=conditional, provisos=provisos)
+
+
+class Traits(NamedTuple):
+    """What some messages show of their connector's settings."""
+
+    flattened: bool
+    deletes: bool
+    truncates: bool
+
+
+def traits(values: Sequence[bytes | None]) -> Traits:
+    ops = {op for op, _, _ in _changes(values)}
+    return Traits(
+        flattened=not ops.isdisjoint((_FLAT_ROW, _FLAT_DELETE)),
+        deletes=not ops.isdisjoint((_DELETE, _FLAT_DELETE, _TOMBSTONE)),
+        truncates=_TRUNCATE in ops,
+    )
+
+
+def delete_of(value: bytes | None) -> bytes | None:
+    """An envelope that deletes the row which this message gives, if it gives one."""
+    rows = (after for _, _, after in _changes([value]) if after)
+    return next((orjson.dumps({"op": "d", "before": row}) for row in rows), None)
+
+
+def _changes(values: Sequence[bytes | None]) -> list[tuple[int, Any, Any]]:
+    return list(map(_change, _payloads(parse(values, {}), values, {}).rows))
+
+
+def _payloads(parsed: list[Any], values: Sequence[bytes | None], rejected: Rejected) -> Objects:
+    pairs = zip(values, parsed, strict=True)
+    payloads = [_NO_VALUE if value is None else _unwrap(each) for value, each in pairs]
+    return Objects.of(payloads, rejected)
 
 
 def _rekey(fields: Fields) -> Loss:
@@ -163,9 +196,9 @@ def _names_record(row: Objects, fields: Fields, sourced: Mask, keyed: Mask) -> t
         row.text(name).fill_null("")
         for name in (fields.data_source, fields.record_id, fields.entity_id)
     )
-    blank = (record_id == "").to_numpy() | sourced & (source == "").to_numpy()
-    zero = (record_id == "0").to_numpy()
-    return ~(blank | zero & ~keyed & entity_id.is_in(["", "0"]).to_numpy()), zero
+    no_source, zero = (source == "").to_numpy(), (record_id == "0").to_numpy()
+    all_zeros = ~keyed & no_source & zero & entity_id.is_in(["", "0"]).to_numpy()
+    return ~((record_id == "").to_numpy() | sourced & no_source | all_zeros), zero
 
 
 def _differ(before: Objects, after: Objects, fields: Fields) -> Mask:

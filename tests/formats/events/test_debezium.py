@@ -133,6 +133,7 @@ def test_zeros_may_be_placeholders():
     assert REKEY in loss(change("d", {"rid": 0, "eid": 0}), SURROGATE, NO_SOURCE)
     assert events(None, key={"rid": 0}, source=NO_SOURCE) == [("/0", None, None)]
     assert needs(change("d"), None, key={"rid": 0}, source=NO_SOURCE) == {Needs.RECORD_PRESENT: [0]}
+    assert needs(None, None, key={"rid": 0}, source=NO_SOURCE) == {Needs.RECORD_PRESENT: [1]}
 
 
 def test_a_blank_data_source_is_named_as_a_constant():
