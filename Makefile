@@ -9,7 +9,7 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode
 FETCH := $(BIN)/python -m tests.servers.tools
 PEERS := pathway==0.33.0 'opentelemetry-sdk==1.39.*' duckdb er-evaluation==2.3.0
 
-.PHONY: help test lint tools servers demo kafka bench soak constraints
+.PHONY: help test lint tools servers demo kafka bench soak debezium constraints
 
 help:
 	@echo "make demo         watch a simulated engine go wrong, through a throw-away Kafka"
@@ -19,6 +19,7 @@ help:
 	@echo "make kafka        run a throw-away broker on 127.0.0.1:9092"
 	@echo "make bench        run the benchmarks"
 	@echo "make soak         run the long test with random faults"
+	@echo "make debezium     run the tests against real Debezium and PostgreSQL"
 	@echo "make constraints  pin the dependencies again (ARGS=--upgrade for the newest)"
 
 test: tools lint
@@ -47,6 +48,10 @@ bench: .venv/.dev servers .tools/peers/.installed
 
 soak: .venv/.dev servers
 	$(BIN)/python -m tests.soak $(ARGS)
+
+debezium: .venv/.dev servers
+	@$(FETCH) debezium
+	$(BIN)/pytest tests/debezium/real_connector.py $(ARGS)
 
 constraints: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate \

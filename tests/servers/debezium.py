@@ -17,14 +17,14 @@ _CONVERTERS = {"key.converter": _JSON, "value.converter": _JSON}
 
 class Debezium(Service):
     def __init__(self, folder, kafka, postgres):
-        self._folder, self._kafka, self._postgres = Path(folder), kafka, postgres
+        self._folder, self.kafka, self.postgres = Path(folder), kafka, postgres
         self._url = f"http://{HOST}:{free_port()}"
 
     def launch(self):
         if not LIBS.is_dir():
             raise FileNotFoundError("Debezium is missing. Run `make debezium`.")
         config = _CONVERTERS | {
-            "bootstrap.servers": self._kafka.address,
+            "bootstrap.servers": self.kafka.address,
             "listeners": self._url,
             "offset.storage.file.filename": self._folder / "offsets",
             "plugin.discovery": "service_load",
@@ -43,7 +43,7 @@ class Debezium(Service):
         config = _CONVERTERS | {
             "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
             "database.hostname": HOST,
-            "database.port": self._postgres.port,
+            "database.port": self.postgres.port,
             "database.user": USER,
             "database.dbname": DATABASE,
             "plugin.name": "pgoutput",
