@@ -1,11 +1,13 @@
 """`g2audit demo`. Its runs are mostly waiting, so one test plays them side by side."""
 
+import asyncio
 import re
 import signal
 import socket
 
 import httpx
 import pytest
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from g2audit_stream.demo import play, stage
 from g2audit_stream.demo.story import BAD_KEY, Story
@@ -27,6 +29,10 @@ def recounted(seed):
     story = Story(seed)
     list(story.healthy()), list(story.faulty())
     return story.recounted()
+
+
+def groups(kafka):
+    return {name for name, *_ in kafka.admin(lambda admin: admin.list_consumer_groups())}
 
 
 def dashboard(demo):
@@ -78,7 +84,21 @@ def test_it_ends_with_the_alert_and_reaches_only_whom_it_should(
     assert audit.store.head() == before
     assert client.audits() == [audit.store.audit, "composed"]
     assert re.search(r"Kafka topic (\S+)\.", through_kafka.log)[1] not in kafka.topics()
+    assert {"g2audit.demo", "g2audit.composed"} & groups(kafka) == {"g2audit.composed"}
     assert not list(temporary.iterdir())
+
+
+def test_it_keeps_the_consumer_group_of_a_real_audit_of_its_name(kafka, topic, audit_name):
+    async def commit():
+        group = f"g2audit.{audit_name}"
+        async with AIOKafkaConsumer(bootstrap_servers=kafka.address, group_id=group) as consumer:
+            consumer.assign([TopicPartition(topic, 0)])
+            await consumer.commit({TopicPartition(topic, 0): 0})
+
+    asyncio.run(commit())
+    with stage.alone(Story(1), audit=audit_name, redis=None, kafka=kafka.address, port=None):
+        pass
+    assert f"g2audit.{audit_name}" in groups(kafka)
 
 
 def test_ctrl_c_leaves_no_server_and_no_folder(spawn, temporary):

@@ -22,6 +22,7 @@ from g2audit_stream.store import embedded
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
 from g2audit_stream.stream.cluster import briefly, connected
+from g2audit_stream.stream.group import group_of
 
 AUDIT = "demo"
 
@@ -45,13 +46,13 @@ def alone(
 ) -> Iterator[Stage]:
     """Reads no variable and no file, since those name a user's real servers and receivers."""
     topic = f"g2audit-demo-{secrets.token_hex(4)}" if kafka else None
-    given: dict[str, object] = {
+    given = {
         "audit": audit or AUDIT,
         "kafka": kafka,
         "topic": topic,
+        "kafka_outputs": False,  # real audits share those topics, and somebody reads them
         "log_level": "error",
     }
-    given["kafka_outputs"] = False  # real audits share those topics, and their readers
     with ExitStack() as stack:
         if not redis:
             folder = stack.enter_context(TemporaryDirectory(prefix="g2audit-demo-"))
@@ -65,7 +66,7 @@ def alone(
         if own.store.exists() and not _is_the_demos(own.store):
             raise _not_ours(own.store)
         if topic:
-            stack.callback(lambda: asyncio.run(_delete_topic(settings, topic)))
+            stack.callback(lambda: asyncio.run(_leave_kafka(settings, topic)))
             asyncio.run(_open_topic(settings, topic))
         with suppress(NotFound):
             own.store.delete()  # with the last run's topic and history
@@ -144,7 +145,9 @@ async def _open_topic(settings: Settings, topic: str) -> int:
         return sum((await cluster.log(topic)).ends.values())
 
 
-async def _delete_topic(settings: Settings, topic: str) -> None:
+async def _leave_kafka(settings: Settings, topic: str) -> None:
+    """Delete the topic, and the consumer group unless a real audit of this name has used it."""
+    group, left = group_of(settings.audit), f"topic {topic}"
     try:
         async with connected(settings) as cluster:
             admin = AIOKafkaAdminClient(**cluster.options)
@@ -153,7 +156,12 @@ async def _delete_topic(settings: Settings, topic: str) -> None:
                     async with asyncio.timeout(_DELETE_SECONDS):
                         await admin.start()
                         await admin.delete_topics([topic])
+                        left = f"consumer group {group}"
+                        if group in (name for name, *_ in await admin.list_consumer_groups()):
+                            offsets = await admin.list_consumer_group_offsets(group)
+                            if all(each.topic == topic for each in offsets):
+                                await cluster.delete_group(group)
             finally:
                 await briefly(admin.close())
     except AuditError as error:
-        log.error("The demo's topic %s is left: %s", topic, error)
+        log.error("The demo's %s is left: %s", left, error)

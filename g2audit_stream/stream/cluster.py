@@ -11,7 +11,11 @@ from typing import Any
 
 from aiokafka import AIOKafkaClient, errors
 from aiokafka.conn import create_conn
-from aiokafka.protocol.admin import DescribeConfigsRequest, DescribeGroupsRequest
+from aiokafka.protocol.admin import (
+    DeleteGroupsRequest,
+    DescribeConfigsRequest,
+    DescribeGroupsRequest,
+)
 from aiokafka.protocol.offset import OffsetRequest
 
 from g2audit_stream.errors import AuditError, BadInput, NotFound, Unavailable
@@ -96,6 +100,11 @@ class Cluster:
                 [(_, _, _, _, _, members, *_)] = reply.groups
                 found += [(client, host) for _, client, host, *_ in members]
         return found
+
+    async def delete_group(self, group: str) -> None:
+        """Only its coordinator acts on this, and only if the group has no member."""
+        for broker in self._client.cluster.brokers():
+            await self._client.send(broker.nodeId, DeleteGroupsRequest([group]))
 
     async def config(self, topic: str) -> dict[str, str]:
         with self.guard(f"give the configuration of topic {topic}"):
