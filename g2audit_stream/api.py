@@ -219,6 +219,7 @@ class Client:
         else:
             self.embedded = embedded.start(settings.data_dir)
             self.server = connection.connect(self.embedded.url)
+            self.server.why_down = self.embedded.disk_trouble
 
     def audit(self, name: str | None = None, progress: Callable[[str], None] = _silent) -> Audit:
         """An audit that an earlier release stored is migrated first."""

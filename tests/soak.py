@@ -2,20 +2,24 @@
 
 import argparse
 import random
+import shutil
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from g2audit_stream.errors import Loading
 from g2audit_stream.simulation.engine import Engine
 from tests.failures.rig import Rig, as_messages, ready
 from tests.servers import topics, wait_until
 from tests.servers.kafka import Kafka
 from tests.servers.process import Process
 from tests.servers.proxy import LossyProxy
-from tests.servers.redis import RedisServer
+from tests.servers.redis import RedisServer, tear_log
 
 WORKERS = 3
+# With no rewrite, a torn commit stays in the log, and applies again at every start.
+LOGGED = {"appendonly": "yes", "auto_aof_rewrite_percentage": 0}
 
 
 class Faults:
@@ -23,6 +27,8 @@ class Faults:
 
     def __init__(self, rig, redis, proxy, chance):
         self._rig, self._redis, self._proxy, self._chance = rig, redis, proxy, chance
+        self._log, self._backup = redis.folder / "appendonlydir", redis.folder.with_name("backup")
+        self.back_redis_up()  # a file cannot be replayed
         self.workers = [ready(self._launch()) for _ in range(WORKERS)]
         self.bad_messages = 0
 
@@ -45,12 +51,31 @@ class Faults:
         self._proxy.to_lose += 1
 
     def restart_redis(self):
-        self._redis.call("SAVE")
-        self.roll_redis_back()
+        self._redis.kill()
+        self._redis.start()
+
+    def back_redis_up(self):
+        self._redis.kill()
+        self._copy(self._log, self._backup)
+        self._redis.start()
 
     def roll_redis_back(self):
         self._redis.kill()
+        self._copy(self._backup, self._log)
         self._redis.start()
+
+    def tear_the_log(self):
+        """The half commit applies at the next start, whichever fault that comes with."""
+        self._rig.move()
+        self._rig.drained(timeout=120)
+        self._redis.kill()
+        tear_log(self._redis.folder, self._chance.random())
+        self._redis.start()
+
+    def tear_the_log_and_restart_twice(self):
+        self.tear_the_log()
+        time.sleep(self._chance.uniform(0, 8))
+        self.restart_redis()
 
     def fill_redis(self):
         self._redis.call("CONFIG", "SET", "maxmemory", 1)
@@ -72,7 +97,11 @@ class Faults:
         self.bad_messages += 1
 
     def rebuild_the_state(self):
-        self._rig.audit.repair()
+        wait_until(self._rig.audit.repair, 120, ignoring=Loading)  # a worker may be at it too
+
+    def _copy(self, source, target):
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(source, target)
 
     def _launch(self):
         return self._rig.launch(env={"REDIS": self._proxy.url})
@@ -88,7 +117,7 @@ def soak(events, count, seed, seconds):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-")))
         kafka = stack.enter_context(Kafka(folder / "kafka"))
-        redis = stack.enter_context(RedisServer(folder / "redis"))
+        redis = stack.enter_context(RedisServer(folder / "redis", **LOGGED))
         proxy = stack.enter_context(LossyProxy(redis.port))
 
         def spawn(*args, **options):
@@ -96,7 +125,6 @@ def soak(events, count, seed, seconds):
 
         rig = Rig(kafka, redis.url, spawn, records=events // 10, seed=seed, partitions=6)
         stack.enter_context(rig.client)
-        redis.call("SAVE")  # a file cannot be replayed
         faults = Faults(rig, redis, proxy, chance)
         kinds = [name for name in vars(Faults) if not name.startswith("_")]
         plan = (kinds + chance.choices(kinds, k=count))[:count]
@@ -114,6 +142,7 @@ def soak(events, count, seed, seconds):
                 assert worker.alive, worker.log
                 assert "Traceback" not in worker.log, worker.log
 
+        faults.restart_redis()
         wait_until(lambda: rig.members() == WORKERS, 60)
         snapshot = rig.assert_exact(timeout=began + seconds - time.monotonic())
         assert snapshot.stream.rejected == faults.bad_messages
@@ -129,6 +158,6 @@ if __name__ == "__main__":
     parser.add_argument("--events", type=int, default=2_000_000)
     parser.add_argument("--faults", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--seconds", type=int, default=900, help="fail if it takes longer")
+    parser.add_argument("--seconds", type=int, default=1800, help="fail if it takes longer")
     arguments = parser.parse_args()
     soak(arguments.events, arguments.faults, arguments.seed, arguments.seconds)

@@ -3,7 +3,7 @@
 import ssl
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -50,6 +50,7 @@ class Server:
 
     def __init__(self, url: RedisUrl) -> None:
         self.address = url.address
+        self.why_down: Callable[[], str | None] = lambda: None  # known of an embedded server
         self._url = url
         self._lock = threading.RLock()
         self._clients: dict[Endpoint, redis.Redis] = {}
@@ -200,6 +201,8 @@ class Server:
                 f"TLS with {name} failed: {reason}. "
                 "Check the URL's host, ssl_ca_certs, ssl_certfile and ssl_keyfile."
             )
+        if isinstance(error, exceptions.ConnectionError) and (why := self.why_down()):
+            return Unavailable(f"{name} has stopped: {why}.")
         if isinstance(cause, ConnectionResetError | ssl.SSLEOFError):
             return Unavailable(
                 f"{name} dropped the connection. "

@@ -31,6 +31,8 @@ _SOCKET = "redis.sock"
 _SOCKET_PATH_BYTES = 103  # macOS; Linux allows 107
 _PATIENCE_SECONDS = 15
 _POLL_SECONDS = 0.01
+_FULL_BYTES = 2**20  # with less free, Redis may not even log why it stopped
+_TORN = "Unexpected end of file"
 
 # Paths are relative to the server's folder, so its name needs no quoting and may be long.
 _CONFIG = f"""
@@ -46,6 +48,8 @@ appendonly yes
 # With everysec, Redis acknowledges writes that it holds back for up to two seconds while an
 # fsync runs (flushAppendOnlyFile in aof.c), and kill -9 loses them. This costs one fsync a batch.
 appendfsync always
+# Redis would cut a torn log inside a transaction, and apply that half at its next start.
+aof-load-truncated no
 """
 
 
@@ -69,7 +73,7 @@ class Embedded:
             if self._hold.closed:
                 return
             _short_path(self._folder)  # the link may have been swept from the temporary folder
-            launched = False
+            launches = 0
             deadline = time.monotonic() + _PATIENCE_SECONDS
             while (reply := self._send(b"PING")) != b"+PONG\r\n":
                 if reply.startswith(b"-LOADING"):
@@ -78,11 +82,22 @@ class Embedded:
                     raise Unavailable(f"The embedded Redis in {self._folder} does not answer.")
                 with (self._folder / "server.lock").open("a") as lock:
                     if _take(lock):
-                        if launched:
+                        if launches == 1 and _TORN in self._last_words():
+                            self._cut_torn_log()
+                        elif launches:
                             raise self._failure()
                         self._launch(lock)
-                        launched, deadline = True, time.monotonic() + _PATIENCE_SECONDS
+                        launches, deadline = launches + 1, time.monotonic() + _PATIENCE_SECONDS
                 time.sleep(_POLL_SECONDS)
+
+    def disk_trouble(self) -> str | None:
+        """Redis exits when it cannot write, so its clients see only a closed connection."""
+        with suppress(OSError):
+            if shutil.disk_usage(self._folder).free < _FULL_BYTES or re.search(
+                "No space left|AOF write error", self._last_words()
+            ):
+                return f"the disk of {self._folder} is full, or cannot be written. Make room on it"
+        return None
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -122,6 +137,17 @@ class Embedded:
                 check=False,
             )
 
+    def _cut_torn_log(self) -> None:
+        """Under this name, the server is the tool that cuts a log at its last whole transaction."""
+        subprocess.run(
+            ["redis-check-aof", "--fix", "appendonlydir/appendonly.aof.manifest"],
+            executable=find_server(),
+            cwd=self._folder,
+            input=b"y\n",
+            capture_output=True,
+            check=False,  # the next start says whether it helped
+        )
+
     def _stop(self) -> None:
         _short_path(self._folder)
         deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -142,12 +168,15 @@ class Embedded:
             return connection.recv(256)
         return b""
 
+    def _last_words(self) -> str:
+        with (self._folder / "redis.log").open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 4096))
+            last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return last.split(" # ", 1)[-1].rstrip(".")
+
     def _failure(self) -> AuditError:
-        log = self._folder / "redis.log"
-        last = log.read_text(errors="replace").strip().rpartition("\n")[2]
-        return AuditError(
-            f"The embedded Redis did not start: {last.split(' # ', 1)[-1].rstrip('.')}. See {log}."
-        )
+        why = self.disk_trouble() or f"{self._last_words()}. See {self._folder / 'redis.log'}"
+        return AuditError(f"The embedded Redis did not start: {why}.")
 
 
 def start(data_dir: Path) -> Embedded:

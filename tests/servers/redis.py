@@ -189,3 +189,17 @@ class RedisCluster(_Group):
             source.call("MIGRATE", HOST, target.port, "", 0, 10_000, "KEYS", *keys)
         for node in dict.fromkeys([target, source, *self.nodes]):
             node.call("CLUSTER", "SETSLOT", slot, "NODE", target_id)
+
+
+def tear_log(folder, fraction=0.5):
+    """Cut the last commit of records short, as `kill -9` does while Redis writes it.
+
+    The server must be down. All that followed the commit goes too, as it never came to be written.
+    """
+    log = max(Path(folder).rglob("*.incr.aof"), key=lambda path: path.stat().st_mtime)
+    written = log.read_bytes()
+    within = written.rindex(b":records\r\n", 0, written.rindex(b"\r\nEXEC\r\n"))
+    end = written.index(b"\r\nEXEC\r\n", within)
+    start = written.index(b":records\r\n", written.rindex(b"\r\nMULTI\r\n", 0, within))
+    cut = start + int((end - start) * fraction)
+    log.write_bytes(written[: cut + written.endswith(b"\n", 0, cut)])

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -7,9 +8,11 @@ import tempfile
 import threading
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+import g2audit_stream
 from g2audit_stream.errors import AuditError, Unavailable
 from g2audit_stream.store import embedded
 from g2audit_stream.store.connection import connect
@@ -137,6 +140,25 @@ def test_a_damaged_log_is_reported(tmp_path):
     embedded.start(tmp_path).close()
     next(tmp_path.rglob("*.incr.aof")).write_bytes(b"not a command\r\n")
     with pytest.raises(AuditError, match=r"did not start: Bad file format.*redis\.log"):
+        embedded.start(tmp_path)
+
+
+def test_a_full_disk_is_named(tmp_path, monkeypatch):
+    embedded.start(tmp_path).close()
+    log = next(tmp_path.rglob("*.incr.aof"))
+    log.unlink()
+    log.symlink_to("/dev/full")
+    with (
+        g2audit_stream.connect(data_dir=tmp_path) as client,
+        pytest.raises(Unavailable, match=r"the disk of .* is full"),
+    ):
+        client.audit().store.create()
+
+    # On a disk with no room at all, the log ends with a warning that every start gives.
+    monkeypatch.setattr(embedded.Embedded, "_launch", lambda *_: None)
+    (tmp_path / "redis" / "redis.log").write_text("# WARNING Memory overcommit must be enabled!")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(AuditError, match=r"did not start: the disk of .* is full"):
         embedded.start(tmp_path)
 
 
