@@ -25,10 +25,12 @@ class _EitherFormat(Store):
             return super().parse_head(stored)
         except Outdated:
             fields = orjson.loads(stored or b"")
-        for topic in fields["topics"].values():
+        for topic in fields.get("topics", {}).values():
             for position in topic["positions"].values():
                 position.pop("target", None)
-        return Head.model_validate(fields)
+        head = Head.parse(orjson.dumps(fields | {"format": FORMAT}), self.audit)
+        head.format = 1  # until the switch
+        return head
 
 
 def migrate(

@@ -2,12 +2,13 @@
 
 import click
 
-from g2audit_stream.api import Client
+from g2audit_stream.api import Audit, Client
 from g2audit_stream.audit.scores import RANK_BY, RankBy
 from g2audit_stream.cli import render
 from g2audit_stream.cli.options import with_settings
 from g2audit_stream.cli.output import json_option, print_json, show, text
 from g2audit_stream.settings import Settings
+from g2audit_stream.store.store import Store
 
 
 @click.command()
@@ -27,13 +28,13 @@ def audits(settings: Settings, by: RankBy, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("topic")
+@click.argument("name", metavar="TOPIC")
 @with_settings
-def detach(settings: Settings, topic: str) -> None:
+def detach(settings: Settings, name: str) -> None:
     """Go on without a topic. Its events stay counted, and a worker that names it resumes it."""
     with Client(settings) as client:
-        client.audit().detach(topic)
-    click.echo(f"Audit {settings.audit} no longer waits for topic {topic}.")
+        client.audit().detach(name)
+    click.echo(f"Audit {settings.audit} no longer waits for topic {name}.")
 
 
 @click.command()
@@ -44,5 +45,5 @@ def delete(settings: Settings, yes: bool) -> None:
     if not yes:
         click.confirm(f"Delete audit {settings.audit}?", abort=True, err=True)
     with Client(settings) as client:
-        client.audit().delete()
+        Audit(Store(client.server, settings.audit)).delete()  # with no migration first
     click.echo(f"Deleted audit {settings.audit}.")

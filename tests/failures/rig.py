@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import httpx
 import polars as pl
 
-from g2audit_stream import connect, replacing
+from g2audit_stream import connect, replacing, times
 from g2audit_stream.errors import AuditError
 from g2audit_stream.formats.events.encode import encode
 from g2audit_stream.simulation.engine import ABSENT, Engine, Population
@@ -33,6 +33,13 @@ class Rig:
 
     def load(self, side, entity_map, as_of=None):
         replacing.load(self.audit.store, side, entity_map, as_of=as_of, progress=lambda _: None)
+
+    def reload(self):
+        """What an operator does about events that cannot be read."""
+        as_of = times.now()
+        self.load("newer", self.engine.export(), as_of)
+        self.move()
+        self.assert_exact(each_once=False)
 
     def launch(self, *args, env=None):
         port = free_port()

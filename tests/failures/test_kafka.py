@@ -11,14 +11,6 @@ from tests.failures.rig import as_messages, get
 from tests.servers import topics, wait_until
 
 
-def reload(rig):
-    """What an operator does about `incomplete`."""
-    as_of = times.now()
-    rig.load("newer", rig.engine.export(), as_of)
-    rig.move()
-    rig.assert_exact(each_once=False)
-
-
 def test_transactions_codecs_added_partitions_and_the_mirrored_positions(rig):
     kafka, topic, engine = rig.kafka, rig.topic, rig.engine
     rig.worker()
@@ -84,7 +76,7 @@ def test_retention_and_a_topic_made_again_are_incomplete_until_a_load(rig):
 
     rig.load("newer", rig.engine.export(), stale)
     assert "may have removed" in rig.drained("incomplete").stream.lost[0].reason
-    reload(rig)
+    rig.reload()
 
     # The new log is longer, so every position is still within it.
     worker.stop()
@@ -98,7 +90,7 @@ def test_retention_and_a_topic_made_again_are_incomplete_until_a_load(rig):
         "the topic was deleted and made again"
     ]
     assert snapshot.stream.events == events + 6000
-    reload(rig)
+    rig.reload()
 
     kafka.delete_topic(topic)
     worker.wait_for_log(f"has no topic {topic}")
@@ -106,7 +98,7 @@ def test_retention_and_a_topic_made_again_are_incomplete_until_a_load(rig):
     assert topic not in kafka.topics()
     kafka.create_topic(topic, partitions=2)
     rig.drained("incomplete")
-    reload(rig)
+    rig.reload()
 
 
 def test_joining_a_running_engine_then_loading_and_freezing_while_it_streams(rig):

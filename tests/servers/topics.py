@@ -93,3 +93,18 @@ def config_of(kafka, topic):
             return await cluster.config(topic)
 
     return asyncio.run(run())
+
+
+def produce_batch(kafka, topic, partition, values, codec):
+    """All the values as one compressed record batch, however large."""
+
+    async def run():
+        sizes = {"max_batch_size": 2**30, "max_request_size": 2**30}
+        options = {"bootstrap_servers": kafka.address, "compression_type": codec, **sizes}
+        async with AIOKafkaProducer(**options) as writer:
+            batch = writer.create_batch()
+            for value in values:
+                assert batch.append(key=None, value=value, timestamp=None)
+            await (await writer.send_batch(batch, topic, partition=partition))
+
+    asyncio.run(run())

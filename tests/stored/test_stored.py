@@ -1,6 +1,8 @@
 """Every released format still opens whole, and goes on from where it was."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -53,3 +55,41 @@ def test_a_sample_and_versions(client):
     assert_exact(audit, oracle.grouping("AB CD"), oracle.grouping("ABXY C D"))
     estimated = audit.snapshot().scores.estimated
     assert (estimated.precision, estimated.recall) == (0.5, 2 / 3)
+
+
+def test_a_migration_that_is_killed_leaves_the_audit_as_it_was(client, redis_url):
+    class Killed(BaseException):
+        pass
+
+    def die(step):
+        if step.startswith("Writing") and not step.endswith(" 0%"):
+            raise Killed
+
+    redis, key = client.server.node("any"), "g2audit:{claims}:head"
+    before = json.loads(redis.get(key))
+    if before["format"] < FORMAT:
+        with pytest.raises(Killed):
+            client.audit("claims", die)
+    after = json.loads(redis.get(key))
+    assert (after["format"], after["generation"]) == (before["format"], before["generation"])
+    assert_exact(client.audit("claims"), oracle.grouping("AB CD EF GHI J"), newer("ACX BD E F GHI"))
+    assert json.loads(redis.get(key))["format"] == FORMAT  # which an earlier release refuses
+
+
+@pytest.mark.parametrize("_stored", [1], indirect=True)
+def test_a_reader_does_not_migrate_under_an_earlier_releases_worker(client, g2audit):
+    redis, done = client.server.node("any"), threading.Event()
+
+    def beat():
+        while not done.wait(0.2):
+            redis.set("g2audit:{claims}:ends", "{}", ex=15)
+
+    redis.set("g2audit:{claims}:ends", "{}", ex=15)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(beat)
+        code, _, errors = g2audit("snapshot --audit claims")
+        done.set()
+    assert (code, "served by an earlier release" in errors) == (2, True)
+    assert "format 1" in g2audit("doctor --audit claims")[1]
+    assert json.loads(redis.get("g2audit:{claims}:head"))["format"] == 1
+    assert g2audit("snapshot --audit claims")[0] == 0

@@ -7,11 +7,13 @@ import pytest
 
 from g2audit_stream import auditor, times
 from g2audit_stream.errors import BadInput
+from g2audit_stream.formats.events.decode import decode
 from g2audit_stream.settings import Settings, TopicSettings
+from g2audit_stream.stream import batch
 from g2audit_stream.stream.batch import Cursor
 from g2audit_stream.stream.cluster import connected
 from g2audit_stream.stream.positions import settle
-from g2audit_stream.stream.seam import Displaced
+from g2audit_stream.stream.seam import Displaced, Fetched
 from tests.helpers import frame
 from tests.servers import topics
 
@@ -74,6 +76,26 @@ def test_a_batch_from_before_a_load_is_displaced_even_at_the_same_offset(
     assert Cursor(settled(), [(topic, 0)]).offsets == cursor.offsets
     with pytest.raises(Displaced):
         cursor.check(audit.store.head())
+
+
+@pytest.mark.parametrize("starts", [[1], [0, 3], [0, 0]])
+def test_a_fetch_that_does_not_begin_at_the_position_is_refused(audit, topic, settled, starts):
+    cursor = Cursor(settled(), [(topic, 0)])
+    fetches = [Fetched(topic, 0, start, start + 2, [], 0) for start in starts]
+    with pytest.raises(Displaced):
+        batch.commit(
+            audit.store, cursor, batch.decode(cursor, topic, fetches, decode), print, print
+        )
+    assert audit.snapshot().stream.positions == {topic: {"0": 0}}
+
+
+def test_a_brokers_timestamps_are_trusted(kafka, audit, topic, settled, write):
+    topics.configure(kafka, topic, message_timestamp_type="LogAppendTime")
+    settled()
+    audit.load("newer", frame("AB"), as_of=write(3))
+    topics.produce(kafka, topic, [{"value": b"[]", "timestamp_ms": 1}])
+    settled()
+    assert audit.snapshot().stream.positions == {topic: {"0": 3}}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,103 @@
+"""Events that come by an unexpected partition, with an old timestamp, or packed too tightly."""
+
+import time
+import zlib
+from pathlib import Path
+
+import orjson
+import pytest
+
+from g2audit_stream import limits, times
+from tests.failures.rig import as_messages
+from tests.servers import topics
+
+HOUR_MS = 3_600_000
+
+
+def produce(rig, events, **fields):
+    topics.produce(rig.kafka, rig.topic, [each | fields for each in as_messages(events)])
+    rig.sent += len(events)
+
+
+def test_two_partitioners_are_ordered_by_time_and_a_tie_is_not_vouched_for(rig, g2audit):
+    def like_librdkafka(events):
+        messages = [m | {"partition": zlib.crc32(m["key"]) % 3} for m in as_messages(events)]
+        topics.produce(rig.kafka, rig.topic, messages)
+        rig.sent += len(events)
+
+    rig.send(rig.engine.resolve_all())
+    for _ in range(2):
+        like_librdkafka(rig.engine.move_at_random(1500))
+        rig.move(1500)
+    rig.worker()
+    rig.assert_exact()
+    assert "murmur2_random" in g2audit(f"doctor --audit {rig.name}")[1]
+
+    now = times.now()
+    tied = [
+        {"value": orjson.dumps({"record_id": "r", "entity_id": each}), "partition": each}
+        for each in range(2)
+    ]
+    topics.produce(rig.kafka, rig.topic, [each | {"timestamp_ms": now} for each in tied])
+    assert "their order is unknown" in rig.drained("incomplete").stream.lost[0].reason
+
+
+def test_a_watching_worker_knows_what_came_after_the_export(rig):
+    rig.worker()
+    rig.send(rig.engine.resolve_all())
+    rig.audit.wait()
+    as_of, export = times.now(), rig.engine.export()
+    produce(rig, rig.engine.move_at_random(200), timestamp_ms=as_of - 1)
+    rig.drained()
+    rig.load("newer", export, as_of)
+    assert rig.assert_exact(each_once=False).stream.events == rig.sent + 200
+
+
+def test_with_no_worker_a_timestamp_that_goes_back_shows_it(rig):
+    rig.send(rig.engine.resolve_all())
+    time.sleep(0.002)
+    as_of, export = times.now(), rig.engine.export()
+    produce(rig, rig.engine.move_at_random(200), timestamp_ms=as_of - HOUR_MS)
+    rig.move(100)
+    rig.load("newer", export, as_of)
+    rig.worker()
+    assert rig.assert_exact(each_once=False).stream.events == 300
+
+
+def test_a_clock_that_was_always_behind_shows_in_the_next_message(rig):
+    def behind(events):
+        produce(rig, events, timestamp_ms=times.now() - HOUR_MS)
+
+    behind(rig.engine.resolve_all())
+    as_of, export = times.now(), rig.engine.export()
+    behind(rig.engine.move_at_random(200))
+    rig.load("newer", export, as_of)
+    rig.worker()
+    behind(rig.engine.move_at_random(10))
+    assert "--as-of may have skipped" in rig.drained("incomplete").stream.lost[0].reason
+
+    rig.load("newer", rig.engine.export(), times.now())
+    behind(rig.engine.move_at_random(200))
+    rig.assert_exact(each_once=False)
+
+
+@pytest.mark.timeout(120)
+def test_a_batch_that_unpacks_past_the_limit_costs_no_more_memory(make_rig):
+    codecs = ("gzip", "lz4", "zstd", "snappy")
+    rig = make_rig(partitions=len(codecs), max_message_bytes=8 * 2**20)
+    blank = b"[" + b" " * (2**20 - 2) + b"]"
+    limit = limits.RECORD_BATCH_BYTES >> 20
+    for partition, codec in enumerate(codecs):
+        count = limit + 1 if codec == "snappy" else 6 * limit
+        topics.produce_batch(rig.kafka, rig.topic, partition, [blank] * (limit - 1), codec)
+        topics.produce_batch(rig.kafka, rig.topic, partition, [blank] * count, codec)
+    worker = rig.worker()
+    for partition in range(len(codecs)):
+        worker.wait_for_log(
+            f"partition {partition} stops at offset {limit - 1}: a record batch cannot be "
+            f"unpacked, since it unpacks to more than {limit} MiB"
+        )
+    status = dict(
+        line.split(":") for line in Path(f"/proc/{worker.pid}/status").read_text().splitlines()
+    )
+    assert int(status["VmHWM"].split()[0]) < 600_000

@@ -1,0 +1,78 @@
+"""Work that no file or topic has, when a side is loaded."""
+
+import time
+
+import pytest
+
+from g2audit_stream import times
+from g2audit_stream.errors import Conflict
+from tests import oracle
+from tests.helpers import assert_exact, assignments, frame
+
+PRIOR = "AB CD EF"
+
+
+def moment():
+    time.sleep(0.002)
+    now = times.iso(times.now())
+    time.sleep(0.002)
+    return now
+
+
+def accept(audit, finding):
+    return audit.reviews.accept(finding, audit.findings.get(finding).fingerprint)
+
+
+@pytest.mark.parametrize(("newer", "finding"), [("ABCD EF", "merged-0"), ("A B CD EF", "split-0")])
+def test_a_baseline_without_the_accepted_corrections_is_refused(audit, g2audit, newer, finding):
+    audit.load("prior", frame(PRIOR))
+    audit.load("newer", frame(newer))
+    audit.reviews.undo(accept(audit, finding).id)
+    audit.load("prior", frame(PRIOR))
+
+    review = accept(audit, finding)
+    frame(PRIOR).write_csv("truth.csv")
+    code, _, errors = g2audit("load --prior truth.csv")
+    assert (code, f"from review {review.id}" in errors, "--discard" in errors) == (2, True, True)
+    assert_exact(audit, oracle.grouping(newer), oracle.grouping(newer))
+
+    assert g2audit("export --side prior -o corrected.csv")[0] == 0
+    assert g2audit("load --prior truth.csv --discard")[0] == 0
+    assert_exact(audit, oracle.grouping(PRIOR), oracle.grouping(newer))
+    accept(audit, finding)
+    assert g2audit("load --prior corrected.csv")[0] == 0
+    assert_exact(audit, oracle.grouping(newer), oracle.grouping(newer))
+
+
+def test_a_baseline_that_has_them_under_other_ids_and_more_records_loads(audit):
+    audit.load("prior", frame(PRIOR))
+    audit.load("newer", frame("ABCD EF"))
+    accept(audit, "merged-0")
+    audit.load("prior", frame("E F X ABCDY"))
+    assert_exact(audit, oracle.grouping("E F X ABCDY"), oracle.grouping("ABCD EF"))
+
+
+@pytest.mark.parametrize(("discard", "expected"), [(False, "ABEX CD"), (True, "AB CD EF")])
+def test_http_events_since_the_export_outrank_it(audit, discard, expected):
+    audit.load("prior", frame(PRIOR))
+    audit.send(assignments("ABCDEFZ"))
+    as_of = moment()
+    audit.send([*assignments("EX"), {"record_id": "F", "deleted": True}])
+    audit.load("newer", frame("AB CD EF"), as_of=as_of, discard=discard)
+    assert_exact(audit, oracle.grouping(PRIOR), oracle.grouping(expected))
+
+
+def test_whole_entities_since_the_export_are_not_dropped_unasked(audit):
+    def entity(records):
+        return [{"entity_id": 9, "records": [{"record_id": each} for each in records]}]
+
+    audit.load("prior", frame(PRIOR))
+    audit.send(entity("ABC"))
+    audit.load("newer", frame(PRIOR), as_of=moment())
+    as_of = moment()
+    audit.send(entity("AC"))
+    with pytest.raises(Conflict, match=r"changed 2 records.*--discard"):
+        audit.load("newer", frame(PRIOR), as_of=as_of)
+    assert_exact(audit, oracle.grouping(PRIOR), oracle.grouping("AC B D EF"))
+    audit.load("newer", frame(PRIOR), as_of=as_of, discard=True)
+    assert_exact(audit, oracle.grouping(PRIOR), oracle.grouping(PRIOR))
