@@ -13,7 +13,7 @@ import orjson
 from g2audit_stream import migration, times
 from g2audit_stream.audit.scores import RANK_BY, RankBy
 from g2audit_stream.audit.sides import DRAWINGS, SIDES, Drawing, Side, one_of
-from g2audit_stream.errors import BadInput, NotFound, Unreadable
+from g2audit_stream.errors import AuditError, BadInput, NotFound, Unreadable
 from g2audit_stream.settings import Settings, load_settings
 from g2audit_stream.store import connection, embedded, history
 from g2audit_stream.store.detaching import detach
@@ -46,8 +46,14 @@ def _moment(value: Moment | None) -> int | None:
 class Audit:
     """One named audit. `progress` is told each step of long work."""
 
-    def __init__(self, store: Store, progress: Callable[[str], None] = _silent) -> None:
+    def __init__(
+        self,
+        store: Store,
+        progress: Callable[[str], None] = _silent,
+        settings: Settings | None = None,
+    ) -> None:
         self.store = store
+        self._settings = settings
         self.progress = progress
 
     @property
@@ -80,7 +86,9 @@ class Audit:
 
     def wait(self, timeout: float = 60) -> None:
         """Until all that Kafka has now is committed. Raises `Behind` after `timeout` seconds."""
-        wait_for_stream(self.store, timeout, self.progress)
+        own = self._settings and self._settings.audits.get(self.store.audit)
+        expected = [topic.name for topic in own.topics] if own else []
+        wait_for_stream(self.store, expected, timeout, self.progress)
 
     def snapshot_at(self, moment: Moment) -> Snapshot:
         return history.at(self.store, times.parse_time(moment))
@@ -118,6 +126,8 @@ class Audit:
             raise BadInput("--labelled-at is the time of a sample: give it with --sample")
         moment = _moment(as_of)
         declared = Sample(drawing=sample, labelled_at=_moment(labelled_at)) if sample else None
+        if moment is not None:
+            self._look_at_topics(side)
         self.progress(f"Reading {name_of(source)}")
         read = read_entity_map(source, columns)
         records = labelled(read.records, read.drawn) if sample else read.records
@@ -201,6 +211,21 @@ class Audit:
         check_unserved(self.store)
         self.store.delete()
 
+    def _look_at_topics(self, side: Side) -> None:
+        """So that no message that arrives from now on is taken for one that the export has."""
+        settings = self._settings
+        if not settings or not settings.kafka or settings.audit != self.store.audit:
+            return
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        from g2audit_stream.stream.positions import look
+
+        topics = [topic for topic in settings.topics if topic.side == side]
+        # In a thread, since the caller's may run an event loop. A load needs no Kafka.
+        with suppress(AuditError), ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, look(self.store, settings, topics)).result()
+
     def _recorded(self) -> Snapshot:
         snapshot = self.snapshot()
         history.record(self.store, snapshot)
@@ -226,7 +251,7 @@ class Client:
         store = Store(self.server, self.settings.audit if name is None else name)
         if store.audit not in self.opened and migration.migrate(store, progress):
             self.opened.add(store.audit)
-        return Audit(store, progress)
+        return Audit(store, progress, self.settings)
 
     def audits(self) -> list[str]:
         return audit_names(self.server)

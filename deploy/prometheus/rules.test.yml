@@ -16,7 +16,7 @@ tests:
       - {series: 'g2audit_audit_readable{audit="crm"}', values: 1x25}
       - {series: 'g2audit_worker_info{audit="crm", source="kafka"}', values: 1x25}
       - {series: 'g2audit_status{audit="crm", status="loading"}', values: 0x9 1x15}
-      - {series: 'g2audit_lag_messages{audit="crm"}', values: 0x9 stale}
+      - {series: 'g2audit_status{audit="crm", status="stalled"}', values: 0x3 1 0x20}
       - {series: 'g2audit_rules_watched{audit="crm"}', values: 1x25}
       - {series: 'g2audit_pending_notices{audit="crm", receiver="slack"}', values: 0 1 0x23}
       - {series: 'g2audit_notices_total{audit="crm", outcome="dropped"}', values: 3x9 2x15}
@@ -87,8 +87,8 @@ tests:
       - {series: 'g2audit_audit_readable{instance="b", audit="old"}', values: 0x10}
       - {series: 'g2audit_worker_info{instance="a", audit="crm", source="kafka"}', values: 1x10}
       - {series: 'g2audit_worker_info{instance="b", audit="crm", source="kafka"}', values: 1x10}
-      - {series: 'g2audit_status{instance="a", audit="crm", status="loading"}', values: 0x10}
-      - {series: 'g2audit_lag_messages{instance="a", audit="crm"}', values: 7 stale}
+      - {series: 'g2audit_status{instance="a", audit="crm", status="stalled"}', values: 0 1x9}
+      - {series: 'g2audit_status{instance="b", audit="crm", status="stalled"}', values: 0 1x9}
       - {series: 'g2audit_rules_watched{instance="a", audit="crm"}', values: 0x10}
       - {series: 'g2audit_rules_watched{instance="b", audit="crm"}', values: 0x10}
       - {series: 'g2audit_pending_notices{instance="a", audit="crm", receiver="slack"}', values: 1x10}
@@ -104,7 +104,7 @@ tests:
         eval_time: 7m
         exp_alerts:
           - exp_labels: {severity: critical, audit: crm}
-            exp_annotations: {summary: No worker is reading Kafka for audit crm.}
+            exp_annotations: {summary: The stream of audit crm is stalled.}
       - alertname: G2AuditRulesNotWatched
         eval_time: 6m
         exp_alerts:

@@ -46,14 +46,11 @@ groups:
 
       # Lag is measured every second, by a worker that reaches Kafka and can write to Redis.
       - alert: G2AuditStreamStalled
-        expr: |
-          max by (audit) (g2audit_worker_info{source="kafka"})
-            and on (audit) g2audit_status{status="loading"} == 0
-            unless on (audit) g2audit_lag_messages
+        expr: max by (audit) (g2audit_status{status="stalled"}) == 1
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No worker is reading Kafka for audit {{ $labels.audit }}.
+          summary: The stream of audit {{ $labels.audit }} is stalled.
 
       - alert: G2AuditRulesNotWatched
         expr: max by (audit) (g2audit_rules_watched) == 0 and on (audit) g2audit_worker_info

@@ -41,13 +41,8 @@ def check_redis(store: Store, *, embedded: bool) -> Iterator[Check]:
 
 
 def _writes(redis: Subject, store: Store) -> Check:
-    """Redis judges each command as it queues it, so a discarded transaction is a dry run."""
-    key = store.keys.of("doctor")
-    trial = [("SET", key, 0), ("HSET", key, 0, 0), ("ZADD", key, 0, 0), ("RPUSH", key, 0)]
     try:
-        with store.link() as link:
-            link.call("MULTI")
-            link.pipeline([*trial, ("EVAL", "return", 1, key), ("UNLINK", key), ("DISCARD",)])
+        store.check_writable()
     except AuditError as error:
         fix = "Use a primary with room, and the ACL in docs/configuration.md."
         return redis.failed("writes", error, fix)

@@ -65,10 +65,18 @@ def since(store: Store, link: Link, topics: Iterable[str], moment: int) -> dict[
     return found
 
 
-def last_before(store: Store, topic: str, moment: int) -> Sighting | None:
+def around(store: Store, topic: str, moment: int) -> tuple[Sighting | None, Sighting | None]:
+    """The last sighting from wholly before `moment`, and the first from after it."""
+    key = _key(store, topic)
     with store.link() as link:
-        found = link.call("ZREVRANGEBYSCORE", _key(store, topic), moment, "-inf", "LIMIT", 0, 10)
-    return next((each for each in map(_parse, found) if each.answered <= moment), None)
+        earlier, later = link.pipeline(
+            [
+                ("ZREVRANGEBYSCORE", key, moment, "-inf", "LIMIT", 0, 10),
+                ("ZRANGEBYSCORE", key, moment, "+inf", "LIMIT", 0, 1),
+            ]
+        )
+    before = next((each for each in map(_parse, earlier) if each.answered <= moment), None)
+    return before, next(map(_parse, later), None)
 
 
 def _parse(stored: bytes) -> Sighting:

@@ -6,8 +6,10 @@ being read, and `stalled` if one is not.
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Literal
 
+from g2audit_stream.errors import AuditError, Unwritable
 from g2audit_stream.store.commit import LOADER, TORN
 from g2audit_stream.store.head import Head, Topic
 from g2audit_stream.store.sightings import FRESH_MS, Fresh, Sighting
@@ -48,7 +50,7 @@ def unread(topic: Topic, sighting: Sighting) -> dict[int, int]:
 
 def _stall(store: Store, name: str, topic: Topic, seen: Fresh | None, now: int) -> str | None:
     if seen is None:
-        if trouble := trouble_at(store, name, None):
+        if trouble := trouble_at(store, name, None) or _why_unwritable(store):
             return f"Topic {name} is not being read: {trouble.rstrip('.')}."
         return (
             f"No worker has read topic {name} for {FRESH_SECONDS} seconds. Run `g2audit serve` "
@@ -66,6 +68,16 @@ def _stall(store: Store, name: str, topic: Topic, seen: Fresh | None, now: int) 
     more = f" Other partitions that are stalled: {len(stuck) - 1:,}." if stuck[1:] else ""
     place = f"Topic {name}, partition {partition}"
     return f"{place} is not being read from offset {offset}: {why.rstrip('.')}.{more}"
+
+
+def _why_unwritable(store: Store) -> str | None:
+    """A worker cannot leave a note of this trouble."""
+    with suppress(AuditError):  # a reader need not be allowed to write
+        try:
+            store.check_writable()
+        except Unwritable as error:
+            return str(error)
+    return None
 
 
 def _stuck(topic: Topic, sighting: Sighting, now: int) -> Iterator[int]:

@@ -33,6 +33,14 @@ class Store:
         with self.link() as own:
             return bool(own.call("EXISTS", self.keys.head))
 
+    def check_writable(self) -> None:
+        """Redis judges each command as it queues it, so a discarded transaction is a dry run."""
+        key = self.keys.of("trial")
+        trial = [("SET", key, 0), ("HSET", key, 0, 0), ("ZADD", key, 0, 0), ("RPUSH", key, 0)]
+        with self.link() as own:
+            own.call("MULTI")
+            own.pipeline([*trial, ("EVAL", "return", 1, key), ("UNLINK", key), ("DISCARD",)])
+
     def head(self) -> Head:
         with self.link() as own:
             return self.read_head(own)

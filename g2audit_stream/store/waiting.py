@@ -1,7 +1,7 @@
 """Wait until an audit has all that was in Kafka at the start of the wait."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from g2audit_stream.errors import Behind
 from g2audit_stream.store import sightings
@@ -12,18 +12,24 @@ from g2audit_stream.store.store import Store
 _POLL_SECONDS = 0.05
 
 
-def wait_for_stream(store: Store, seconds: float, progress: Callable[[str], None]) -> None:
-    """Workers say where the topics end, so this needs no Kafka. No wait mends `incomplete`."""
+def wait_for_stream(
+    store: Store, expected: Sequence[str], seconds: float, progress: Callable[[str], None]
+) -> None:
+    """Workers say where the topics end, so this needs no Kafka. No wait mends `incomplete`.
+
+    The `expected` topics are waited for even if no worker has met them yet.
+    """
     deadline = time.monotonic() + seconds
     with store.link() as link:
         began = link.now() + 1  # a look in this same millisecond may have come first
     while True:
         with store.link() as link:
-            topics = store.read_head(link).attached
+            head = store.read_head(link)
+            topics = head.attached
             seen = sightings.since(store, link, topics, began)
-        is_read = all(
-            name in seen and has_reached(topics[name], seen[name].first) for name in topics
-        )
+        unseen = [name for name in topics if name not in seen]
+        unseen += [name for name in expected if name not in head.topics]
+        is_read = not unseen and all(has_reached(topics[n], seen[n].first) for n in topics)
         snapshot = read_snapshot(store)
         if snapshot.status == "incomplete" or (is_read and snapshot.status == "live"):
             return
@@ -31,8 +37,8 @@ def wait_for_stream(store: Store, seconds: float, progress: Callable[[str], None
             state = snapshot.stream.reason
         elif snapshot.status == "loading":
             state = "A side is being replaced."
-        elif seen.keys() != topics.keys():
-            state = "No worker has looked at its topics since the wait began."
+        elif unseen:
+            state = f"No worker has looked at topic {unseen[0]} since the wait began."
         else:
             state = f"Messages still unread: {snapshot.stream.lag or 0:,}."
         if time.monotonic() >= deadline:

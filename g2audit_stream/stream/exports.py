@@ -28,16 +28,19 @@ async def at_export(
     log: Log,
     as_of: int,
     *,
-    sighting: Sighting | None,
+    seen: tuple[Sighting | None, Sighting | None],
     reached: Mapping[int, int],
     brokers_stamp: bool,
     now: int,
 ) -> AtExport:
-    """`sighting` is the last from before the export, and `reached` the positions from before it."""
+    """`seen` are the sightings around `as_of`, and `reached` the positions from before it."""
     stamped = await cluster.offsets_at(log, as_of)
     if brokers_stamp:
         return AtExport(stamped, set())
-    sighting = sighting if sighting and sighting.id == log.id else None
+    sighting, later = (each if each and each.id == log.id else None for each in seen)
+    if later:  # all that lies past its ends came after the export began, whatever its timestamp
+        ends = dict(enumerate(later.stable))
+        stamped = {p: max(log.starts[p], min(at, ends.get(p, 0))) for p, at in stamped.items()}
     stable = dict(enumerate(sighting.stable)) if sighting else {}
     # All that lies before these had arrived when the export began.
     proven = {

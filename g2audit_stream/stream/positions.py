@@ -8,13 +8,13 @@ from g2audit_stream import times
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.errors import AuditError, BadInput, Unavailable
 from g2audit_stream.logs import log as logger
-from g2audit_stream.settings import TopicSettings
+from g2audit_stream.settings import Settings, TopicSettings
 from g2audit_stream.store import sightings
 from g2audit_stream.store.commit import Transaction, committing
 from g2audit_stream.store.head import Head, Lost, Position, SideState, Start, Topic, unique
 from g2audit_stream.store.sightings import Sighting
 from g2audit_stream.store.store import Store
-from g2audit_stream.stream.cluster import Cluster, Log
+from g2audit_stream.stream.cluster import Cluster, Log, connected
 from g2audit_stream.stream.exports import AtExport, at_export
 
 
@@ -56,7 +56,7 @@ async def take_survey(
         cluster,
         log,
         as_of,
-        sighting=await asyncio.to_thread(sightings.last_before, store, topic.name, as_of),
+        seen=await asyncio.to_thread(sightings.around, store, topic.name, as_of),
         reached=stored.exported if stored else {},
         brokers_stamp=config.get("message.timestamp.type") == "LogAppendTime",
         now=times.now(),
@@ -64,6 +64,22 @@ async def take_survey(
     # Where age removes nothing, whatever is gone went for another reason.
     by_age = "delete" in config.get("cleanup.policy", "") and int(config["retention.bytes"]) < 0
     return Survey(topic.side, before, log, start, int(config["retention.ms"]) if by_age else 0)
+
+
+async def look(store: Store, settings: Settings, topics: Sequence[TopicSettings]) -> None:
+    """Record where the topics end now, without reading them."""
+    async with connected(settings) as cluster:
+        with store.link() as link:
+            asked = link.now()
+        _record(store, [await cluster.log(topic.name) for topic in topics], asked)
+
+
+def _record(store: Store, logs: Sequence[Log], asked: int) -> None:
+    with store.link() as link:
+        answered = link.now()
+    for log in logs:
+        ends, stable = ([at[each] for each in sorted(at)] for at in (log.ends, log.stable))
+        sightings.record(store, log.name, Sighting(asked, answered, log.id, ends, stable))
 
 
 def _store(store: Store, surveys: Sequence[Survey], asked: int) -> Head:
@@ -79,11 +95,7 @@ def _store(store: Store, surveys: Sequence[Survey], asked: int) -> Head:
             begun.commit()
         return begun.head
 
-    with store.link() as link:
-        answered = link.now()
-    for log in (survey.log for survey in surveys):
-        ends, stable = ([at[each] for each in sorted(at)] for at in (log.ends, log.stable))
-        sightings.record(store, log.name, Sighting(asked, answered, log.id, ends, stable))
+    _record(store, [survey.log for survey in surveys], asked)
     before = head = surveys[0].before
     if changed(before.model_copy(deep=True), 0):
         head = committing(store, work)

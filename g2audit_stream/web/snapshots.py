@@ -20,6 +20,12 @@ def audits(client: TheClient, by: RankBy = "f1") -> list[Snapshot]:
     return client.snapshots(by)
 
 
+@router.get("/unreadable")
+def unreadable(client: TheClient) -> dict[str, str]:
+    """The audits that `/audits` leaves out, as damaged or another release's, with the reasons."""
+    return client.unreadable()
+
+
 @router.get("/audits/{name}/snapshot")
 @as_json
 def snapshot(audit: TheAudit, at: str | None = None, swap: bool = False) -> Snapshot:

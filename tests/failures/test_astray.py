@@ -8,6 +8,7 @@ import orjson
 import pytest
 
 from g2audit_stream import limits, times
+from g2audit_stream.formats.files.writer import write_entity_map
 from tests.failures.rig import as_messages
 from tests.servers import topics
 
@@ -62,6 +63,17 @@ def test_with_no_worker_a_timestamp_that_goes_back_shows_it(rig):
     rig.load("newer", export, as_of)
     rig.worker()
     assert rig.assert_exact(each_once=False).stream.events == 300
+
+
+def test_a_load_that_knows_the_topic_skips_nothing_that_arrives_after_it(rig, g2audit, monkeypatch):
+    rig.engine.resolve_all()
+    write_entity_map(rig.engine.export(), "export.csv")
+    monkeypatch.setenv("G2AUDIT_KAFKA", rig.kafka.address)
+    monkeypatch.setenv("G2AUDIT_TOPIC", rig.topic)
+    assert g2audit(f"load --newer export.csv --as-of now --audit {rig.name}")[0] == 0
+    produce(rig, rig.engine.move_at_random(200), timestamp_ms=times.now() - HOUR_MS)
+    rig.worker()
+    rig.assert_exact()
 
 
 def test_a_clock_that_was_always_behind_shows_in_the_next_message(rig):

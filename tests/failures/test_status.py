@@ -7,6 +7,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -196,3 +197,13 @@ def test_a_second_installation_takes_no_partition(make_rig, g2audit, tmp_path):
     laptop.engine, laptop.sent = first.engine, first.sent
     first.assert_exact()
     laptop.assert_exact()
+
+
+def test_a_gate_waits_for_a_topic_of_its_settings_that_no_worker_has_met(rig, g2audit):
+    rig.load("newer", rig.engine.truth_map())
+    Path("g2audit.toml").write_text(f'[[audits.{rig.name}.topics]]\nname = "{rig.topic}"\n')
+    gate = "snapshot --config g2audit.toml --min precision=0.9"
+    code, _, errors = command(g2audit, rig, f"{gate} --timeout 0.1")
+    assert (code, f"No worker has looked at topic {rig.topic}" in errors) == (3, True)
+    rig.launch()
+    assert command(g2audit, rig, gate)[0] == 0

@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from g2audit_stream import connect
+from g2audit_stream import auditor, connect
 from g2audit_stream.store import sample
+from g2audit_stream.store.head import Topic
 from g2audit_stream.store.snapshot import read_snapshot
 from tests import oracle
 from tests.helpers import assert_exact, assignments, commit, frame
@@ -47,3 +48,13 @@ def test_an_estimate_that_takes_over_a_second_is_still_reused(audit, monkeypatch
         commit(audit, "newer", assignments(NEWER))
         assert read_snapshot(audit.store).scores.estimated.recall == 1 / 3
     assert len(calls) == 1
+
+
+def test_a_full_redis_is_given_as_the_cause_of_a_stall(tmp_path):
+    with RedisServer(tmp_path) as redis, connect(redis.url) as client:
+        audit = client.audit()
+        audit.store.create()
+        auditor.commit(audit.store, lambda draft: draft.head.topics.update(t=Topic(side="newer")))
+        assert "No worker has read topic t" in audit.snapshot().stream.reason
+        redis.call("CONFIG", "SET", "maxmemory", 1)
+        assert "memory is full" in audit.snapshot().stream.reason

@@ -9,6 +9,7 @@ import {
   figure,
   heading,
   loading,
+  notice,
   table,
 } from "../parts/blocks.js";
 import { alertSummary } from "../parts/incidents.js";
@@ -39,9 +40,13 @@ export async function audits(page) {
   await every(SECONDS, page.signal, async () => {
     const found = await get("audits", { by }, page.signal);
     const alerts = await get("alerts", {}, page.signal);
+    const unreadable = Object.entries(await get("unreadable", {}, page.signal)).map(
+      ([name, reason]) => notice("critical", h("strong", `${name} cannot be read: `), reason),
+    );
     // The bare address of a server with one audit opens that audit.
-    if (found.length === 1 && !page.path.includes("audits")) location.replace(link(found[0]));
-    else show(body, found.length ? ranked(found, alerts) : h("div.card", none()));
+    const only = found.length === 1 && !unreadable.length && !page.path.includes("audits");
+    if (only) location.replace(link(found[0]));
+    else show(body, unreadable, found.length ? ranked(found, alerts) : h("div.card", none()));
   });
 }
 
