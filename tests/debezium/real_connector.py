@@ -61,7 +61,8 @@ class Audited:
 
     def advice(self, *levels):
         checks = examine(load_settings(self._config))
-        return " ".join(f"{c.found} {c.fix}" for c in checks if c.level in levels)
+        own = [c for c in checks if c.subject == f"topic {self.table.topic}"]
+        return " ".join(f"{c.found} {c.fix}" for c in own if c.level in levels)
 
 
 @pytest.fixture

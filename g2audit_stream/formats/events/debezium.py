@@ -11,7 +11,6 @@ import orjson
 from numpy.typing import NDArray
 
 from g2audit_stream.formats.events.frame import Events
-from g2audit_stream.formats.events.keys import read_keys
 from g2audit_stream.formats.events.objects import Mask, Object, Objects, mask, positions
 from g2audit_stream.formats.events.parse import Loss, Rejected, parse
 from g2audit_stream.formats.events.provisos import Needs, Proviso
@@ -27,6 +26,7 @@ _BINARY = Loss(
     "set key.converter and value.converter to org.apache.kafka.connect.json.JsonConverter"
 )
 _UNAVAILABLE = "__debezium_unavailable_value"  # for a value that Postgres stores out of line
+_ZERO = (0, "0")  # the second is a NUMERIC under decimal.handling.mode=string
 _ENVELOPE = {"op", "source", "ts_ms", "ts_us", "ts_ns", "transaction", "message"}
 _NO_VALUE: Object = {}  # known by its identity, which no JSON can have
 _NULL_VALUE: Object = {}
@@ -58,13 +58,14 @@ def read(
     gone = (op == _DELETE) | (op == _FLAT_DELETE) | (op == _TOMBSTONE)
 
     # 1. Does the key name the record, and nothing else?
-    messages = changes.message.tolist()
-    named = [key if type(key) is dict else {} for key in map(_unwrap, read_keys(keys))]
-    key = changes.replaced([named[message] for message in messages])
+    named = [key if type(key) is dict else {} for key in _unwrapped(parse(keys, {}))]
+    key = changes.replaced([named[message] for message in changes.message.tolist()])
     before, after = _with_key(befores, key), _with_key(afters, key)
     source_in_key = key.has(fields.data_source)
-    sourced = source_in_key | before.has(fields.data_source) | after.has(fields.data_source)
-    sourced = (sourced | fields.names_data_source) & (fields.constant_data_source is None)
+    sourced = source_in_key | fields.names_data_source
+    if not sourced.all():
+        sourced |= before.has(fields.data_source) | after.has(fields.data_source)
+    sourced &= fields.constant_data_source is None
     keyed = key.has(fields.record_id) & (source_in_key | ~sourced)
     ordered = keyed & (np.fromiter(map(len, key.rows), np.intp) <= 1 + source_in_key)
 
@@ -74,17 +75,20 @@ def read(
         old.rows[index] = key.rows[index]
     asked = gone | (op == _UPDATE) & ~keyed
     known, zero = np.zeros((2, len(op)), np.bool_)
-    known[asked], zero[asked] = _names_record(old.only(asked), fields, sourced[asked], keyed[asked])
+    if asked.any():
+        found = _names_record(old.only(asked), fields, sourced[asked], keyed[asked])
+        known[asked], zero[asked] = found
     changes.reject(gone & keyed & ~known, _UNLOGGED)
 
     # 3. Under a key that does not name it, only an envelope with the whole old row can tell.
     rekey = _rekey(fields)
-    echo = _follows_delete(op, [keys[message] for message in messages])
+    echo = _follows_delete(changes, op, keys)
     leading = (op == _TOMBSTONE) & ~keyed & (changes.message == 0)
     flattened = (op == _FLAT_ROW) | (op == _FLAT_DELETE)
     changes.reject(~keyed & (flattened | asked & ~(known | echo | leading)), rekey)
     replaced = assigned & known  # an update can hand its row to another record
-    replaced[replaced] = _differ(before.only(replaced), after.only(replaced), fields)
+    if replaced.any():
+        replaced[replaced] = _differ(before.only(replaced), after.only(replaced), fields)
 
     # 4. The events, and what they depend on.
     rows = old.rows + after.rows
@@ -92,7 +96,7 @@ def read(
     removed = gone & known | replaced
     used = np.column_stack([removed, assigned]).ravel()
     objects = Objects(rows, changes.message.repeat(2), rejected).only(used)
-    objects.reject(objects.text(fields.entity_id).eq_missing(_UNAVAILABLE).to_numpy(), _UNLOGGED)
+    objects.reject(objects.among(fields.entity_id, (_UNAVAILABLE,)), _UNLOGGED)
     # MySQL's BOOLEAN arrives as 0 or 1.
     marked = mask(
         objects.values(fields.deleted, {bool, int}, f"{fields.deleted} must be a boolean")
@@ -143,8 +147,8 @@ def _changes(values: Sequence[bytes | None]) -> list[tuple[int, Any, Any]]:
 
 
 def _payloads(parsed: list[Any], values: Sequence[bytes | None], rejected: Rejected) -> Objects:
-    pairs = zip(values, parsed, strict=True)
-    payloads = [_NO_VALUE if value is None else _unwrap(each) for value, each in pairs]
+    pairs = zip(values, _unwrapped(parsed), strict=True)
+    payloads = [_NO_VALUE if value is None else payload for value, payload in pairs]
     return Objects.of(payloads, rejected)
 
 
@@ -157,6 +161,11 @@ def _rekey(fields: Fields) -> Loss:
         f"exactly: set message.key.columns=SCHEMA.TABLE:{source}{fields.record_id} "
         "and, on PostgreSQL, REPLICA IDENTITY FULL"
     )
+
+
+def _unwrapped(values: list[Any]) -> list[Any]:
+    # A call for each value would cost a tenth of the decoding.
+    return [v if type(v) is dict and "payload" not in v else _unwrap(v) for v in values]
 
 
 def _unwrap(value: Any) -> Any:
@@ -172,12 +181,13 @@ def _change(value: Object) -> tuple[int, Any, Any]:
     """The operation, the row before and the row after."""
     if "op" in value and ("after" in value or "before" in value or value.keys() <= _ENVELOPE):
         return _OPS.get(str(value["op"]), _UNKNOWN), value.get("before"), value.get("after")
-    if value is _NO_VALUE or value is _NULL_VALUE:
+    if not value and (value is _NO_VALUE or value is _NULL_VALUE):
         return _TOMBSTONE if value is _NO_VALUE else _FLAT_DELETE, None, None
-    if len(value) == 1 and "ts_ms" in value:  # a heartbeat
+    if "ts_ms" in value and len(value) == 1:  # a heartbeat
         return _IGNORE, None, None
-    deleted = value.get("__deleted") in ("true", True)
-    op = _FLAT_DELETE if deleted else _FLAT_OPS.get(str(value.get("__op")), _FLAT_ROW)
+    op = _FLAT_OPS.get(str(value["__op"]), _FLAT_ROW) if "__op" in value else _FLAT_ROW
+    if "__deleted" in value and value["__deleted"] in ("true", True):
+        op = _FLAT_DELETE
     return (op, value, None) if op == _FLAT_DELETE else (op, None, value)
 
 
@@ -192,13 +202,9 @@ def _names_record(row: Objects, fields: Fields, sourced: Mask, keyed: Mask) -> t
 
     A column that Postgres did not log arrives as null, or if it cannot be, as "" or 0.
     """
-    source, record_id, entity_id = (
-        row.text(name).fill_null("")
-        for name in (fields.data_source, fields.record_id, fields.entity_id)
-    )
-    no_source, zero = (source == "").to_numpy(), (record_id == "0").to_numpy()
-    all_zeros = ~keyed & no_source & zero & entity_id.is_in(["", "0"]).to_numpy()
-    return ~((record_id == "").to_numpy() | sourced & no_source | all_zeros), zero
+    no_source, zero = row.among(fields.data_source, (None, "")), row.among(fields.record_id, _ZERO)
+    all_zeros = ~keyed & no_source & zero & row.among(fields.entity_id, (None, "", *_ZERO))
+    return ~(row.among(fields.record_id, (None, "")) | sourced & no_source | all_zeros), zero
 
 
 def _differ(before: Objects, after: Objects, fields: Fields) -> Mask:
@@ -207,13 +213,14 @@ def _differ(before: Objects, after: Objects, fields: Fields) -> Mask:
     return differ.to_numpy()
 
 
-def _follows_delete(op: Ops, keys: list[bytes | None]) -> Mask:
+def _follows_delete(changes: Objects, op: Ops, keys: Sequence[bytes | None]) -> Mask:
     """The tombstones that follow a delete of their key, and so add nothing to it."""
-    follows = np.zeros(len(keys), np.bool_)
+    follows = np.zeros(len(op), np.bool_)
+    gone = positions((op == _DELETE) | (op == _FLAT_DELETE) | (op == _TOMBSTONE))
     deleted = set()
-    for index in positions((op == _DELETE) | (op == _FLAT_DELETE) | (op == _TOMBSTONE)):
-        if op[index] == _TOMBSTONE:
-            follows[index] = keys[index] in deleted
-        else:
-            deleted.add(keys[index])
+    for index, own, message in zip(gone, op[gone].tolist(), changes.messages(gone), strict=True):
+        if own != _TOMBSTONE:
+            deleted.add(keys[message])
+        elif keys[message] in deleted:
+            follows[index] = True
     return follows

@@ -113,6 +113,10 @@ class Objects:
         """Where the field is present and not null."""
         return mask(map(is_not, self._column(path) or repeat(None, len(self)), repeat(None)))
 
+    def among(self, path: str, wanted: tuple[object, ...]) -> Mask:
+        """Where the field has one of these values. An absent one is None."""
+        return mask(map(wanted.__contains__, self._column(path) or repeat(None, len(self))))
+
     def lacks(self, path: str, among: Mask) -> Mask:
         """`~has`, looked up only for some rows."""
         rows, key = self._find(path)
