@@ -8,6 +8,7 @@ from g2audit_stream import replacing
 from g2audit_stream.audit.assign import Moves, assign
 from g2audit_stream.audit.claims import claim, from_first_effect
 from g2audit_stream.audit.events import Events
+from g2audit_stream.audit.matches_only import completed_batch
 from g2audit_stream.audit.sides import Form, Side
 from g2audit_stream.audit.tally import tally
 from g2audit_stream.errors import Torn
@@ -59,6 +60,7 @@ class Draft:
 
     def move(self, side: Side, moves: Moves) -> None:
         head, tables, now = self.head, self.tables, self.now
+        moves = Moves(moves.before, completed_batch(moves.after, head.matches_only))
         counted = tally(*moves, head.labelled_at, self._state)
         head.totals = counted.added_to(head.totals)
         head.sequence += 1

@@ -26,7 +26,7 @@ from g2audit_stream.audit.arrays import (
 from g2audit_stream.audit.assign import Moves, applied, note_seen
 from g2audit_stream.audit.counts import Ints, Mask
 from g2audit_stream.audit.events import Events
-from g2audit_stream.audit.ids import ITEM
+from g2audit_stream.audit.ids import ITEM, PART
 from g2audit_stream.audit.order import LastEvents
 from g2audit_stream.audit.rosters import Items, Spill
 from g2audit_stream.audit.sides import Side
@@ -86,7 +86,7 @@ def claim(side: Side, events: Events, state: State) -> Claimed:
     held = before[side] != ""
     # No event could withdraw the claim of a loaded record that stands alone, so any claim ends it.
     claimed = named[_rows_of(taken, events)]
-    held[claimed] &= before[side][claimed] != records.ids[claimed]
+    held[claimed] &= np.fromiter((PART not in entity for entity in before[side][claimed]), bool)
     holders = _Claims(np.arange(len(held)), before[side], before[f"{side}_key"]).only(held)
     old_losers = _rivals(before[f"{side}_rivals"])
     old = _Claims.joined(holders, old_losers)

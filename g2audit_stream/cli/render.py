@@ -117,6 +117,8 @@ def snapshot(shown: Snapshot) -> Iterator[RenderableType]:
         yield text(f"  {stream.reason}")
     for lost in stream.lost:
         yield text(f"  {lost.side} side, topic {lost.topic}: {lost.reason}")
+    for side in shown.matches_only:
+        yield f"The {side} side is matches-only: the records that its file leaves out stand alone."
     yield ""
     yield from figures(shown)
     if stream.events or stream.rejected or stream.lag is not None:

@@ -64,6 +64,7 @@ class SideState(_Stored):
     generation: str = Field(default_factory=unique)  # of the keys that outlive the other side
     form: Form | None = None
     loaded_at: int | None = None
+    matches_only: bool = False  # its file left out the records that matched nothing
     as_of: int | None = None  # where reading starts, for a topic with no positions
     lost: list[Lost] = []
     crossings: int = 0  # events that followed one for their record by another route
@@ -124,6 +125,10 @@ class Head(_Stored):
     @property
     def attached(self) -> dict[str, Topic]:
         return {name: topic for name, topic in self.topics.items() if not topic.detached}
+
+    @property
+    def matches_only(self) -> list[Side]:
+        return [side for side in SIDES if self.sides[side].matches_only]
 
     def topics_of(self, side: Side) -> list[Topic]:
         return [topic for topic in self.topics.values() if topic.side == side]

@@ -1,11 +1,11 @@
 """A snapshot: the figures at one commit, and how far they can be trusted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from g2audit_stream import times
 from g2audit_stream.audit.scores import Figures, figures
-from g2audit_stream.audit.sides import Drawing, Side
+from g2audit_stream.audit.sides import OTHER, Drawing, Side
 from g2audit_stream.store import sightings
 from g2audit_stream.store.estimates import current_estimate
 from g2audit_stream.store.head import Head
@@ -50,6 +50,7 @@ class Snapshot(Figures, _Moment):
     generation: str  # changes with each load, freeze and repair
     sample: Drawing | None
     stream: Stream
+    matches_only: list[Side] = field(default_factory=list)  # the sides that were loaded so
 
 
 def read_snapshot(store: Store, *, swapped: bool = False, exact: bool = False) -> Snapshot:
@@ -75,6 +76,7 @@ def read_snapshot(store: Store, *, swapped: bool = False, exact: bool = False) -
         generation=head.generation,
         sample=head.sample.drawing if head.sample else None,
         stream=_stream(head, seen, reason, now),
+        matches_only=[OTHER[side] if swapped else side for side in head.matches_only],
     )
 
 

@@ -96,6 +96,12 @@ export function headline(page, snapshot) {
       ),
     ),
     caveat && caveatNotice(snapshot),
+    snapshot.matches_only.map((side) =>
+      notice(
+        "info",
+        `The ${side} side is matches-only: the records that its file leaves out stand alone.`,
+      ),
+    ),
   ];
 }
 
