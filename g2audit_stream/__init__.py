@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from g2audit_stream.comparison import compare
     from g2audit_stream.errors import AuditError
     from g2audit_stream.formats.files.columns import Columns
+    from g2audit_stream.formats.files.notes import InputWarning
 
-__all__ = ["Audit", "AuditError", "Client", "Columns", "compare", "connect"]
+__all__ = ["Audit", "AuditError", "Client", "Columns", "InputWarning", "compare", "connect"]
 
 # Imported on first use, so that a command loads only what it needs.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "AuditError": "errors",
     "Client": "api",
     "Columns": "formats.files.columns",
+    "InputWarning": "formats.files.notes",
     "compare": "comparison",
     "connect": "api",
 }

@@ -129,7 +129,7 @@ class Audit:
         if moment is not None:
             self._look_at_topics(side)
         self.progress(f"Reading {name_of(source)}")
-        read = read_entity_map(source, columns)
+        read = read_entity_map(source, columns, side=side, sample=bool(sample))
         records = labelled(read.records, read.drawn) if sample else read.records
         replacing.load(
             self.store,

@@ -19,6 +19,7 @@ from g2audit_stream.audit.sides import DRAWINGS, Drawing, one_of
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.reader import EntityMap, Input, name_of, read_entity_map
+from g2audit_stream.formats.files.respellings import note_respellings
 from g2audit_stream.formats.files.rows import shown
 from g2audit_stream.formats.sz_audit import report_paths, write_listing
 
@@ -84,15 +85,18 @@ def rank(
     for root in roots:
         if root is not None:
             _check_report(root, [prior, *newer])
-    runs = []
+    runs, prior_name = [], name_of(prior, "prior")
     # A second thread fills the gaps where a step uses only one core.
     with ThreadPoolExecutor(1) as beside:
-        reading = beside.submit(read_entity_map, prior, prior_columns)
+        reading = beside.submit(
+            read_entity_map, prior, prior_columns, side="prior", sample=bool(sample)
+        )
         for index, (source, root) in enumerate(zip(newer, roots, strict=False)):
-            name = name_of(source)
+            name = name_of(source, "newer")
             progress(f"Reading {name}")
-            side = read_entity_map(source, newer_columns)
+            side = read_entity_map(source, newer_columns, side="newer")
             baseline = reading.result()
+            _check_row_counts(prior_name, baseline, name, side)
             progress(f"Comparing {baseline.records.height:,} records with {side.records.height:,}")
             join = side_by_side if root is None else with_match_keys
             judged = labelled(baseline.records, baseline.drawn) if sample else baseline.records
@@ -103,9 +107,12 @@ def rank(
             estimated = _estimate(judged, newers, sample) if sample else None
             counted = figures(recount(records).totals, estimated)
             # Completing a side must not hide ids that are spelled differently.
+            completed = prior_matches_only or newer_matches_only
+            as_given = side_by_side(judged, side.records) if completed else records
+            note_respellings(as_given, prior=prior_name, newer=name)
             if len(records) == len(judged) + len(side.records):
                 raise BadInput(
-                    f"no record is on both sides: {name_of(prior)} has {_example(baseline)}, and "
+                    f"no record is on both sides: {prior_name} has {_example(baseline)}, and "
                     f"{name} has {_example(side)}; check each side's record ids and data sources"
                 )
             if root is not None and listed is not None:
@@ -118,6 +125,15 @@ def rank(
 def _estimate(sample: pl.DataFrame, newer: pl.DataFrame, drawing: Drawing) -> Estimates:
     sized = newer.select("record", newer="entity", size=pl.len().over("entity"))
     return estimates(sample.rename({"entity": "prior"}).join(sized, "record", "left"), drawing)
+
+
+def _check_row_counts(prior_name: str, prior: EntityMap, name: str, newer: EntityMap) -> None:
+    """One row more or less would give each later row the id of another record."""
+    if prior.numbered and newer.numbered and prior.numbered != newer.numbered:
+        raise BadInput(
+            f"{prior_name} has {prior.numbered:,} rows and {name} has {newer.numbered:,}; row "
+            "numbers can be ids only if both list the same records in the same order"
+        )
 
 
 def _check_report(root: str, inputs: Sequence[Input]) -> None:

@@ -14,6 +14,14 @@ BYTES_PER_OBJECT = 16
 ID_BYTES = 1024
 AUDIT_NAME_CHARACTERS = 64
 SAMPLE_RECORDS = 200_000
+# A compressed file may unpack to this, plus so many times its own size.
+UNPACKED_BYTES = 32 * 2**20
+UNPACKED_RATIO = 200
+# What each value of a Parquet or Arrow file counts for at least, as it takes in memory.
+CELL_BYTES = 16
+# A sheet may span this many cells, plus so many for each that is filled.
+SHEET_CELLS = 2**22
+SHEET_RATIO = 50
 
 # At a stop: for open requests, and again for the last snapshot.
 DRAIN_SECONDS = 4

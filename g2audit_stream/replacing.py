@@ -9,6 +9,7 @@ from g2audit_stream.audit.recount import recount
 from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.audit.state import CLAIMANTS, RECORDS, is_late, side_columns
 from g2audit_stream.errors import BadInput, Conflict, Torn
+from g2audit_stream.formats.files.respellings import note_respellings
 from g2audit_stream.logs import log
 from g2audit_stream.store import derived
 from g2audit_stream.store.commit import TORN, Transaction
@@ -61,6 +62,7 @@ def load(
         # A first file does not say how old its records are. A later one brings arrivals.
         seen = (as_of or now) // 1000 if stage.head.totals.newer.records else 0
         records = _replaced(records, side, entity_map)
+        note_respellings(records, prior="the prior side", newer="the newer side")
         if len(later):
             records = pl.concat([records.join(later, on="record", how="anti"), later])
         in_newer = pl.col("newer").is_not_null()

@@ -13,6 +13,7 @@ from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.audit.state import CLAIMANTS, RECORDS, RosterName, is_late
 from g2audit_stream.audit.totals import KINDS, Totals
 from g2audit_stream.errors import BadInput
+from g2audit_stream.formats.files.respellings import note_respellings
 from g2audit_stream.housekeeping import DEPARTED_DAYS
 from g2audit_stream.store import derived
 from g2audit_stream.store.picture import Picture, picture
@@ -123,6 +124,7 @@ def against(
         .join(export.select("record", exported="entity"), on="record", how="full", coalesce=True)
         .filter(pl.col("stored").is_not_null() | pl.col("exported").is_not_null())
     )
+    note_respellings(both, stored=f"the {side} side", exported="the export")
     settled = both if as_of is None else both.filter(pl.col("changed").fill_null(0) < as_of // 1000)
 
     def shown(column: str) -> pl.Expr:

@@ -1,36 +1,113 @@
-"""Options that name a file's columns."""
+"""Options that say how to read a file, and the notes that reading gives."""
 
-from collections.abc import Callable
+import glob
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
-from g2audit_stream.cli.output import Command
-from g2audit_stream.formats.files.columns import Columns
+from g2audit_stream.cli.output import Command, text
+from g2audit_stream.formats.files.columns import FLAGS, FOR_BOTH_SIDES, Columns
+from g2audit_stream.formats.files.notes import InputWarning
 
-# Each field of Columns, its option, and the option's help.
-_OPTIONS = {
-    "entity": ("entity-column", "The column of entity ids."),
-    "record": ("record-column", "The column of record ids."),
-    "data_source": ("data-source-column", "The column of data sources."),
-    "match_key": ("match-key-column", "The column of match keys."),
-    "constant_data_source": ("data-source", "The data source of every record."),
+_NAME = {"metavar": "NAME"}
+_TEXTS = {"metavar": "TEXT", "multiple": True}
+# Each field of Columns, with its option's settings and help.
+_OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
+    "entity": (_NAME, "The column of entity ids."),
+    "record": (_NAME, "The column of record ids."),
+    "data_source": (_NAME, "The column of data sources."),
+    "match_key": (_NAME, "The column of match keys."),
+    "constant_data_source": (_NAME, "The data source of every record."),
+    "alone": (_TEXTS, "An entity id that means that a record stands alone."),
+    "keep_ids": (_TEXTS, "A real entity id that looks like a marker, such as NA."),
+    "encoding": (_NAME, "The text's encoding, such as cp1252.  [default: UTF-8]"),
+    "row_ids": ({"is_flag": True}, "Take each row's number, from 1, as its record id."),
 }
+# Row numbers on one side are of no use without them on the other.
+_FOR_ONE_SIDE = [field for field in _OPTIONS if field != "row_ids"]
 
 
-def with_columns(side: str = "") -> Callable[[Command], Command]:
-    """Passes `columns`, or for the side `prior`, `prior_columns` from `--prior-...` options."""
-    flag, prefix = (f"--{side}-", f"{side}_") if side else ("--", "")
+def _with_options(command: Command, side: str, fields: Sequence[str]) -> Command:
+    for field in reversed(fields):
+        settings, line = _OPTIONS[field]
+        flag = f"--{side}-{FLAGS[field]}" if side else f"--{FLAGS[field]}"
+        command = click.option(flag, f"{side}_{field}", help=line, **settings)(command)
+    return command
+
+
+def _taken(options: dict[str, Any], side: str, fields: Sequence[str]) -> dict[str, Any]:
+    return {field: options.pop(f"{side}_{field}") for field in fields}
+
+
+def with_columns() -> Callable[[Command], Command]:
+    """Passes `columns`, for a command that reads one file."""
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def run(**options: Any) -> Any:
-            names = {field: options.pop(f"{prefix}{field}_name") for field in _OPTIONS}
-            return command(**options, **{f"{prefix}columns": Columns(**names)})
+            columns = Columns(**_taken(options, "", list(_OPTIONS)), flag_prefix="--")
+            return command(**options, columns=columns)
 
-        for field, (name, line) in reversed(_OPTIONS.items()):
-            run = click.option(flag + name, f"{prefix}{field}_name", metavar="NAME", help=line)(run)
-        return run
+        return _with_options(run, "", list(_OPTIONS))
 
     return decorate
+
+
+def with_columns_of_each_side(command: Command) -> Command:
+    """Passes `prior_columns` and `newer_columns`."""
+
+    @wraps(command)
+    def run(**options: Any) -> Any:
+        both = _taken(options, "", FOR_BOTH_SIDES)
+        for side in ("prior", "newer"):
+            own = _taken(options, side, _FOR_ONE_SIDE)
+            own["alone"] += tuple(each for each in both["alone"] if each not in own["keep_ids"])
+            own["encoding"] = own["encoding"] or both["encoding"]
+            options[f"{side}_columns"] = Columns(**both | own, flag_prefix=f"--{side}-")
+        return command(**options)
+
+    with_sides = _with_options(_with_options(run, "newer", _FOR_ONE_SIDE), "prior", _FOR_ONE_SIDE)
+    return _with_options(with_sides, "", FOR_BOTH_SIDES)
+
+
+@contextmanager
+def showing_notes() -> Iterator[None]:
+    """On standard error, so that they reach people beside `--json` too."""
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
+        if issubclass(category, InputWarning):
+            click.echo(f"Note: {text(str(message))}", err=True)
+        else:
+            show_other(message, category, *rest, **more)
+
+    with warnings.catch_warnings(action="always", category=InputWarning):
+        warnings.showwarning = show
+        yield
+
+
+class ManyNewer(click.Command):
+    """`-n a b c`, which is what a shell makes of `-n runs/*`, means `-n a -n b -n c`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        [flags] = [option.opts for option in self.params if option.name == "newer"]
+        spread: list[str] = []
+        for arg in args:
+            if len(spread) > 1 and spread[-2] in flags and not arg.startswith("-"):
+                spread.append(spread[-2])
+            spread.append(arg)
+        return super().parse_args(ctx, spread)
+
+
+def expanded(patterns: Sequence[str]) -> list[str]:
+    """The paths that a shell would give. A name that exists is no pattern."""
+    return [
+        path
+        for pattern in patterns
+        for path in ([] if Path(pattern).exists() else sorted(glob.glob(pattern))) or [pattern]  # noqa: PTH207
+    ]

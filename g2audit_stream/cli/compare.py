@@ -10,7 +10,7 @@ import click
 
 from g2audit_stream.audit.gates import Gate
 from g2audit_stream.audit.sides import Drawing
-from g2audit_stream.cli.columns import with_columns
+from g2audit_stream.cli.columns import ManyNewer, expanded, showing_notes, with_columns_of_each_side
 from g2audit_stream.cli.gates import (
     exit_code,
     failures,
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from g2audit_stream.comparison import Run
 
 
-@click.command()
+@click.command(cls=ManyNewer)
 @click.option(
     "-p",
     "--prior",
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     metavar="FILE",
     required=True,
     multiple=True,
-    help="The run to judge. Several are ranked by F1.",
+    help="The run to judge. Several, or a pattern's files, are ranked by F1.",
 )
 @click.option(
     "-o",
@@ -55,8 +55,7 @@ if TYPE_CHECKING:
 @matches_only_option("newer")
 @with_gates
 @json_option
-@with_columns("prior")
-@with_columns("newer")
+@with_columns_of_each_side
 @click.option("-C", "--checker", is_flag=True, help="Write no report, even with -o.")
 @click.option(
     "-l",
@@ -85,10 +84,10 @@ def compare(
     """Audit two files, with no server."""
     from g2audit_stream.comparison import rank
 
-    with nullcontext(_log) if logging else progress() as step:
+    with showing_notes(), nullcontext(_log) if logging else progress() as step:
         runs = rank(
             prior,
-            newer,
+            expanded(newer),
             prior_columns=prior_columns,
             newer_columns=newer_columns,
             report=None if checker else output,

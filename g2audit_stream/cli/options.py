@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from g2audit_stream.api import Audit, Client
+from g2audit_stream.cli.columns import showing_notes
 from g2audit_stream.cli.output import Command, progress
 from g2audit_stream.settings import Settings, load_settings
 
@@ -35,5 +36,5 @@ def with_settings(command: Command) -> Command:
 @contextmanager
 def working_on(settings: Settings) -> Iterator[Audit]:
     """The chosen audit, with its long work shown as progress."""
-    with progress() as step, Client(settings) as client:
+    with showing_notes(), progress() as step, Client(settings) as client:
         yield client.audit(progress=step)

@@ -3,7 +3,7 @@
 import click
 
 from g2audit_stream import logs
-from g2audit_stream.cli.columns import with_columns
+from g2audit_stream.cli.columns import showing_notes, with_columns
 from g2audit_stream.cli.output import progress
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.settings import load_settings
@@ -32,7 +32,7 @@ def publish(
     if not settings.kafka or len(topics) != 1:
         raise click.UsageError("say where to send it, with --kafka HOST:PORT and --topic NAME")
     logs.configure(settings)
-    with progress() as step:
+    with showing_notes(), progress() as step:
         sent = publishing.publish(
             settings, topics[0], file, columns=columns, create=create, progress=step
         )

@@ -1,9 +1,7 @@
 """Send a file to a topic as native events."""
 
 import asyncio
-import gzip
 import re
-import zlib
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
@@ -13,12 +11,15 @@ import polars as pl
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.decode import decode_request
 from g2audit_stream.formats.events.encode import encode
+from g2audit_stream.formats.files import markers
 from g2audit_stream.formats.files.columns import Columns
+from g2audit_stream.formats.files.contents import Contents, read_contents
 from g2audit_stream.formats.files.reader import Input, name_of, read_entity_map
+from g2audit_stream.formats.files.respellings import note_float_ids
+from g2audit_stream.formats.files.unpacking import Allowance
 from g2audit_stream.settings import Settings
 from g2audit_stream.stream.sender import sending
 
-_GZIP = b"\x1f\x8b"
 _PEEK_BYTES = 2**16
 # JSON that uses an event's own field names before any of a Senzing export's.
 _EVENTS = re.compile(
@@ -49,24 +50,33 @@ def publish(
 
 
 def _read(source: Input, columns: Columns) -> pl.DataFrame:
-    may_be_events = isinstance(source, str | PathLike) and columns == Columns()
-    body = _events_in(Path(name_of(source))) if may_be_events else None
-    if body is None:
-        return read_entity_map(source, columns).records
+    file = None
+    # Events have fixed field names, so options for columns are about an entity map.
+    of_events = Columns(alone=columns.alone, keep_ids=columns.keep_ids, encoding=columns.encoding)
+    if isinstance(source, str | PathLike) and columns == of_events and not Path(source).is_dir():
+        file = read_contents(Path(source), columns, Allowance())
+    if file and _EVENTS.match(file.data, 0, _PEEK_BYTES):
+        rows = _events(file, columns)
+    else:
+        rows = read_entity_map(file or source, columns).records
+    note_float_ids(name_of(source), rows["record"])
+    return rows
+
+
+def _events(file: Contents, columns: Columns) -> pl.DataFrame:
+    """A flat JSON export is also a file of events, so its markers mean what they do to `load`."""
     try:
-        return decode_request(body, 0, limit=None).events
+        events = decode_request(file.data, 0, limit=None).events
     except BadInput as error:
-        raise BadInput(f"{source}, {error}") from None
-
-
-def _events_in(path: Path) -> bytes | None:
-    """None for anything else, which the reader of entity maps then reads or explains."""
-    try:
-        if not path.is_file():
-            return None
-        with path.open("rb") as raw:
-            file = gzip.open(raw) if raw.peek(2).startswith(_GZIP) else raw  # noqa: SIM115
-            beginning = file.read(_PEEK_BYTES)
-            return beginning + file.read() if _EVENTS.match(beginning) else None
-    except (OSError, EOFError, zlib.error):
-        return None
+        raise BadInput(f"{file.name}, {error}") from None
+    entity, record = pl.col("entity"), pl.col("record")
+    named = events.with_columns(pl.when(entity.ne_missing(record)).then(entity))
+    meant = markers.resolved(named, file.name, columns)["entity"]
+    if (events["whole"] & meant.ne_missing(named["entity"])).any():
+        raise BadInput(
+            f"{file.name}: a whole-entity event needs a real entity id; give each record that "
+            "stands alone an event of its own"
+        )
+    return events.with_columns(
+        entity=pl.when(entity.is_not_null()).then(pl.coalesce(meant, record))
+    )

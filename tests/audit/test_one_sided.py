@@ -23,7 +23,7 @@ def sides(seed):
     rng = random.Random(seed)
     count = rng.choice([6, 20, 60])
     truth = {("", str(n)): str(rng.randrange(count // 2)) for n in range(count)}
-    wrong = {r: rng.choice([None, "x", "0"]) for r in truth if rng.random() < 0.15}
+    wrong = {r: rng.choice([None, "99", "0"]) for r in truth if rng.random() < 0.15}
 
     def some_of(side):
         lost = rng.choice([0, 0.05, 0.3])

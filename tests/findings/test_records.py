@@ -7,6 +7,7 @@ from itertools import product
 import polars as pl
 import pytest
 
+from g2audit_stream import Columns
 from g2audit_stream.errors import NotFound
 from g2audit_stream.exporting import Export
 from g2audit_stream.findings import breakdowns
@@ -51,7 +52,7 @@ def test_results_agree_with_the_report(audit, findings, tmp_path, seed):
 
 def test_a_giants_largest_cell_is_the_same_on_every_page(audit, findings):
     records = [("", f"{n:04}") for n in range(3000)]
-    audit.load("prior", frame({r: "zz" if n % 2 else str(n) for n, r in enumerate(records)}))
+    audit.load("prior", frame({r: "zz" if n % 2 else f"e{n}" for n, r in enumerate(records)}))
     audit.load("newer", frame(dict.fromkeys(records, "all")))
     rows = grid_of(findings, "merged-all", limit=500)
     assert Counter((row.prior.entity_id == "zz", row.result) for row in rows) == {
@@ -115,7 +116,8 @@ def test_strangers_of_a_sample(audit, findings, either_size):
     outside = sorted(case.newer.keys() - case.prior.keys())
     late, strangers = set(outside[::3]), set(outside) - set(outside[::3])
     labelled_at = "2020-01-01T00:00:00Z"
-    audit.load("prior", frame(case.entities("prior")), sample="entities", labelled_at=labelled_at)
+    prior, columns = frame(case.entities("prior")), Columns(alone=[""])
+    audit.load("prior", prior, sample="entities", labelled_at=labelled_at, columns=columns)
     newer = case.entities("newer")
     commit(audit, "newer", assignments(newer), [2 * 10**12 * (r in late) for r in newer])
     expected = case.findings(strangers)

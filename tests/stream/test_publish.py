@@ -44,10 +44,37 @@ def test_keys_hash_as_in_kafkas_own_producer():
     ids=["events", "gzip", "csv", "json rows", "named columns", "senzing export"],
 )
 def test_each_kind_of_file(publish, kafka, topic, content, options, expected):
-    assert publish(content, options) == (0, f"Sent {len(expected)} events to topic {topic}.\n", "")
+    assert publish(content, options)[:2] == (0, f"Sent {len(expected)} events to topic {topic}.\n")
     events = [orjson.loads(message.value) for message in topics.read(kafka, topic)]
     events.sort(key=lambda event: event["record_id"])
     assert [(e["record_id"], e.get("entity_id", "deleted")) for e in events] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("cluster_id\n1\n2\nNA\nx\n", "--row-ids"),
+        (
+            '{"record_id": 1, "entity_id": 1}\n{"record_id": 2, "entity_id": 2}\n'
+            '{"record_id": 3, "entity_id": -1}\n{"record_id": 4, "entity_id": "x"}\n',
+            "",
+        ),
+    ],
+    ids=["entity map", "events"],
+)
+def test_markers_are_published_as_standing_alone(publish, kafka, topic, content, options):
+    code, _, notes = publish(content.encode("utf-16"), f"{options} --encoding utf-16 --alone x")
+    assert (code, "is read as blank, in 1 row; if it is a real id, give --keep-id" in notes) == (
+        0,
+        True,
+    )
+    events = [orjson.loads(message.value) for message in topics.read(kafka, topic)]
+    sent = {event["record_id"]: event["entity_id"] for event in events}
+    assert sent == {"1": "1", "2": "2", "3": None, "4": None}
+
+
+def test_a_record_id_written_as_a_float_is_noted(publish):
+    assert "'1e+05' in file looks like '100000'" in publish(b"id,cluster_id\n1e+05,1\n")[2]
 
 
 def test_each_record_keeps_its_order_across_batches(publish, kafka, topic):

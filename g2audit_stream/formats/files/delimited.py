@@ -8,7 +8,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import polars as pl
@@ -22,29 +23,42 @@ from g2audit_stream.formats.files.columns import (
     is_header,
     layout_of,
 )
-from g2audit_stream.formats.files.rows import Rows, without_repeats
+from g2audit_stream.formats.files.rows import BadRows, Rows, without_repeats
 
 _SEPARATORS = ",\t;|"
+# Database dumps use these with no quoting, so that a quote is only a character.
+_UNQUOTED_SEPARATORS = "\t|"
 _CHUNK_ROWS = 100_000
+_PROBE_ROWS = 1000
+# R's write.table separates with spaces, and quotes every name.
+_SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')
+# What psql and sqlcmd print under the header, and after the rows.
+_RULE = re.compile(r"(?=.*--)[-+ ,\t;|]+\s*")
+_ROW_COUNT = re.compile(rb"[\r\n]+\(\d+ rows?( affected)?\)\s*\Z")
+_BACKSLASH_QUOTED = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
 
 @dataclass(frozen=True)
 class _Header:
     cells: list[str]
     separator: str
-    line: int
+    line: int  # the last one above the rows
+    quoted: bool  # it begins with a quote
 
 
 def read_delimited(data: bytes, name: str, columns: Columns) -> list[Rows]:
     csv.field_size_limit(2**31 - 1)  # a Senzing export may hold a whole record in one cell
+    if count := _ROW_COUNT.search(data, max(0, len(data) - 100)):
+        data = data[: count.start()]
     header = _find_header(data, columns)
     if header is None:
         return []
     layout = layout_of(header.cells, columns, f"{name}, line {header.line}")
-    cells = _read_regular(data, header, layout)
-    if cells is None:
-        cells = pl.concat(_read_by_line(data, header, layout, name))
-    cells = without_repeats(cells, header.cells, layout)
+    below = _past_rule(data, header)
+    if _has_row_names(data, below):
+        below = replace(below, cells=["", *header.cells])
+        layout = {role: i + 1 for role, i in layout.items()}
+    cells = without_repeats(_read_rows(data, below, layout, name), below.cells, layout)
     rows = Rows(name, "line", cells)
     if b"+" in data or b"#" in data:
         for role in layout.keys() & {"entity", "record"}:
@@ -66,14 +80,70 @@ def _find_header(data: bytes, columns: Columns) -> _Header | None:
     """The first row that names the columns. Failing that the widest, for the message."""
     top = list(islice(_lines(data), HEADER_SEARCH_ROWS))
     candidates = []
-    for separator in _SEPARATORS:
+    for separator in _SEPARATORS + " " * any(map(_SPACED_NAMES.fullmatch, top[:1])):
         reader = csv.reader(top, delimiter=separator, skipinitialspace=True)
         candidates += [
-            _Header(cells, separator, reader.line_num) for cells in reader if "".join(cells).strip()
+            _Header(cells, separator, reader.line_num, top[reader.line_num - 1].startswith('"'))
+            for cells in reader
+            if "".join(cells).strip()
         ]
     candidates.sort(key=lambda header: header.line)
     named = (header for header in candidates if is_header(header.cells, columns))
     return next(named, None) or max(candidates, key=lambda row: len(row.cells), default=None)
+
+
+def _past_rule(data: bytes, header: _Header) -> _Header:
+    ruled = _RULE.fullmatch(next(islice(_lines(data), header.line, None), ""))
+    return replace(header, line=header.line + 1) if ruled else header
+
+
+def _has_row_names(data: bytes, header: _Header) -> bool:
+    """R's write.table begins each row with its name, and gives that column no heading.
+
+    A comma in an unquoted cell also widens a row, so the file must use quotes, or else tabs.
+    """
+    if not header.quoted and header.separator != "\t":
+        return False
+    lines = islice(_lines(data), header.line, None)
+    reader = csv.reader(lines, delimiter=header.separator, escapechar="\\")
+    ends_in_text = False
+    with suppress(csv.Error):
+        for cells in islice(filter(None, reader), _PROBE_ROWS):
+            if len(cells) != len(header.cells) + 1:
+                return False
+            ends_in_text |= bool(cells[-1].strip())
+    first = next(islice(_lines(data), header.line, None), "")
+    return ends_in_text and first.startswith('"') == header.quoted
+
+
+def _read_rows(data: bytes, header: _Header, layout: Layout, name: str) -> pl.DataFrame:
+    """Quoting is the standard's, unless the file makes sense only by another convention."""
+    try:
+        return _read_quoted(data, header, layout, name)
+    except BadInput:
+        if b'\\"' in data:
+            with suppress(BadInput):
+                return _read_quoted(_doubling_quotes(data), header, layout, name)
+        if header.separator in _UNQUOTED_SEPARATORS and not header.quoted and b'"' in data:
+            with suppress(BadInput):
+                cells = pl.concat(_read_by_line(data, header, layout, name, quotes=False))
+                if not any(cells[role].str.contains('"', literal=True).any() for role in layout):
+                    return cells
+        raise
+
+
+def _doubling_quotes(data: bytes) -> bytes:
+    """Spark and R put a backslash before a quote within a cell, where the standard doubles it."""
+
+    def doubled(cell: re.Match[bytes]) -> bytes:
+        return b"\\".join(part.replace(b'\\"', b'""') for part in cell[0].split(b"\\\\"))
+
+    return _BACKSLASH_QUOTED.sub(doubled, data)
+
+
+def _read_quoted(data: bytes, header: _Header, layout: Layout, name: str) -> pl.DataFrame:
+    cells = _read_regular(data, header, layout)
+    return pl.concat(_read_by_line(data, header, layout, name)) if cells is None else cells
 
 
 def _read_regular(data: bytes, header: _Header, layout: Layout) -> pl.DataFrame | None:
@@ -81,7 +151,7 @@ def _read_regular(data: bytes, header: _Header, layout: Layout) -> pl.DataFrame 
     above = b"".join(islice(io.BytesIO(data), header.line))
     if re.search(rb"\r[^\n]", above):
         return None
-    if data.endswith((b"\n\n", b"\n\r\n")):
+    if data.endswith((b"\n\n", b"\n\r\n")) and len(header.cells) > 1:
         data = data.rstrip(b"\r\n")
     quoted = data.find(b'"', len(above)) >= 0
     separator, width = header.separator, len(header.cells)
@@ -115,6 +185,8 @@ def _read_regular(data: bytes, header: _Header, layout: Layout) -> pl.DataFrame 
         )
     except pl.exceptions.PolarsError:
         return None
+    if "record" not in layout and frame["blank"].any():
+        return None
     if frame["maybe_short"].any():
         separators = data.count(separator.encode(), len(above)) - frame["quoted_separators"].sum()
         if separators != frame.height * (width - 1):
@@ -131,32 +203,77 @@ def _quotes_are_regular(data: bytes, header: _Header) -> bool:
 
 
 def _read_by_line(
-    data: bytes, header: _Header, layout: Layout, name: str
+    data: bytes, header: _Header, layout: Layout, name: str, *, quotes: bool = True
 ) -> Iterator[pl.DataFrame]:
-    lines = islice(_lines(data), header.line, None)
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        islice(_lines(data), header.line, None),
+        delimiter=header.separator,
+        skipinitialspace=header.separator != " ",
+        strict=True,
+        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
+    )
     schema = pl.Schema({"place": pl.UInt32} | dict.fromkeys(layout, pl.String))
     positions = list(layout.values())
     named = len(header.cells)
     width = None
     chunk: list[list[int | str]] = []
+    fault: BadRows | None = None
     line = header.line + 1
     try:
         for cells in reader:
-            if "".join(cells).strip():
+            following = header.line + reader.line_num + 1
+            if following > line + 1 and _swallows_rows(cells, header, layout):
+                raise fault or BadInput(
+                    f'{name}, line {line}: a quote (") opens a cell that takes in the rows up to '
+                    f"line {following - 1}; export the file again with quoting, or without that "
+                    "column"
+                )
+            cells = cells or [""]
+            # Where records are known by their rows, a row of empty cells is one.
+            if "".join(cells).strip() or ("record" not in layout and len(cells) == named):
                 # Some tools end each row, but not the header, with a separator.
                 width = width or max(named, len(cells))
                 if len(cells) not in (named, width) or "".join(cells[named:]).strip():
-                    cause = "cut short" if len(cells) < named else "missing quotes around a cell"
-                    raise BadInput(
-                        f"{name}, line {line}: {len(cells)} cells where the header has {named}; "
-                        f"is the row {cause}?"
-                    )
-                chunk.append([line, *[cells[i] for i in positions]])
+                    fault = fault or _wrong_width(f"{name}, line {line}", len(cells), named)
+                    fault.count += 1
+                else:
+                    chunk.append([line, *[cells[i] for i in positions]])
                 if len(chunk) == _CHUNK_ROWS:
                     yield pl.DataFrame(chunk, schema, orient="row")
                     chunk = []
-            line = header.line + reader.line_num + 1
+            line = following
     except csv.Error as error:
-        raise BadInput(f"{name}, line {line}: a quoted cell is not closed ({error})") from error
+        raise fault or BadInput(
+            f"{name}, line {line}: a quoted cell is not closed, or has a bare quote ({error})"
+        ) from error
+    if fault:
+        raise fault
     yield pl.DataFrame(chunk, schema, orient="row")
+
+
+def _wrong_width(where: str, cells: int, named: int) -> BadRows:
+    cause = "cut short" if cells < named else "missing quotes around a cell"
+    if cells == named + 1:
+        cause += ", or does it begin with one of R's row names (write with row.names=FALSE)"
+    return BadRows(
+        f"{where}: {cells} cells where the header has {named}; is the row {cause}?", "width", 0
+    )
+
+
+def _swallows_rows(cells: list[str], header: _Header, layout: Layout) -> bool:
+    """Whether a row of several lines is really several rows, between two stray quotes."""
+    rows = [line.split(header.separator) for line in header.separator.join(cells).splitlines()]
+    if len(rows) < 2 or any(len(row) != len(header.cells) for row in rows):
+        return False
+    # An address can have as many commas as a row, but then it has no ids in the right places.
+    places = [layout[role] for role in layout.keys() & {"entity", "record"}]
+    return header.separator in _UNQUOTED_SEPARATORS or all(
+        len({_pattern(row[i]) for row in rows} - {""}) <= 1
+        and any(_pattern(row[i]).count("9") for row in rows[1:])
+        for i in places
+    )
+
+
+def _pattern(cell: str) -> str:
+    """Ids of one column share this: `CRM-017` and `WEB-4` are both `a-9`."""
+    return re.sub(r"\w+", lambda word: "9" if re.search(r"\d", word[0]) else "a", cell.strip())

@@ -3,11 +3,11 @@
 import polars as pl
 
 from g2audit_stream.audit import ids
-from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.events import native, senzing
 from g2audit_stream.formats.events.frame import event_frame
 from g2audit_stream.formats.events.objects import Object, Objects
 from g2audit_stream.formats.events.parse import PastLimit, Rejected
+from g2audit_stream.formats.files.rows import BadRows, LongRows
 
 
 def read_documents(chunk: dict[int, Object], where: str) -> pl.DataFrame:
@@ -16,7 +16,7 @@ def read_documents(chunk: dict[int, Object], where: str) -> pl.DataFrame:
     documents = Objects.of(list(chunk.values()), rejected)
     places = pl.Series("place", list(chunk), pl.UInt32)
     is_senzing = documents.mentions("RESOLVED_ENTITY")
-    entities = (senzing if is_senzing else native).read(documents)
+    entities = senzing.read(documents) if is_senzing else native.read(documents, [])
     events = event_frame(entities, [0] * len(chunk))
     documents.reject(events.filter(~pl.col("whole"))["message"].to_list(), "records is missing")
 
@@ -33,8 +33,9 @@ def read_documents(chunk: dict[int, Object], where: str) -> pl.DataFrame:
     )
     if rejected:
         index, reason = min(rejected.items())
-        error = TooLarge if isinstance(reason, PastLimit) else BadInput
-        raise error(f"{where} {places[index]}: {reason}")
+        error = LongRows if isinstance(reason, PastLimit) else BadRows
+        count = list(rejected.values()).count(reason)
+        raise error(f"{where} {places[index]}: {reason}", reason, count)
     members = events.drop_nulls("record").select(
         place=pl.lit(places).gather(pl.col("message")),
         entity=ids.plain(pl.col("entity")),

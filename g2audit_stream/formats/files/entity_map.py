@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
+import numpy as np
 import polars as pl
 
 from g2audit_stream import limits
 from g2audit_stream.audit import ids
+from g2audit_stream.audit.sides import Side
 from g2audit_stream.errors import BadInput, TooLarge
+from g2audit_stream.formats.files import markers
 from g2audit_stream.formats.files.columns import Columns
-from g2audit_stream.formats.files.rows import Rows, shown
+from g2audit_stream.formats.files.notes import note
+from g2audit_stream.formats.files.rows import LongRows, Rows, counted, read_each, shown
 
 _ROLES = ("entity", "record", "data_source", "match_key", "related_entity", "drawn")
+_TIDY_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -22,40 +28,57 @@ class EntityMap:
     related: pl.DataFrame | None = None
     # The records by which a sample was drawn, one element for each draw.
     drawn: pl.Series | None = None
+    # How many rows were numbered, where those numbers are the record ids.
+    numbered: int | None = None
 
 
-def assemble(parts: Sequence[Rows], name: str, columns: Columns) -> EntityMap:
-    members, relationships = [], []
-    for number, part in enumerate(parts):
-        rows = _checked(part, columns)
-        if "related_entity" in part.cells:
-            is_member = pl.col("related_entity").fill_null("").str.contains(r"^\s*(0(\.0)?)?\s*$")
-            relationships.append(_relationships(rows.cells.filter(~is_member)))
-            rows = replace(rows, cells=rows.cells.filter(is_member))
-        members.append(_members(rows).with_columns(part=number))
-    if not any(frame.height for frame in members):
+def assemble(
+    parts: Sequence[Rows], name: str, columns: Columns, side: Side | None, sample: bool
+) -> EntityMap:
+    if columns.row_ids:
+        parts = _numbered(parts)
+    read = read_each(_members_and_relationships, parts)
+    if not any(members.height for members, _ in read):
         raise BadInput(f"{name}: it holds no records")
-    records = _one_row_each(pl.concat(members), parts)
+    members = pl.concat(frame.with_columns(part=n) for n, (frame, _) in enumerate(read))
+    numbered = members.height if columns.row_ids else None
+    members = markers.resolved(members, name, columns)
+    records = _one_row_each(_without_blanks(members, name, columns, side, sample), parts, columns)
     related = None
-    if any(frame.height for frame in relationships):
+    if relationships := [frame for _, frame in read if frame is not None and frame.height]:
         related = pl.concat(relationships).unique(["entity", "related_entity"], keep="first")
     drawn = _draws(records, name) if any("drawn" in part.cells for part in parts) else None
-    return EntityMap(records.select(ids.ENTITY_MAP.names()), related, drawn)
+    return EntityMap(records.select(ids.ENTITY_MAP.names()), related, drawn, numbered)
 
 
-def _checked(rows: Rows, columns: Columns) -> Rows:
+def _numbered(parts: Sequence[Rows]) -> list[Rows]:
+    starts = accumulate((part.cells.height for part in parts), initial=1)
+    number = pl.int_range(pl.len(), dtype=pl.Int64)
+    return [
+        replace(part, cells=part.cells.with_columns(record=(number + start).cast(pl.String)))
+        for part, start in zip(parts, starts, strict=False)
+    ]
+
+
+def _members_and_relationships(part: Rows) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    rows = _checked(part)
+    if "related_entity" not in part.cells:
+        return _members(rows), None
+    related = pl.col("related_entity").fill_null("")
+    is_member = related.str.contains(rf"^\s*(0(\.0)?|{markers.MISSING})?\s*$")
+    members = replace(rows, cells=rows.cells.filter(is_member))
+    return _members(members), _relationships(rows.cells.filter(~is_member))
+
+
+def _checked(rows: Rows) -> Rows:
     """With a column for every role, and nothing too long."""
     cells = rows.cells
-    if columns.constant_data_source is not None:
-        cells = cells.with_columns(data_source=pl.lit(columns.constant_data_source))
     for role in cells.drop("place").columns:
         if cells.select(ids.too_long(pl.col(role)).any()).item():
             long = cells.filter(ids.too_long(pl.col(role).str.strip_chars()))
+            cause = f"the {role.replace('_', ' ')} is longer than {limits.ID_BYTES:,} bytes"
             for place in long["place"].head(1):
-                raise TooLarge(
-                    f"{rows.where(place)}: the {role.replace('_', ' ')} is longer than "
-                    f"{limits.ID_BYTES:,} bytes"
-                )
+                raise LongRows(f"{rows.where(place)}: {cause}", cause, long.height)
     absent = {role: pl.lit(None, pl.String) for role in _ROLES if role not in cells}
     return replace(rows, cells=cells.with_columns(**absent))
 
@@ -69,7 +92,13 @@ def _relationships(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_tidy(texts: pl.Series) -> bool:
-    return texts.str.contains("^[!-~]+$").all()
+    """Only visible ASCII, and no empty text. This is several times quicker than a pattern."""
+    for start in range(0, len(texts), _TIDY_ROWS):
+        joined = texts.slice(start, _TIDY_ROWS).str.join("").cast(pl.Binary).item()
+        codes = np.frombuffer(joined, np.uint8)
+        if len(codes) and not ord("!") <= codes.min() <= codes.max() <= ord("~"):
+            return False
+    return not (texts == "").any()
 
 
 def _is_tidy_source(sources: pl.Series) -> bool:
@@ -80,7 +109,7 @@ def _is_tidy_source(sources: pl.Series) -> bool:
 def _members(rows: Rows) -> pl.DataFrame:
     drawn = pl.col("drawn")
     if rows.cells["drawn"].count():
-        whole = drawn.str.contains(r"^\s*([0-9]{1,9}(\.0+)?)?\s*$")
+        whole = drawn.str.contains(rf"^\s*([0-9]{{1,9}}(\.0+)?|{markers.MISSING})?\s*$")
         rows.refuse("drawn", ~whole, "is not a whole number of draws")
     source, record, entity = pl.col("data_source"), pl.col("record"), pl.col("entity")
     # Tidying costs more than reading the file, and most ids need none.
@@ -95,7 +124,9 @@ def _members(rows: Rows) -> pl.DataFrame:
             record=record,
             entity=entity if _is_tidy(rows.cells["entity"]) else ids.entity(entity),
             match_key=ids.match_key(pl.col("match_key")),
-            drawn=drawn.str.strip_chars().cast(pl.Float64, strict=False).cast(pl.Int64),
+            drawn=drawn.str.strip_chars()
+            .cast(pl.Float64, strict=False)
+            .cast(pl.Int64, strict=False),
         )
         .collect(engine="streaming")
     )
@@ -104,10 +135,32 @@ def _members(rows: Rows) -> pl.DataFrame:
         rows.refuse("entity", nameless & members["entity"].is_not_null(), "has no record id")
         rows.refuse("data_source", (source.str.strip_chars() != "") & nameless, "has no record id")
         members = members.filter(~nameless)
+    return members
+
+
+def _without_blanks(
+    members: pl.DataFrame, name: str, columns: Columns, side: Side | None, sample: bool
+) -> pl.DataFrame:
+    """A record with a blank entity stands alone. In a sample it is not labelled, unless drawn."""
+    if not members["entity"].has_nulls():
+        return members
+    blank = pl.col("entity").is_null() & (pl.col("drawn").fill_null(0) == 0)
+    count = 0 if "" in columns.alone else members.select(blank.sum()).item()
+    have = f"{name}: {counted(count, 'row has', 'rows have')} a blank entity"
+    if count and sample:
+        advice = f"if they stand alone, give {columns.option('alone', '')}"
+        if count == members.height:
+            raise BadInput(f"{have}, so no record of the sample is labelled; {advice}")
+        note(f"{have}. Those records are not labelled, and are left out of the sample; {advice}.")
+        members = members.filter(~blank)
+    elif count:
+        flag = "sample=" if columns.flag_prefix is None else "--sample"
+        advice = f"; if they are only not labelled, give {flag}" if side == "prior" else ""
+        note(f"{have}. Each of those records stands alone{advice}.")
     return members.with_columns(pl.col("entity").fill_null(pl.col("record")))
 
 
-def _one_row_each(members: pl.DataFrame, parts: Sequence[Rows]) -> pl.DataFrame:
+def _one_row_each(members: pl.DataFrame, parts: Sequence[Rows], columns: Columns) -> pl.DataFrame:
     # Distinct hashes prove distinct records, and are much quicker to count.
     if members["record"].hash().n_unique() == members.height:
         return members
@@ -126,11 +179,17 @@ def _one_row_each(members: pl.DataFrame, parts: Sequence[Rows]) -> pl.DataFrame:
         )
         .rows()
     ):
-        fix = "keep one" if source else "keep one, or name the data source column"
+        affected = counted(clashes["record"].n_unique(), "record is", "records are")
+        fix = (
+            f"Keep one row for each. If these are not the record ids, give "
+            f"{columns.option('record')}, or {columns.option('row_ids')} if the file has none"
+        )
+        if not source:
+            fix += f". If ids repeat between data sources, give {columns.option('data_source')}"
         raise BadInput(
             f"{parts[part].where(place)}: record {shown(f'{source} {record}'.strip())} is in two "
             f"entities, {shown(here or '')} here and {shown(there or '')} at "
-            f"{parts[first_part].where(first_place)}; {fix}"
+            f"{parts[first_part].where(first_place)}; {affected} affected. {fix}"
         )
     return members.group_by("record", maintain_order=True).agg(
         pl.col("entity").first(), pl.col("match_key").min(), pl.col("drawn").max()

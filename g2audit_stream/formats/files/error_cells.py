@@ -19,7 +19,7 @@ def error_cells(data: bytes, sheet: str) -> list[tuple[int, int]]:
             return []
         cells = _ERROR.findall(book.read(_part_of(book, sheet)))
     places = filter(None, map(_PLACE.search, cells))
-    return [(_column(place[1]), int(place[2])) for place in places]
+    return [(column_number(place[1]), int(place[2])) for place in places]
 
 
 def _part_of(book: ZipFile, sheet: str) -> str:
@@ -31,5 +31,5 @@ def _part_of(book: ZipFile, sheet: str) -> str:
     return next(part for part in book.namelist() if f"/{part}".lower().endswith(target.lower()))
 
 
-def _column(letters: bytes) -> int:
+def column_number(letters: bytes) -> int:
     return sum((letter - ord("@")) * 26**power for power, letter in enumerate(letters[::-1])) - 1

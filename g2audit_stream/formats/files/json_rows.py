@@ -11,9 +11,9 @@ import orjson
 import polars as pl
 
 from g2audit_stream.errors import BadInput
-from g2audit_stream.formats.files.columns import Columns, is_header, layout_of
+from g2audit_stream.formats.files.columns import Columns, candidates, is_header, layout_of, listed
 from g2audit_stream.formats.files.documents import read_documents
-from g2audit_stream.formats.files.rows import Rows
+from g2audit_stream.formats.files.rows import BadRows, Rows, read_each
 from g2audit_stream.formats.files.typed import texts
 
 Object = dict[str, Any]
@@ -24,25 +24,32 @@ _CHUNK_OBJECTS = 20_000
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _EXACT_ID = rf"(?:{_STRING}|-?[0-9]{{1,19}}|null)"
 _SCALAR = rf"(?:{_STRING}|[0-9a-zE.+-]+)"
+# Python writes a missing number as NaN, which JSON lacks.
+_NAN_OR_STRING = re.compile(rb'NaN|("(?:[^"\\]|\\.)*+"?)')
+_WANTED = "give one object for each record, on lines of their own or in one array"
 
 
 def read_json(data: bytes, name: str, columns: Columns) -> list[Rows]:
     data = data.removeprefix(codecs.BOM_UTF8)
     unit: Literal["line", "row"] = "row" if re.match(rb"\s*\[", data) else "line"
     objects = _objects(data, name, unit)
-    first = next(objects, None)
-    if first is None:
+    top = list(islice(objects, 2))
+    if not top:
         return []
-    where = f"{name}, {unit}"
-    objects = chain([first], objects)
+    first, where = top[0], f"{name}, {unit}"
+    objects = chain(top, objects)
     chunks = iter(lambda: dict(islice(objects, _CHUNK_OBJECTS)), {})
     if _is_entity(first[1], columns):
-        return [Rows(name, unit, read_documents(chunk, where)) for chunk in chunks]
-    if unit == "line" and first[0] == 1:
+        frames = read_each(lambda chunk: read_documents(chunk, where), chunks)
+        return [Rows(name, unit, pl.concat(frames))]
+    is_whole_file = unit == "line" and len(top) == 1
+    _refuse_other_shapes(first[1], is_whole_file, f"{where} {first[0]}", columns)
+    if unit == "line" and first[0] == 1 and is_header(list(first[1]), columns):
         cells = _read_regular(data, first[1], name, columns)
         if cells is not None:
             return [Rows(name, unit, cells)]
-    return [Rows(name, unit, _flat(chunk, where, columns)) for chunk in chunks]
+    frames = read_each(lambda chunk: _flat(chunk, where, columns), chunks)
+    return [Rows(name, unit, pl.concat(frames, how="diagonal"))]
 
 
 def _is_entity(first: Object, columns: Columns) -> bool:
@@ -50,22 +57,57 @@ def _is_entity(first: Object, columns: Columns) -> bool:
     return bool(keys & {"resolved_entity", "records"}) and not is_header(list(first), columns)
 
 
+def _refuse_other_shapes(first: Object, is_whole_file: bool, where: str, columns: Columns) -> None:
+    nested = [key for key, value in first.items() if isinstance(value, dict | list)]
+    if is_whole_file and (len(nested) == len(first) or not is_header(list(first), columns)):
+        raise BadInput(
+            f"{where}: this is one JSON object that holds clusters, records or columns by name "
+            f'({listed(list(first)[:3])}); {_WANTED}, as pandas does with orient="records"'
+        )
+    # The usual advice, to number the rows, would take each cluster for one record.
+    if nested and not columns.row_ids and not candidates(list(first), columns)["record"]:
+        raise BadInput(
+            f"{where}: this object has no record id, and may list a cluster's members in "
+            f"{listed(nested)}; {_WANTED}, or name the id with {columns.option('record')}"
+        )
+
+
+def _parsed(text: bytes) -> object:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        if b"NaN" not in text:
+            raise
+        return orjson.loads(_NAN_OR_STRING.sub(lambda found: found[1] or b"null", text))
+
+
 def _objects(data: bytes, name: str, unit: str) -> Iterator[tuple[int, Object]]:
-    for line, text in enumerate([data] if unit == "row" else io.BytesIO(data), 1):
+    """After the last object, raises for whatever was not one."""
+    is_one_value = unit == "row" or re.match(rb"\s*\{\s*\n", data)
+    fault: BadRows | None = None
+    for line, text in enumerate([data] if is_one_value else io.BytesIO(data), 1):
         if text.isspace():
             continue
         try:
-            parsed = orjson.loads(text)
+            parsed: Any = _parsed(text)
         except orjson.JSONDecodeError as error:
-            line = error.lineno if unit == "row" else line
-            raise BadInput(
-                f"{name}, line {line}: not JSON ({error.msg}); "
-                "give one object on each line, or one array of them"
-            ) from error
+            line = error.lineno if is_one_value else line
+            fault = fault or BadRows(
+                f"{name}, line {line}: not JSON ({error.msg}); {_WANTED}", "not an object", 0
+            )
+            fault.count += 1
+            continue
         for place, value in enumerate(parsed, 1) if unit == "row" else [(line, parsed)]:
-            if not isinstance(value, dict):
-                raise BadInput(f"{name}, {unit} {place}: not a JSON object")
-            yield place, value
+            if isinstance(value, dict):
+                yield place, value
+                continue
+            what = "a JSON array" if isinstance(value, list) else "a bare JSON value"
+            fault = fault or BadRows(
+                f"{name}, {unit} {place}: {what}, not an object; {_WANTED}", "not an object", 0
+            )
+            fault.count += 1
+    if fault:
+        raise fault
 
 
 def _read_regular(data: bytes, first: Object, name: str, columns: Columns) -> pl.DataFrame | None:
@@ -96,15 +138,28 @@ def _flat(chunk: Chunk, where: str, columns: Columns) -> pl.DataFrame:
     shapes: dict[tuple[str, ...], list[int]] = {}
     for place, row in chunk.items():
         shapes.setdefault(tuple(row), []).append(place)
-    frames = [_shape(chunk, header, places, where, columns) for header, places in shapes.items()]
+    lacking = [places for keys, places in shapes.items() if not candidates(keys, columns)["entity"]]
+    if 0 < len(lacking) < len(shapes):
+        raise BadRows(
+            f"{where} {lacking[0][0]}: no entity key, which other objects have; write null for a "
+            "record that stands alone (Spark does with ignoreNullFields=false)",
+            "no entity key",
+            sum(map(len, lacking)),
+        )
+    frames = read_each(lambda keys: _shape(chunk, keys, shapes[keys], where, columns), shapes)
     return pl.concat(frames, how="diagonal").sort("place")
 
 
 def _shape(
     chunk: Chunk, header: tuple[str, ...], places: list[int], where: str, columns: Columns
 ) -> pl.DataFrame:
+    try:
+        layout = layout_of(header, columns, f"{where} {places[0]}")
+    except BadInput as error:
+        fault = "no entity key" if not candidates(header, columns)["entity"] else "keys"
+        raise BadRows(str(error), fault, len(places)) from None
     cells = [
         texts([chunk[place][header[i]] for place in places], role, lambda n: f"{where} {places[n]}")
-        for role, i in layout_of(header, columns, f"{where} {places[0]}").items()
+        for role, i in layout.items()
     ]
     return pl.DataFrame([pl.Series("place", places, pl.UInt32), *cells])

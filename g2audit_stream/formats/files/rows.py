@@ -1,13 +1,53 @@
 """What every kind of file is read into: text cells, each row with its place in the file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import polars as pl
 
-from g2audit_stream.errors import BadInput
+from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.files.columns import Layout
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class BadRows(BadInput):
+    """Names the first row that has a fault, and counts the others."""
+
+    def __init__(self, message: str, fault: str, count: int = 1) -> None:
+        super().__init__(message, fault, count)
+        self.message, self.fault, self.count = message, fault, count
+
+    def __str__(self) -> str:
+        if self.count == 1:
+            return self.message
+        others = counted(self.count - 1, "more row has", "more rows have")
+        return f"{self.message} ({others} this fault)"
+
+
+class LongRows(BadRows, TooLarge):
+    pass
+
+
+def read_each(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Reads on past the first bad rows, to count the rows of later items that have their fault."""
+    results = []
+    first: BadRows | None = None
+    for item in items:
+        try:
+            results.append(read(item))
+        except BadInput as error:
+            if first is None:
+                if not isinstance(error, BadRows):
+                    raise
+                first = error
+            elif isinstance(error, BadRows) and error.fault == first.fault:
+                first.count += error.count
+    if first:
+        raise first
+    return results
 
 
 @dataclass(frozen=True)
@@ -23,20 +63,24 @@ class Rows:
 
     def refuse(self, role: str, faulty: pl.Expr | pl.Series, cause: str) -> None:
         """Raise for the first faulty row, if there is one."""
-        for place, value in self.cells.filter(faulty).select("place", role).head(1).rows():
-            raise BadInput(f"{self.where(place)}: {role.replace('_', ' ')} {shown(value)} {cause}")
+        found, label = self.cells.filter(faulty), role.replace("_", " ")
+        for place, value in found.select("place", role).head(1).rows():
+            message = f"{self.where(place)}: {label} {shown(value)} {cause}"
+            raise BadRows(message, f"{role} {cause}", found.height)
 
 
 def without_repeats(cells: pl.DataFrame, header: Sequence[str], layout: Layout) -> pl.DataFrame:
     """A resumed export, or files joined end to end, has the header again among the rows."""
-    # The second file's byte-order mark lands in its first cell.
-    repeat = [
-        pl.col(role).str.strip_chars('\ufeff" \t') == header[layout[role]].strip()
-        for role in ("record", "entity")
-    ]
-    if not cells["record"].str.contains(header[layout["record"]].strip(), literal=True).any():
+    names = {role: header[layout[role]].strip() for role in layout.keys() & {"entity", "record"}}
+    if not cells["entity"].str.contains(names["entity"], literal=True).any():
         return cells
+    # The second file's byte-order mark lands in its first cell.
+    repeat = [pl.col(role).str.strip_chars('\ufeff" \t') == name for role, name in names.items()]
     return cells.filter(~pl.all_horizontal(repeat).fill_null(False))
+
+
+def counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
 
 
 def shown(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Data frames and Parquet, whose ids may be numbers."""
+"""Data frames, Parquet and Arrow, whose ids may be numbers."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import polars as pl
 
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns, Role, layout_of
-from g2audit_stream.formats.files.rows import Rows, shown
+from g2audit_stream.formats.files.rows import BadRows, Rows, shown
 
 
 class PandasFrame(Protocol):
@@ -57,14 +57,18 @@ def _from_pandas(column: Any, role: Role, name: str) -> pl.Series:
 def texts(values: list[Any], role: Role, where: Callable[[int], str]) -> pl.Series:
     """A column from Python values of any mix of types."""
     if not set(map(type, values)) <= {str, int, NoneType}:
-        for i, value in enumerate(values):
-            if isinstance(value, bool | bytes | list | dict):
-                raise BadInput(f"{where(i)}: {role} {shown(value)} is neither text nor a number")
-            if isinstance(value, float) and value.is_integer():
-                if abs(value) >= _EXACT_BELOW[pl.Float64]:
-                    raise BadInput(f"{where(i)}: {role} {value} {_ROUNDED}")
-                values[i] = int(value)
+        faults = [(i, cause) for i, value in enumerate(values) if (cause := _fault(value))]
+        for i, cause in faults[:1]:
+            count = sum(other == cause for _, other in faults)
+            raise BadRows(f"{where(i)}: {role} {shown(values[i])} {cause}", cause, count)
+        values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
     return pl.Series(role, [None if value is None else str(value) for value in values], pl.String)
+
+
+def _fault(value: object) -> str | None:
+    if isinstance(value, bool | bytes | list | dict):
+        return "is neither text nor a number"
+    return _ROUNDED if isinstance(value, float) and abs(value) >= _EXACT_BELOW[pl.Float64] else None
 
 
 def _as_text(rows: Rows, role: Role) -> pl.Expr:

@@ -3,21 +3,47 @@
 import fastexcel
 import polars as pl
 
-from g2audit_stream.errors import BadInput
+from g2audit_stream import limits
+from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats import spreadsheet
 from g2audit_stream.formats.files.columns import HEADER_SEARCH_ROWS, Columns, is_header, layout_of
-from g2audit_stream.formats.files.error_cells import error_cells
-from g2audit_stream.formats.files.rows import Rows, first_line, without_repeats
+from g2audit_stream.formats.files.error_cells import column_number, error_cells
+from g2audit_stream.formats.files.rows import BadRows, Rows, first_line, without_repeats
+from g2audit_stream.formats.files.unpacking import ZIP, Allowance, Archive
 
 _DIGITS_KEPT = 15
+_FILLED_CELL = r"<(?:\w+:)?c\s[^>]*[^/>]>"
+_PLACE = r"""\sr=["'](?<column>[A-Z]{1,7})(?<row>[0-9]{1,10})"""
 _NAMES = {"entity": "entity id", "record": "record id", "data_source": "data source"}
 
 
-def read_workbook(data: bytes, name: str, columns: Columns) -> list[Rows]:
+def read_workbook(data: bytes, name: str, columns: Columns, allowance: Allowance) -> list[Rows]:
+    if data.startswith(ZIP):
+        archive = Archive(data, name, allowance)
+        for member in archive.members:
+            contents = archive.read(member)
+            if "worksheets/" in member.filename and member.filename.endswith(".xml"):
+                _check_extent(contents, name)
     try:
         return _read(data, name, columns)
     except fastexcel.FastExcelError as error:
         raise BadInput(f"{name}: not a readable workbook ({first_line(error)})") from error
+
+
+def _check_extent(sheet: bytes, name: str) -> None:
+    """fastexcel holds every cell between the first and the last, so one far away fills memory."""
+    tags = pl.Series([sheet.decode(errors="replace")]).str.extract_all(_FILLED_CELL).explode()
+    places = tags.drop_nulls().str.extract_groups(_PLACE).struct.unnest().drop_nulls()
+    if places.is_empty():
+        return
+    letters = max(places["column"].unique(), key=lambda column: (len(column), column))
+    last_row = places.select(pl.col("row").cast(pl.Int64).max()).item()
+    extent = last_row * (column_number(letters.encode()) + 1)
+    if extent > limits.SHEET_CELLS + limits.SHEET_RATIO * places.height:
+        raise TooLarge(
+            f"{name}: a sheet reaches row {last_row:,} and column {letters}, but is nearly empty; "
+            "delete the stray cells, or save the sheet as CSV"
+        )
 
 
 def _load(book: fastexcel.ExcelReader, sheet: str, kind: fastexcel.DType) -> fastexcel.ExcelSheet:
@@ -51,9 +77,11 @@ def _read(data: bytes, name: str, columns: Columns) -> list[Rows]:
     for role in layout.keys() & _NAMES.keys():
         own = loaded[sheet].selected_columns[layout[role]].absolute_index
         if failed := [at for column, at in errors if column == own and at > row]:
-            raise BadInput(
-                f"{rows.where(min(failed))}: the {_NAMES[role]} is an error such as #N/A; "
-                "correct it, or leave the cell empty"
+            cause = f"the {_NAMES[role]} is an error such as #N/A"
+            raise BadRows(
+                f"{rows.where(min(failed))}: {cause}; correct it, or leave the cell empty",
+                cause,
+                len(failed),
             )
     for role in layout.keys() & {"entity", "record"}:
         long = cells[role].str.contains(rf"^-?\d{{{_DIGITS_KEPT + 1},}}$")

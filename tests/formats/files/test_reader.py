@@ -14,6 +14,8 @@ from g2audit_stream.formats.files import delimited, json_rows
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.reader import read_entity_map
 
+pytestmark = pytest.mark.filterwarnings("ignore::g2audit_stream.InputWarning")
+
 BIG = "1234567890123456789"
 HEADER = "CLUSTER_ID,DATA_SOURCE,RECORD_ID\n"
 BODY = f"1,CRM,007\n1,WEB,NA\n,CRM,{BIG}\n"
@@ -109,9 +111,9 @@ REFUSED = {
     "latin-1": ((CSV + "2,CRM,é\n").encode("latin-1"), "line 5: the text is not UTF-8"),
     "cut gzip": (gzip.compress(CSV.encode())[:-6], "cut short"),
     "cut parquet": (b"PAR1 and no more", "cut short"),
-    "cut workbook": (b"PK\x03\x04 and no more", "not a readable workbook"),
+    "cut workbook": (b"PK\x03\x04 and no more", "damaged or cut short"),
     "cut json": (lines(*OBJECTS)[:-5], "line 3: not JSON"),
-    "json without entity": (lines(*OBJECTS, {"record_id": 1}), "line 4: no entity column"),
+    "json without entity": (lines(*OBJECTS, {"record_id": 1}), "line 4: no entity key"),
     "json list id": (lines(*OBJECTS).replace('"NA"', "[1]"), "line 2: record .* neither text"),
     "json rounded": (lines(*OBJECTS).replace('"NA"', "1.2e18"), "line 2: .* lost digits"),
     "no members asked for": (lines({"RESOLVED_ENTITY": {"ENTITY_ID": 1}}), "line 1: RECORDS is"),
@@ -190,7 +192,7 @@ def test_folder_of_parts(tmp_path):
     with pytest.raises(BadInput, match=r"part-3, line 2: .*part-0, line 3"):
         read_entity_map(tmp_path)
     (tmp_path / "success").mkdir()
-    with pytest.raises(BadInput, match="holds the folder success"):
+    with pytest.raises(BadInput, match=r"holds folders \('success'\)"):
         read_entity_map(tmp_path)
     with pytest.raises(BadInput, match=r"cannot read .*absent: No such file"):
         read_entity_map(tmp_path / "absent")
