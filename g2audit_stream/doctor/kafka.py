@@ -43,7 +43,8 @@ async def _group(cluster: Cluster, audit: str, store: Store | None) -> Check:
     subject = Subject(cluster.name)
     own = workers.installation(store) if store else None
     if other := await group.sharing(cluster, audit, own):
-        return subject.problem("group", f"{other[0].upper()}{other[1:]}.", f"{group.RENAME}.")
+        report = subject.problem if other.certain else subject.warning
+        return report("group", f"{other.found[0].upper()}{other.found[1:]}.", f"{other.fix}.")
     return subject.ok("group", f"No other installation was seen in {group.group_of(audit)}.")
 
 

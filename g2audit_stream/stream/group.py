@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
@@ -17,7 +17,16 @@ from g2audit_stream.store.store import Store
 from g2audit_stream.stream.cluster import Cluster
 
 SESSION_SECONDS = 6  # the least that brokers allow by default
-RENAME = "Give one of them another --audit name, or give both the same --redis"
+_EARLIER_RELEASE = "g2audit"  # the client id of all its workers
+
+
+class Sharing(NamedTuple):
+    found: str
+    fix: str
+    certain: bool  # an earlier release's workers may be this installation's, in an upgrade
+
+    def __str__(self) -> str:
+        return f"{self.found}. {self.fix}"
 
 
 def group_of(audit: str) -> str:
@@ -43,18 +52,25 @@ class PerInstallation(RoundRobinPartitionAssignor):  # type: ignore[misc]
         return assignment
 
 
-async def sharing(cluster: Cluster, audit: str, installation: str | None) -> str | None:
+async def sharing(cluster: Cluster, audit: str, installation: str | None) -> Sharing | None:
     """Says who else is in the group, if anybody is."""
-    members = await cluster.members(group_of(audit))
-    hosts = sorted(
-        {host.lstrip("/") for client, host in members if client != client_id(installation)}
-    )
-    return (
-        f"another installation, at {', '.join(hosts)}, reads an audit named {audit} from "
-        f"{cluster.name} into its own Redis. The two would share consumer group {group_of(audit)}, "
-        "and their snapshots and alerts in Kafka could not be told apart"
-        if hosts
-        else None
+    group = group_of(audit)
+    others = [each for each in await cluster.members(group) if each[0] != client_id(installation)]
+    if not others:
+        return None
+    hosts = ", ".join(sorted({host.lstrip("/") for _, host in others}))
+    if all(client == _EARLIER_RELEASE for client, _ in others):
+        return Sharing(
+            f"an earlier release, at {hosts}, is in consumer group {group}, and holds partitions",
+            "Stop it if it uses this Redis, or else choose another --audit name",
+            certain=False,
+        )
+    return Sharing(
+        f"another installation, at {hosts}, reads an audit named {audit} from {cluster.name} into "
+        f"its own Redis. The two would share consumer group {group}, and their snapshots and "
+        "alerts in Kafka could not be told apart",
+        "Give one of them another --audit name, or give both the same --redis",
+        certain=True,
     )
 
 
@@ -68,6 +84,6 @@ async def admit(cluster: Cluster, store: Store) -> str:
         if await asyncio.to_thread(lambda: store.exists() and store.head().topics):
             break
         if time.monotonic() > deadline:
-            raise Conflict(f"{other}. {RENAME}")
+            raise Conflict(str(other))
         await asyncio.sleep(0.5)
     return await asyncio.to_thread(workers.keep_installation, store)

@@ -61,7 +61,7 @@ class Reader:
         self._pause = _FIRST_PAUSE_SECONDS
         self._cursor: Cursor | None = None
         self._error: AuditError | None = None  # that the stream waits for
-        self._sharing = Trouble("The audit's name", "is not its own", "is its own again")
+        self._sharing = Trouble("The consumer group", "is shared", "is no longer shared")
         self._kept: set[tuple[str, int, int]] = set()  # rejected, sent, and not yet committed
 
     async def run(self) -> None:
@@ -115,7 +115,7 @@ class Reader:
         store = self._store
         partitions = await self._feed.join()
         if other := await group.sharing(self._cluster, store.audit, self._installation):
-            self._sharing.report(Conflict(f"{other}. {group.RENAME}"))
+            self._sharing.report(Conflict(str(other)))
         else:
             self._sharing.clear()
         head = await positions.settle(store, self._cluster, self._topics)
