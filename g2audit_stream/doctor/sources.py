@@ -10,9 +10,9 @@ from g2audit_stream.doctor.checks import Check, Subject
 from g2audit_stream.formats.events import debezium
 from g2audit_stream.formats.events.decode import decode
 from g2audit_stream.formats.events.provisos import Needs
+from g2audit_stream.formats.files.markers import MISSING
 from g2audit_stream.settings import TopicSettings
 
-MISSING = r"(?i:NA|N/A|<NA>|NULL|\\N|nan|None)"
 _NUMBERS = ["0", "-1"]  # which may be real ids, so it takes more records to doubt them
 _MANY_RECORDS = 5
 _KEEP_NULL = "value.converter.replace.null.with.default=false"

@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -10,10 +9,10 @@ from tempfile import TemporaryDirectory
 
 import orjson
 
-from tests.servers import HOST, TOOLS, free_port
+from g2audit_stream.store import conda
+from tests.servers import HOST, free_port
 from tests.servers.process import Child, Service
 
-PREFIX = TOOLS / "postgres"
 USER = DATABASE = "postgres"
 _CONFIG = {
     "listen_addresses": HOST,
@@ -26,21 +25,18 @@ _CONFIG = {
 
 
 class Postgres(Service):
-    """It refuses to run as root, so root runs it as nobody. Nobody may be unable to enter root's
-    folders, so the programs are then copied to a temporary one, beside the data."""
+    """It refuses to run as root, so root runs it as nobody. That user may be unable to enter the
+    clone, and conda's programs cannot be moved, so they are installed in the temporary folder."""
 
     def __init__(self):
-        if not PREFIX.is_dir():
-            raise FileNotFoundError("PostgreSQL is missing. Run `make debezium`.")
         self.port = free_port()
         self._temporary = TemporaryDirectory(prefix="postgres-")
-        self._folder, self._prefix, self._account = Path(self._temporary.name), PREFIX, {}
+        self._folder, self._account = Path(self._temporary.name), {}
+        self._programs = conda.fetch(["postgresql 18.*"], self._folder / "programs")
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
             self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            self._prefix = shutil.copytree(PREFIX, self._folder / "programs", symlinks=True)
-            for path in (self._folder, *self._folder.rglob("*")):
-                os.lchown(path, nobody.pw_uid, nobody.pw_gid)
+            os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
 
     def launch(self):
         self.child = self._run("initdb", "-U", USER, "-E", "UTF8", "--no-locale", "--no-sync")
@@ -50,7 +46,7 @@ class Postgres(Service):
         self.child = self._run("postgres", "-p", self.port, *settings)
 
     def _run(self, program, *arguments):
-        command = [self._prefix / "bin" / program, "-D", self._folder / "data", *arguments]
+        command = [self._programs / program, "-D", self._folder / "data", *arguments]
         return Child(command, cwd=self._folder, env={"LC_ALL": "C"}, **self._account)
 
     def wait_ready(self):
@@ -65,7 +61,7 @@ class Postgres(Service):
     def run(self, script):
         """Each statement is a transaction, unless the script says otherwise."""
         address = f"postgresql://{USER}@{HOST}:{self.port}/{DATABASE}"
-        command = [PREFIX / "bin" / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", address]
+        command = [self._programs / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", address]
         done = subprocess.run(command, input=script, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(done.stderr)

@@ -17,7 +17,6 @@ from g2audit_stream.store.embedded import CONDA_SPEC
 from tests.servers import TOOLS
 from tests.servers.debezium import LIBS as DEBEZIUM_LIBS
 from tests.servers.kafka import LIBS as KAFKA_LIBS
-from tests.servers.postgres import PREFIX as POSTGRES_PREFIX
 
 _DEBIAN_PACKAGES = {
     "chromium": "chromium",
@@ -42,7 +41,6 @@ def kafka():
 
 
 def debezium():
-    conda.fetch(["postgresql 18.*"], POSTGRES_PREFIX)
     _from_maven("Kafka Connect and Debezium", "debezium.xml", DEBEZIUM_LIBS)
 
 
