@@ -107,15 +107,18 @@ class Audit:
         as_of: Moment | None = None,
         sample: Drawing | None = None,
         labelled_at: Moment | None = None,
+        matches_only: bool = False,
         columns: Columns | None = None,
         discard: bool = False,
     ) -> Snapshot:
         """Replace a side with a file or a data frame. Makes the audit if there is none.
 
+        `matches_only` says that the file leaves out the records that matched nothing.
         `discard` drops accepted corrections, and events sent over HTTP since `as_of`.
         """
         from g2audit_stream import replacing
         from g2audit_stream.audit.estimate import labelled
+        from g2audit_stream.audit.matches_only import check_no_sample
         from g2audit_stream.formats.files.reader import name_of, read_entity_map
 
         one_of(side, SIDES)
@@ -124,6 +127,8 @@ class Audit:
             raise BadInput("only the prior side can be a sample")
         if labelled_at and not sample:
             raise BadInput("--labelled-at is the time of a sample: give it with --sample")
+        if matches_only:
+            check_no_sample(sample)
         moment = _moment(as_of)
         declared = Sample(drawing=sample, labelled_at=_moment(labelled_at)) if sample else None
         if moment is not None:
@@ -137,6 +142,7 @@ class Audit:
             records,
             as_of=moment,
             sample=declared,
+            matches_only=matches_only,
             discard=discard,
             progress=self.progress,
         )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import polars as pl
 
 from g2audit_stream import keeping, times
+from g2audit_stream.audit.matches_only import outright, with_implied, without_implied
 from g2audit_stream.audit.recount import recount
 from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.audit.state import CLAIMANTS, RECORDS, is_late, side_columns
@@ -32,6 +33,7 @@ def load(
     *,
     as_of: int | None = None,
     sample: Sample | None = None,
+    matches_only: bool = False,
     discard: bool = False,
     progress: Progress,
 ) -> None:
@@ -44,7 +46,7 @@ def load(
     with staging(store) as stage:
         now = stage.old.link.now()
         _check_as_of(stage.head, side, as_of, now)
-        records = _stored_records(stage, progress)
+        records = without_implied(_stored_records(stage, progress))
         later = records.clear()
         if side == "prior" and not discard:
             keeping.check_corrections(store, stage.old, records, entity_map)
@@ -52,6 +54,7 @@ def load(
             later = keeping.later_events(stage.head, side, records, as_of)
         _begin_side(stage.head, side, now, sample)
         stage.head.sides[side].as_of = as_of
+        stage.head.sides[side].matches_only = matches_only
         for topic in stage.head.topics_of(side):
             topic.exported = {
                 partition: at.offset
@@ -67,6 +70,7 @@ def load(
             records = pl.concat([records.join(later, on="record", how="anti"), later])
         in_newer = pl.col("newer").is_not_null()
         records = records.with_columns(pl.col("seen").fill_null(pl.when(in_newer).then(seen)))
+        records = with_implied(records, stage.head.matches_only)
         _rebuild(stage, records, progress, [_draws(entity_map)] if sample else [])
 
 
@@ -79,7 +83,9 @@ def freeze(store: Store, progress: Progress) -> None:
         if not head.totals.newer.records:
             raise Conflict("the newer side is empty, so freezing it would only erase the baseline")
         records = _stored_records(stage, progress)
-        live = records.select("record", entity="newer", match_key="newer_key").drop_nulls("entity")
+        live = records.drop_nulls("newer").select(
+            "record", entity=outright(pl.col("newer")), match_key="newer_key"
+        )
         _begin_side(head, "prior", stage.old.link.now(), None)
         _rebuild(stage, _replaced(records, "prior", live), progress)
 

@@ -104,6 +104,10 @@ def _unmatched(stored: pl.DataFrame, expected: pl.DataFrame) -> int:
     return max(missing, len(stored) - (len(expected) - missing))
 
 
+def _is_matched(entity: str) -> pl.Expr:
+    return pl.col(entity).is_not_null() & (pl.len().over(entity) > 1)
+
+
 def against(
     store: Store,
     side: Side,
@@ -125,6 +129,8 @@ def against(
         .filter(pl.col("stored").is_not_null() | pl.col("exported").is_not_null())
     )
     note_respellings(both, stored=f"the {side} side", exported="the export")
+    if side in taken.head.matches_only:  # an export may list a record that stands alone, or not
+        both = both.filter(_is_matched("stored") | _is_matched("exported"))
     settled = both if as_of is None else both.filter(pl.col("changed").fill_null(0) < as_of // 1000)
 
     def shown(column: str) -> pl.Expr:

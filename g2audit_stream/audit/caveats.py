@@ -18,10 +18,11 @@ def of_precision(unjudged: int, worst: float) -> str:
     )
 
 
-def of_recall(unjudged: int, worst: float) -> str:
+def of_recall(unjudged: int, worst: float, *, estimated: bool) -> str:
+    basis = "Its recall leaves out lost records" if estimated else "Recall is shared-only"
     return (
-        f"Recall is shared-only. The prior has {pairs(unjudged)} with a record that the newer "
-        f"side lacks: if all were missed, it would be {_imperfect(worst)}. "
+        f"{basis}. The prior has {pairs(unjudged)} with a record that the newer side lacks: "
+        f"if all were missed, it would be {_imperfect(worst)}. "
         f"Say {matches_only_flag('newer')}."
     )
 

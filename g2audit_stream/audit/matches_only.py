@@ -38,7 +38,7 @@ def outright(entity: pl.Expr) -> pl.Expr:
 
 
 def completed_batch(records: Table, matches_only: Sequence[Side]) -> Table:
-    """RECORDS rows, with those implied that should be. `completed` is the same for a frame."""
+    """`without_implied` and then `with_implied`, for the RECORDS rows of a commit."""
     if not matches_only:
         return records
     entities = records["record"] + PART
@@ -56,14 +56,20 @@ def completed_batch(records: Table, matches_only: Sequence[Side]) -> Table:
     return records | changes
 
 
-def completed(records: pl.DataFrame, matches_only: Sequence[Side]) -> pl.DataFrame:
-    implied = {side: pl.col(side).str.ends_with(PART).fill_null(False) for side in SIDES}
-    stated = {side: pl.col(side).is_not_null() & ~implied[side] for side in SIDES}
-    changes: dict[str, pl.Expr] = {}
-    for side in matches_only:
-        changed = pl.col(f"{side}_changed")
-        comes = pl.col(side).is_null() & changed.is_null() & stated[OTHER[side]]
-        goes = implied[side] & ~stated[OTHER[side]]
-        changes[side] = pl.when(comes).then(pl.col("record") + PART).when(~goes).then(side)
-        changes[f"{side}_changed"] = pl.when(~goes).then(changed)
-    return records.with_columns(**changes)
+def without_implied(records: pl.DataFrame) -> pl.DataFrame:
+    """RECORDS rows, with only what files, events and reviews have said."""
+    return records.with_columns(
+        pl.when(~pl.col(side).str.ends_with(PART).fill_null(False)).then(name).alias(name)
+        for side in SIDES
+        for name in (side, f"{side}_changed")
+    )
+
+
+def with_implied(records: pl.DataFrame, matches_only: Sequence[Side]) -> pl.DataFrame:
+    """For RECORDS rows that have none."""
+
+    def entity(side: Side) -> pl.Expr:
+        comes = pl.col(f"{side}_changed").is_null() & pl.col(OTHER[side]).is_not_null()
+        return pl.coalesce(side, pl.when(comes).then(pl.col("record") + PART))
+
+    return records.with_columns(map(entity, matches_only))

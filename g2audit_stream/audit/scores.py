@@ -204,7 +204,9 @@ def _caveat(totals: Totals, scores: Scores) -> str | None:
     elif scores.worst_case_precision is not None:
         sentences.append(caveats.of_precision(totals.newer.unjudged, scores.worst_case_precision))
     if (recall := scores.worst_headline_recall) is not None:
-        sentences.append(caveats.of_recall(totals.prior.unjudged, recall))
+        sentences.append(
+            caveats.of_recall(totals.prior.unjudged, recall, estimated=bool(scores.estimated))
+        )
     return " ".join(sentences) or None
 
 

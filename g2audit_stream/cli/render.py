@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
-from itertools import starmap
 from typing import TYPE_CHECKING
 
-from g2audit_stream.audit.scores import Figures, Score
+from g2audit_stream.audit.scores import Figures, Scores
 from g2audit_stream.cli.output import Cell, table, text
 from g2audit_stream.findings.categories import ERRORS, Category, Damage, counts_in, damage_in
 
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 
     from g2audit_stream.store.snapshot import Snapshot
 
+_AT_WORST = "  at worst"
 _STATUS_NOTES = {
     "catching_up": "These figures are exact for an earlier moment: Kafka may have unread events.",
     "stalled": "The stream is not being read, so these figures may be out of date.",
@@ -46,17 +46,25 @@ def errors(counts: Mapping[Category, int], damage: Damage) -> RenderableType:
     return table(("Errors", "Pairs", "Findings"), rows)
 
 
-def _scores(shown: Figures) -> Iterator[tuple[Cell, ...]]:
-    scores = shown.scores
+def _estimate(scores: Scores) -> Iterator[tuple[Cell, ...]]:
     if guess := scores.estimated:
         yield "estimated", guess.precision, guess.recall, guess.f1
         yield "  standard error", guess.precision_error, guess.recall_error, None
     if lost := scores.worst_case_estimate:
-        yield "  at worst", None, lost.recall, lost.f1
-    basis = ", shared-only" if guess or shown.is_shared_only else ""
-    yield f"pairwise{basis}", *astuple(scores.pairwise)
+        yield _AT_WORST, None, lost.recall, lost.f1
+
+
+def _pairwise(name: str, shown: Figures) -> Iterator[tuple[Cell, ...]]:
+    yield name, *astuple(shown.scores.pairwise)
     if shown.worst_case.f1 is not None:
-        yield "  at worst", *astuple(shown.worst_case)
+        yield _AT_WORST, *astuple(shown.worst_case)
+
+
+def _scores(shown: Figures) -> Iterator[tuple[Cell, ...]]:
+    scores = shown.scores
+    basis = ", shared-only" if scores.estimated or shown.is_shared_only else ""
+    yield from _estimate(scores)
+    yield from _pairwise(f"pairwise{basis}", shown)
     yield f"b-cubed{basis}", *astuple(scores.bcubed)
     yield f"entity{basis}", *astuple(scores.entity)
     yield f"g2audit{basis}", *astuple(scores.g2audit)
@@ -135,41 +143,25 @@ def snapshot(shown: Snapshot) -> Iterator[RenderableType]:
 def summaries(
     headers: Sequence[str], rows: Sequence[tuple[Sequence[Cell], Figures]]
 ) -> Iterator[RenderableType]:
-    """A line for each set of figures, after the cells that say which it is."""
-    lines = [(*cells, *_summary(shown)) for cells, shown in rows]
-    yield table((*headers, "Precision", "Recall", "F1", "Basis", "Coverage", "Only newer"), lines)
-    listed = [shown for _, shown in rows]
-    if any(each.scores.estimated for each in listed):
+    """The headline of each set of figures, after the cells that say which it is."""
+    lines: list[tuple[Cell, ...]] = []
+    for cells, shown in rows:
+        first, *rest = _headline(shown)
+        lines.append((*cells, *first, percent(shown.records.coverage)))
+        lines += ((*[""] * len(cells), *line, "") for line in rest)
+    yield table((*headers, "Basis", "Precision", "Recall", "F1", "Coverage"), lines)
+    if any(shown.scores.estimated for _, shown in rows):
         yield (
-            "An estimate has its standard error after the ±. It counts strangers and weighs each "
-            "entity by how it was drawn, which the shared-only precision and recall do not."
+            "An estimate counts strangers, and weighs each entity by how it was drawn. "
+            "Shared-only scores do neither."
         )
-    if any(_worst_headline(each).f1 is not None for each in listed):
-        yield (
-            "In brackets: the score at worst, if each pair with a one-sided record is an error. "
-            "Rankings go by the recall at worst."
-        )
+    if any(_AT_WORST in line for line in lines):
+        yield "At worst, each pair with a one-sided record is an error. Rankings use that recall."
 
 
-def _worst_headline(shown: Figures) -> Score:
-    if not shown.scores.estimated:
-        return shown.worst_case
-    lost = shown.scores.worst_case_estimate
-    return Score(None, lost.recall, lost.f1) if lost else Score()
-
-
-def _summary(shown: Figures) -> tuple[Cell, ...]:
-    scores, records = shown.scores, shown.records
-    basis = "shared-only" if shown.is_shared_only else "exact"
-    spreads: Sequence[float | None] = (None, None, None)
-    if guess := scores.estimated:
-        spreads = (guess.precision_error, guess.recall_error, None)
-        shared = scores.pairwise
-        basis = f"estimated; shared-only {text(shared.precision)}, {text(shared.recall)}"
-    parts = zip(astuple(scores.headline), spreads, astuple(_worst_headline(shown)), strict=False)
-    return *starmap(_qualified, parts), basis, percent(records.coverage), records.only_newer
-
-
-def _qualified(score: float | None, error: float | None, worst: float | None) -> str:
-    spread = "" if error is None else f" ± {text(error)}"
-    return text(score) + spread + ("" if worst is None else f" ({text(worst)})")
+def _headline(shown: Figures) -> Iterator[tuple[Cell, ...]]:
+    if shown.scores.estimated:
+        yield from _estimate(shown.scores)
+        yield "  shared-only", *astuple(shown.scores.pairwise)
+    else:
+        yield from _pairwise("shared-only" if shown.is_shared_only else "exact", shown)

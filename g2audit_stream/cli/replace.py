@@ -5,7 +5,7 @@ import click
 from g2audit_stream.audit.sides import Drawing, Side
 from g2audit_stream.cli import render
 from g2audit_stream.cli.columns import with_columns
-from g2audit_stream.cli.gates import sample_option
+from g2audit_stream.cli.gates import matches_only_option, sample_option
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import json_option, print_json, show
 from g2audit_stream.formats.files.columns import Columns
@@ -19,6 +19,7 @@ from g2audit_stream.store.snapshot import Snapshot
 @click.option("--as-of", metavar="TIME", help="When the export began. Kafka is read from then.")
 @sample_option
 @click.option("--labelled-at", metavar="TIME", help="Later arrivals are not a sample's strangers.")
+@matches_only_option()
 @click.option("--discard", is_flag=True, help="Drop accepted corrections, and later HTTP events.")
 @with_columns()
 @json_option
@@ -30,6 +31,7 @@ def load(
     as_of: str | None,
     sample: Drawing | None,
     labelled_at: str | None,
+    matches_only: bool,
     discard: bool,
     columns: Columns,
     as_json: bool,
@@ -46,11 +48,13 @@ def load(
             as_of=as_of,
             sample=sample,
             labelled_at=labelled_at,
+            matches_only=matches_only,
             columns=columns,
             discard=discard,
         )
     only = snapshot.records.only_prior if prior else snapshot.records.only_newer
-    done = f"Loaded {snapshot.records.shared + only:,} records as the {side} side."
+    left_out = ", with those that the file leaves out" if matches_only else ""
+    done = f"Loaded {snapshot.records.shared + only:,} records as the {side} side{left_out}."
     _report(done, snapshot, as_json)
 
 

@@ -92,9 +92,12 @@ def test_a_run_that_omits_what_it_did_not_match(g2audit, files):
     declared = g2audit("compare -p p.csv -n n.csv --min recall=0.95 --newer-matches-only")
     assert declared[2] == "Gate failed: recall is 0.25, below 0.95\n"
 
-    first, second = g2audit("compare -p p.csv -n n.csv -n better.csv")[1].splitlines()[2:4]
-    assert ("better.csv" in first, "exact" in first) == (True, True)
-    assert ("1.0000 (0.2500)" in second, "shared-only" in second) == (True, True)
+    ranking = g2audit("compare -p p.csv -n n.csv -n better.csv")[1].splitlines()[2:5]
+    assert [" ".join(line.split()) for line in ranking] == [
+        "1 better.csv exact 1.0000 0.7500 0.8571 100.0%",
+        "2 n.csv shared-only 1.0000 1.0000 1.0000 25.0%",
+        "at worst - 0.2500 0.4000",
+    ]
 
 
 def test_a_truth_set_that_lists_only_duplicates(g2audit, files):
@@ -121,9 +124,9 @@ def test_losing_records_never_wins(client, sample):
 def test_a_ranking_of_estimates_has_standard_errors_and_shared_only_scores(g2audit, files):
     files(p="AB CD EFG", n="ABXY CD EF G", other="AB CD EFG")
     guess = compare("p.csv", "n.csv", sample="entities").scores.estimated
-    out = g2audit("compare -p p.csv -n n.csv -n other.csv --sample entities")[1]
-    assert f"{guess.precision:.4f} ± {guess.precision_error:.4f}" in out
-    assert "shared-only 1.0000, 0.6000" in out
+    out = " ".join(g2audit("compare -p p.csv -n n.csv -n other.csv --sample entities")[1].split())
+    errors = f"{guess.precision_error:.4f} {guess.recall_error:.4f}"
+    assert f"standard error {errors} - shared-only 1.0000 0.6000" in out
     alone = " ".join(g2audit("compare -p p.csv -n other.csv --sample entities")[1].split())
     assert "b-cubed, shared-only" in alone and "entity, shared-only" in alone
 

@@ -217,7 +217,7 @@ def test_precision_says_what_it_rests_on(tab, serving, client):
         value, error = getattr(guess, name), getattr(guess, f"{name}_error")
         expect(tab.tile(name)).to_contain_text(f"estimated{value:.4f}± {error:.4f}")
     expect(tab.tile("Precision")).to_contain_text("1.0000 shared-only")
-    expect(tab.card("Errors")).to_contain_text("Strangers4 more pairs in 1 finding")
+    expect(tab.card("Errors")).to_contain_text(re.compile(r"0 \+ 4 pairs.*4 pairs in 1 finding"))
     tab.shows(sampled.caveat, "All scores, shared-only")
 
     tab.open(tab.base, "#/audits/partial")

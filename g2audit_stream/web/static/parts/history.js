@@ -41,13 +41,15 @@ function scoreLines(points, name, tone, style) {
   const isEstimated = points.some((at) => at.scores.estimated);
   const basis = isEstimated || points.some((at) => isSharedOnly(at, name)) ? ", shared-only" : "";
   const line = (label, of, look) => ({ label, of, tone, ...look });
+  // Before the first event, a worst case of 0 would only stretch the axis.
+  const worst = (at) => (at.records.shared ? worstHeadline(at, name) : null);
   return [
     line(`Estimated ${name}`, (at) => at.scores.estimated?.[name] ?? null, style),
     line(capital(name) + basis, (at) => at.scores.pairwise[name], {
       ...style,
       ...(isEstimated && { tone: "muted" }),
     }),
-    line(`${capital(name)} at worst`, (at) => worstHeadline(at, name), DOTTED),
+    line(`${capital(name)} at worst`, worst, DOTTED),
   ];
 }
 

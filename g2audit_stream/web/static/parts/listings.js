@@ -1,13 +1,19 @@
 // Tables of findings and of records, and the links between them.
 
 import { h } from "../dom.js";
-import { capital, moment, NONE } from "../format.js";
+import { capital, count, counted, moment, NONE } from "../format.js";
 import { barred, column, figure, id, ids, muted, table, tag } from "./blocks.js";
 
 export const ERRORS = {
   joins: { name: "Wrong joins", categories: ["merged", "recombined", "strangers"] },
   splits: { name: "Wrong splits", categories: ["split", "overlapped"] },
 };
+
+/** The pairs with a sample's strangers stand beside the other wrong joins. */
+export const pairsOf = (error, damage) =>
+  error === "joins" && damage.strangers
+    ? `${count(damage.joins)} + ${counted(damage.strangers, "pair")}`
+    : counted(damage[error], "pair");
 
 export const CATEGORIES = {
   split: {

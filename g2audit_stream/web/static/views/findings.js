@@ -1,8 +1,8 @@
 import { h, show } from "../dom.js";
-import { capital, clock, count, counted } from "../format.js";
+import { capital, clock, count } from "../format.js";
 import { choices, empty, heading, muted, notice } from "../parts/blocks.js";
 import { input, searchForm, select } from "../parts/forms.js";
-import { ERRORS, findingsTable } from "../parts/listings.js";
+import { ERRORS, findingsTable, pairsOf } from "../parts/listings.js";
 import { pager } from "../parts/pager.js";
 
 const ORDERS = [
@@ -22,9 +22,8 @@ export function findings(page) {
   function showKinds({ counts, damage }) {
     const option = (value, label, n) => [value, [label, h("span.count", n)]];
     const present = (kind) => ERRORS[kind].categories.filter((name) => name in counts);
-    const pairs = { ...damage, joins: damage.joins + (damage.strangers ?? 0) };
     const errors = Object.entries(ERRORS).map(([kind, { name }]) =>
-      option(kind, name, counted(pairs[kind], "pair")),
+      option(kind, name, pairsOf(kind, damage)),
     );
     const choose = (name, options, chosen, query) =>
       choices(name, [["all", "All"], ...options], chosen ?? "all", (value) =>

@@ -3,7 +3,7 @@ import { capital, count, counted, duration, percent, score } from "../format.js"
 import { card, column, command, empty, facts, figure, muted, table } from "../parts/blocks.js";
 import { historyCard } from "../parts/history.js";
 import { incidentList, openCount } from "../parts/incidents.js";
-import { ERRORS } from "../parts/listings.js";
+import { ERRORS, pairsOf } from "../parts/listings.js";
 import { headline, isSharedOnly, worstCase } from "../parts/scores.js";
 import { STATUSES } from "../parts/status.js";
 
@@ -95,19 +95,23 @@ function confusion(page, { pairs }) {
 
 function errors(page, { entities, pairs, strangers }) {
   const counts = { ...entities, strangers: strangers?.entities };
-  const damage = { joins: pairs.new_positive, splits: pairs.new_negative };
+  const damage = {
+    joins: pairs.new_positive,
+    splits: pairs.new_negative,
+    strangers: strangers?.pairs,
+  };
   const to = (query, ...text) => h("a", { href: page.link("findings", query) }, ...text);
   const category = (name) =>
     counts[name] !== undefined && [
       h("span.within", to({ category: name }, capital(name))),
       [
-        name === "strangers" && muted(`${counted(strangers.pairs, "more pair")} in`),
+        name === "strangers" && muted(`${counted(strangers.pairs, "pair")} in`),
         " ",
         counted(counts[name], "finding"),
       ],
     ];
   const rows = Object.entries(ERRORS).flatMap(([error, { name, categories }]) => [
-    [to({ error }, h("strong", name)), h("strong", counted(damage[error], "pair"))],
+    [to({ error }, h("strong", name)), h("strong", pairsOf(error, damage))],
     ...categories.map(category),
   ]);
   const share = entities.prior ? ` (${percent(entities.common / entities.prior)} of prior)` : "";
