@@ -66,7 +66,7 @@ def _entity(browser: Findings, side: Side, entity_id: str, limit: int | None) ->
 @click.option("--category", type=click.Choice(CATEGORIES))
 @click.option("--order", type=click.Choice(get_args(Order)), default="damage", show_default=True)
 @click.option("--data-source", metavar="NAME", help="Those with a record from this source.")
-@click.option("--match-key", metavar="KEY", help="Those with this key on a record, on either side.")
+@click.option("--match-key", metavar="KEY", help="Those with this key on a record; '' for no key.")
 @click.option("--only", type=click.Choice(SIDES), help="List the records that only this side has.")
 @_browsing
 @with_settings

@@ -247,10 +247,20 @@ def test_wrong_joins_lead_to_a_recombined_finding_and_its_review(tab, serving, a
     expect(rows).to_have_text([re.compile("Overlapped")] * 2)
     tab.link("Wrong joins").click()
     expect(rows).to_have_text([re.compile("Recombined")])
+    expect(tab.link("Wrong joins")).to_be_focused(timeout=2000)
     rows.get_by_role("link").click()
     tab.shows("only parts of several prior entities")
     tab.button("Accept").click()
     tab.shows("Accepted: 6 records moved", "0 new positives")
+
+
+def test_the_breakdowns_row_for_no_key_lists_only_such_findings(tab, serving, audit, home):
+    audit.load("prior", frame("A B C D"))
+    audit.send([*assignments("AB CD", match_key="NAME"), *assignments("A")])
+    tab.open(serving().base_url, f"{home}/breakdown")
+    tab.card("By match key").get_by_role("link", name="(none)").click()
+    tab.shows("a record that has no match key")
+    expect(tab.page.locator("tbody tr")).to_have_text([re.compile("Merged 0")])
 
 
 def test_empty_states_follow_an_audit_from_nothing(tab, serving, client, audit_name, home):

@@ -19,11 +19,14 @@ export function findings(page) {
   const hrefOf = (changed) => page.link("findings", { ...filters, ...changed });
   const [kinds, readAt] = [h("div.kinds"), muted()];
 
+  // The links are there before their figures, so that the chosen one keeps the focus.
   function showKinds({ counts, damage }) {
-    const option = (value, label, n) => [value, [label, h("span.count", n)]];
-    const present = (kind) => ERRORS[kind].categories.filter((name) => name in counts);
+    const option = (value, label, n) => [value, [label, n && h("span.count", n)]];
+    const hasStrangers = counts ? "strangers" in counts : page.feed.snapshot?.sample && !page.swap;
+    const present = (kind) =>
+      ERRORS[kind].categories.filter((name) => name !== "strangers" || hasStrangers);
     const errors = Object.entries(ERRORS).map(([kind, { name }]) =>
-      option(kind, name, pairsOf(kind, damage)),
+      option(kind, name, damage && pairsOf(kind, damage)),
     );
     const choose = (name, options, chosen, query) =>
       choices(name, [["all", "All"], ...options], chosen ?? "all", (value) =>
@@ -32,10 +35,10 @@ export function findings(page) {
     show(
       kinds,
       choose("Error", errors, error, (value) => ({ error: value, category: null })),
-      error in ERRORS &&
+      Object.hasOwn(ERRORS, error) &&
         choose(
           "Category",
-          present(error).map((name) => option(name, capital(name), count(counts[name]))),
+          present(error).map((name) => option(name, capital(name), counts && count(counts[name]))),
           category,
           (value) => ({ category: value }),
         ),
@@ -65,6 +68,7 @@ export function findings(page) {
       return rows.length ? findingsTable(page, rows) : none();
     },
   });
+  showKinds({});
   const form = searchForm(
     hrefOf,
     "Filter",
