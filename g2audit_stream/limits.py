@@ -17,8 +17,8 @@ SAMPLE_RECORDS = 200_000
 # A compressed file may unpack to this, plus so many times its own size.
 UNPACKED_BYTES = 32 * 2**20
 UNPACKED_RATIO = 200
-# What each value of a Parquet or Arrow file counts for at least, as it takes in memory.
-CELL_BYTES = 16
+# What each value of a Parquet or Arrow file counts for at least, about as it would in a CSV.
+CELL_BYTES = 4
 # A sheet may span this many cells, plus so many for each that is filled.
 SHEET_CELLS = 2**22
 SHEET_RATIO = 50

@@ -17,7 +17,8 @@ _BINARY: dict[bytes, Kind] = {
     b"\xd0\xcf\x11\xe0": "workbook",
     ZIP: "workbook",
 }
-_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[{\[\]])")
+# JSON under a comment is refused as such, and not taken for a table.
+_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*((//|#|```).*\n\s*)*+(\{|\[\s*[{\[\]])")
 _NOT_READ = {
     rb"ORC[\x00-\x1f]": "an ORC file",
     rb"Obj\x01": "an Avro file",

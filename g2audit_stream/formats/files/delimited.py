@@ -23,6 +23,7 @@ from g2audit_stream.formats.files.columns import (
     is_header,
     layout_of,
 )
+from g2audit_stream.formats.files.notes import note
 from g2audit_stream.formats.files.rows import BadRows, Rows, without_repeats
 
 _SEPARATORS = ",\t;|"
@@ -128,6 +129,7 @@ def _read_rows(data: bytes, header: _Header, layout: Layout, name: str) -> pl.Da
             with suppress(BadInput):
                 cells = pl.concat(_read_by_line(data, header, layout, name, quotes=False))
                 if not any(cells[role].str.contains('"', literal=True).any() for role in layout):
+                    note(f"{name}: its quotes do not enclose cells, so each line is read as a row.")
                     return cells
         raise
 

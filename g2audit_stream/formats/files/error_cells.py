@@ -1,34 +1,31 @@
 """The cells of an .xlsx sheet that hold an error such as #N/A, which fastexcel reads as blank."""
 
-import io
 import re
+from collections.abc import Mapping
 from xml.etree import ElementTree
-from zipfile import ZipFile, is_zipfile
 
 _ERROR = re.compile(rb"""<(?:\w+:)?c(\s[^>]*\bt=["']e["'][^>]*)>""")
 _PLACE = re.compile(rb"""\br=["']([A-Z]+)(\d+)""")
 _BOOK = "xl/workbook.xml"
 
 
-def error_cells(data: bytes, sheet: str) -> list[tuple[int, int]]:
+def error_cells(book: Mapping[str, bytes], sheet: str) -> list[tuple[int, int]]:
     """Columns from 0, and rows from 1. Workbooks of other kinds give none."""
-    if not is_zipfile(io.BytesIO(data)):
+    if _BOOK not in book:
         return []
-    with ZipFile(io.BytesIO(data)) as book:
-        if _BOOK not in book.namelist():
-            return []
-        cells = _ERROR.findall(book.read(_part_of(book, sheet)))
+    xml = book[_part_of(book, sheet)]
+    cells = _ERROR.findall(xml) if b'"e"' in xml or b"'e'" in xml else []
     places = filter(None, map(_PLACE.search, cells))
     return [(column_number(place[1]), int(place[2])) for place in places]
 
 
-def _part_of(book: ZipFile, sheet: str) -> str:
-    sheets = ElementTree.fromstring(book.read(_BOOK)).iterfind("{*}sheets/{*}sheet")
+def _part_of(book: Mapping[str, bytes], sheet: str) -> str:
+    sheets = ElementTree.fromstring(book[_BOOK]).iterfind("{*}sheets/{*}sheet")
     named = next(each for each in sheets if each.get("name") == sheet)
     link = next(value for name, value in named.items() if name.endswith("}id"))
-    links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+    links = ElementTree.fromstring(book["xl/_rels/workbook.xml.rels"])
     target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-    return next(part for part in book.namelist() if f"/{part}".lower().endswith(target.lower()))
+    return next(part for part in book if f"/{part}".lower().endswith(target.lower()))
 
 
 def column_number(letters: bytes) -> int:

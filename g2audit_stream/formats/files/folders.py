@@ -9,19 +9,20 @@ from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns, candidates, listed
 
 # Such a table keeps the files of its earlier versions beside the present ones.
-_TABLES = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/version-hint.text": "Iceberg"}
+_TABLES = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def parts_of(folder: Path, columns: Columns) -> list[tuple[Path, Columns]]:
     """Each file, with how to read it: a folder such as `source_dataset=crm` gives a data source."""
-    for each in (folder.resolve(), *folder.resolve().parents):
-        for sign, table in _TABLES.items():
-            if (each / sign).exists():
-                raise BadInput(
-                    f"{folder}: it is in the {table} table format, which also keeps replaced and "
-                    "deleted rows; export the table to Parquet or CSV"
-                )
+    whole = folder.resolve()
+    root = next(each for each in (whole, *whole.parents) if "=" not in each.name)
+    for sign, table in _TABLES.items():
+        if (root / sign).exists():
+            raise BadInput(
+                f"{folder}: it is in the {table} table format, which also keeps replaced and "
+                "deleted rows; export the table to Parquet or CSV"
+            )
     if (folder / "_temporary").is_dir():
         raise BadInput(f"{folder}: it holds _temporary, so the job that writes it has not finished")
     return list(_walk(folder, columns))

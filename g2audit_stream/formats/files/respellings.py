@@ -11,13 +11,13 @@ _ADVICE = "Ids are compared as text, so export them again as text."
 
 
 def _spellings(records: pl.Series) -> pl.LazyFrame:
-    """Each record id with its `value`, in which zeros in front, `.0`, powers and case are lost."""
+    """Each record id with its `value`, which is the same for each spelling of it."""
     text = pl.col("id")
     whole = text.cast(pl.Float64, strict=False).cast(pl.Int64, strict=False).cast(pl.String)
     value = (
         pl.when(text.str.contains(_AS_FLOAT))
         .then(whole)
-        .otherwise(text.str.strip_chars_start("0").str.to_lowercase())
+        .otherwise(text.str.normalize("NFKC").str.to_lowercase())
     )
     parts = pl.col("record").str.split_exact(ids.PART, 1).struct.rename_fields(["source", "id"])
     return (

@@ -30,7 +30,16 @@ _STREAMS: dict[bytes, Callable[[IO[bytes]], BufferedIOBase]] = {
     b"\xfd7zXZ\x00": lzma.open,
     b"\x28\xb5\x2f\xfd": zstd.open,
 }
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+    ValueError,
+    NotImplementedError,
+)
 _STEP_BYTES = 2**20
 
 

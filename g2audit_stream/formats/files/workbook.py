@@ -3,54 +3,35 @@
 import fastexcel
 import polars as pl
 
-from g2audit_stream import limits
-from g2audit_stream.errors import BadInput, TooLarge
+from g2audit_stream.errors import BadInput
 from g2audit_stream.formats import spreadsheet
 from g2audit_stream.formats.files.columns import HEADER_SEARCH_ROWS, Columns, is_header, layout_of
-from g2audit_stream.formats.files.error_cells import column_number, error_cells
+from g2audit_stream.formats.files.error_cells import error_cells
 from g2audit_stream.formats.files.rows import BadRows, Rows, first_line, without_repeats
+from g2audit_stream.formats.files.sheet_sizes import check_sizes
 from g2audit_stream.formats.files.unpacking import ZIP, Allowance, Archive
 
 _DIGITS_KEPT = 15
-_FILLED_CELL = r"<(?:\w+:)?c\s[^>]*[^/>]>"
-_PLACE = r"""\sr=["'](?<column>[A-Z]{1,7})(?<row>[0-9]{1,10})"""
 _NAMES = {"entity": "entity id", "record": "record id", "data_source": "data source"}
 
 
 def read_workbook(data: bytes, name: str, columns: Columns, allowance: Allowance) -> list[Rows]:
+    parts = {}
     if data.startswith(ZIP):
         archive = Archive(data, name, allowance)
-        for member in archive.members:
-            contents = archive.read(member)
-            if "worksheets/" in member.filename and member.filename.endswith(".xml"):
-                _check_extent(contents, name)
+        parts = {member.filename: archive.read(member) for member in archive.members}
+        check_sizes(parts, name, allowance)
     try:
-        return _read(data, name, columns)
+        return _read(data, parts, name, columns)
     except fastexcel.FastExcelError as error:
         raise BadInput(f"{name}: not a readable workbook ({first_line(error)})") from error
-
-
-def _check_extent(sheet: bytes, name: str) -> None:
-    """fastexcel holds every cell between the first and the last, so one far away fills memory."""
-    tags = pl.Series([sheet.decode(errors="replace")]).str.extract_all(_FILLED_CELL).explode()
-    places = tags.drop_nulls().str.extract_groups(_PLACE).struct.unnest().drop_nulls()
-    if places.is_empty():
-        return
-    letters = max(places["column"].unique(), key=lambda column: (len(column), column))
-    last_row = places.select(pl.col("row").cast(pl.Int64).max()).item()
-    extent = last_row * (column_number(letters.encode()) + 1)
-    if extent > limits.SHEET_CELLS + limits.SHEET_RATIO * places.height:
-        raise TooLarge(
-            f"{name}: a sheet reaches row {last_row:,} and column {letters}, but is nearly empty; "
-            "delete the stray cells, or save the sheet as CSV"
-        )
 
 
 def _load(book: fastexcel.ExcelReader, sheet: str, kind: fastexcel.DType) -> fastexcel.ExcelSheet:
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
 
 
-def _read(data: bytes, name: str, columns: Columns) -> list[Rows]:
+def _read(data: bytes, parts: dict[str, bytes], name: str, columns: Columns) -> list[Rows]:
     book = fastexcel.read_excel(data)
     loaded = {sheet: _load(book, sheet, "string") for sheet in book.sheet_names}
     sheets = {sheet: cells.to_polars() for sheet, cells in loaded.items()}
@@ -73,7 +54,7 @@ def _read(data: bytes, name: str, columns: Columns) -> list[Rows]:
     layout = layout_of(header, columns, f"{name}, row {row}")
     cells = sheets[sheet].select(pl.nth(i).alias(role) for role, i in layout.items())
     rows = Rows(name, "row", cells.with_row_index("place", offset=1))
-    errors = error_cells(data, sheet)
+    errors = error_cells(parts, sheet)
     for role in layout.keys() & _NAMES.keys():
         own = loaded[sheet].selected_columns[layout[role]].absolute_index
         if failed := [at for column, at in errors if column == own and at > row]:

@@ -1,4 +1,4 @@
-"""Entity maps as files that the reader gets back unchanged."""
+"""Entity maps as files that the reader gets back unchanged, unless an id is a marker like NA."""
 
 from pathlib import Path
 

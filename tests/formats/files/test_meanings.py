@@ -191,6 +191,7 @@ REFUSED = {
     "json pairs": ('{"id_a": 1, "id_b": 2}\n{"id_a": 1, "id_b": 3}\n', "matched pairs"),
     "unknown columns": ("abt,buy\n1,2\n", "if each row is .* not a pair of records, name"),
     "json by record": ('{\n"a": 1,\n"b": 1\n}', "one JSON object"),
+    "json under a comment": ('// run 7\n{"cluster_id": 1, "id": 1}\n', "line 1: not JSON"),
     "json lists": ('[["a", "b"], ["c"]]', "row 1: a JSON array"),
     "json clusters": ('[{"cluster_id": 1, "members": ["a"]}]', "cluster's members"),
     "utf-16 with no mark": (f"{HEADER}\n1,a\n".encode("utf-16-le"), "encoding='utf-16'"),
@@ -253,6 +254,16 @@ def test_python_callers_get_the_notes_as_warnings(audit):
         assert any(words in str(note.message) for note in notes)
     with warnings.catch_warnings(action="error"):
         g2audit_stream.compare(run, run)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("98", "98.0"), ("150000", "1.5e+05"), ("9F-a", "9f-A"), ("\xe9", "e\u0301")]
+)
+def test_two_spellings_of_a_record_id_are_noted(one, other):
+    with pytest.warns(InputWarning, match="look like one record"):
+        g2audit_stream.compare(frame("1 1", ["a", one]), frame("1 1", ["a", other]))
+    with warnings.catch_warnings(action="error"):
+        g2audit_stream.compare(frame("1 1", ["a", one]), frame("1 1", ["a", f"{other}7"]))
 
 
 def test_load_and_verify(g2audit):

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from contextlib import suppress
 
 import polars as pl
 import pytest
@@ -39,14 +40,34 @@ for path in sys.argv[1:]:
 """
 
 
-def workbook(*cells):
+def workbook(*cells, value=1):
     data = io.BytesIO()
     with xlsxwriter.Workbook(data) as book:
         sheet = book.add_worksheet()
         sheet.write_row("A1", ["cluster_id", "record_id"])
         for cell in cells:
-            sheet.write(cell, 1)
+            sheet.write(cell, value)
     return data.getvalue()
+
+
+def ods(*rows):
+    """Each row is how often it repeats, and its cells' XML."""
+    table = "".join(
+        f'<table:table-row table:number-rows-repeated="{count}">{cells}</table:table-row>'
+        for count, cells in rows
+    )
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="map">{table}</table:table>')
+    return data.getvalue()
+
+
+def ods_cell(text, repeats=1):
+    start = f'<table:table-cell table:number-columns-repeated="{repeats}"'
+    filled = f' office:value-type="string"><text:p>{text}</text:p></table:table-cell>'
+    return start + (filled if text else "/>")
 
 
 def zipped(start, name):
@@ -78,6 +99,11 @@ def test_bombs_are_refused_under_a_memory_cap(tmp_path):
     bombs["zip"] = zipped(b"", "map.csv")
     bombs["workbook"] = zipped(workbook(), "xl/theme/theme2.xml")
     bombs["far cell"] = workbook("XFD1048576")
+    bombs["far ods cell"] = ods((1, ods_cell("a")), (10**6, ""), (1, ods_cell("a", 90)))
+    bombs["one text in many cells"] = workbook(
+        *(f"A{n}" for n in range(2, 30_000)), value="a" * 32_000
+    )
+    bombs["one text in many ods cells"] = ods((10**6, ods_cell("a" * 1000, 3)))
     many = pl.concat([pl.select(cluster_id=pl.zeros(2**20, pl.UInt8), id=0)] * 40, rechunk=False)
     bombs["parquet"], bombs["feather"] = written(many, "parquet"), written(many, "ipc")
     for name, data in bombs.items():
@@ -93,7 +119,7 @@ def test_bombs_are_refused_under_a_memory_cap(tmp_path):
     assert done.returncode == 0, done.stderr
     for name, line in zip(names, done.stdout.splitlines(), strict=True):
         assert line.startswith(name)
-        assert ("nearly empty" if name == "far cell" else "32 MiB plus 200 times its size") in line
+        assert ("nearly empty" if "far" in name else "32 MiB plus 200 times its size") in line
 
 
 @pytest.mark.parametrize("kind", ["parquet", "ipc"])
@@ -123,6 +149,13 @@ def test_an_honest_export_needs_no_allowance_but_its_ratio(tmp_path, monkeypatch
     assert read_entity_map(path).records.equals(read_entity_map(frame).records)
 
 
+def test_the_empty_rest_of_an_ods_sheet_counts_for_nothing(tmp_path):
+    rest = ods_cell("", 16_382)
+    header = ods_cell("cluster_id") + ods_cell("record_id") + rest
+    (tmp_path / "map").write_bytes(ods((1, header), (2, ods_cell("7", 2) + rest), (10**6, rest)))
+    assert read_entity_map(tmp_path / "map").records["entity"].to_list() == ["7"]
+
+
 @pytest.mark.parametrize("kind", [*CODECS, "xlsx", "parquet", "ipc"])
 def test_damage_is_refused_and_never_crashes(tmp_path, kind):
     frame = pl.DataFrame({"cluster_id": [1, 1, 2], "record_id": ["a", "b", "c"]})
@@ -134,3 +167,14 @@ def test_damage_is_refused_and_never_crashes(tmp_path, kind):
         (tmp_path / "map").write_bytes(whole[:end])
         with pytest.raises(BadInput, match="damaged or cut short"):
             read_entity_map(tmp_path / "map")
+
+
+def test_a_changed_byte_in_a_zip_file_is_refused_or_harmless(tmp_path):
+    path = tmp_path / "map"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("map.csv", HEADER + b"1,a\n")
+    whole, expected = path.read_bytes(), read_entity_map(path).records
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + b"\xf0" + whole[at + 1 :])
+        with suppress(BadInput):
+            assert read_entity_map(path).records.equals(expected)
