@@ -1,8 +1,8 @@
 """Each engine's output, in the form in which it is written.
 
 The files in written/ hold invented records. Splink 5.0, R, pandas and Spark 4.3 wrote them, Spark
-with the columns of Zingg's match output. The other forms follow the engine's source or manual.
-Senzing's are in test_reader.py.
+with the columns of Zingg's match output. The other forms follow the engine's source, but for
+AWS's, which has met no real job. Senzing's are in test_reader.py.
 """
 
 import csv
