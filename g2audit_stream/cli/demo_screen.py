@@ -76,7 +76,7 @@ class Panels:
             colour,
             Text(phase.value, f"bold {colour}"),
             Text.assemble("Precision ", (self._chart(), colour)),
-            *render.figures(snapshot),
+            *render.brief(snapshot),
         )
         panel.subtitle = Text(f"Dashboard: {text(self._url)}/", "default")
         self._live.update(panel, refresh=True)

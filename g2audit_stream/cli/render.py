@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
-from g2audit_stream.audit.scores import Figures, Scores
+from g2audit_stream.audit.scores import Figures, Records, Scores
 from g2audit_stream.cli.output import Cell, table, text
 from g2audit_stream.findings.categories import ERRORS, Category, Damage, counts_in, damage_in
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from g2audit_stream.store.snapshot import Snapshot
 
+_SCORE_HEADERS = ("Scores", "Precision", "Recall", "F1")
 _AT_WORST = "  at worst"
 _STATUS_NOTES = {
     "catching_up": "These figures are exact for an earlier moment: Kafka may have unread events.",
@@ -70,9 +71,25 @@ def _scores(shown: Figures) -> Iterator[tuple[Cell, ...]]:
     yield f"g2audit{basis}", *astuple(scores.g2audit)
 
 
+def _coverage(records: Records) -> str:
+    return (
+        f"Coverage {percent(records.coverage)}: {records.shared:,} records shared, "
+        f"{records.only_prior:,} only in prior, {records.only_newer:,} only in newer"
+    )
+
+
+def brief(shown: Figures) -> Iterator[RenderableType]:
+    """What fits a small terminal."""
+    yield table(_SCORE_HEADERS, _scores(shown))
+    yield ""
+    yield errors(counts_in(shown), damage_in(shown))
+    yield ""
+    yield _coverage(shown.records)
+
+
 def figures(shown: Figures) -> Iterator[RenderableType]:
     records, entities, pairs, scores = shown.records, shown.entities, shown.pairs, shown.scores
-    yield table(("Scores", "Precision", "Recall", "F1"), _scores(shown))
+    yield table(_SCORE_HEADERS, _scores(shown))
     basis = ", both shared-only" if scores.estimated or shown.is_shared_only else ""
     yield f"Accuracy {text(scores.accuracy)}, adjusted Rand {text(scores.adjusted_rand)}{basis}"
     if shown.caveat:
@@ -106,10 +123,7 @@ def figures(shown: Figures) -> Iterator[RenderableType]:
         f"Entities: {entities.prior:,} prior, {entities.newer:,} newer, "
         f"{entities.common:,} common{joined}"
     )
-    yield (
-        f"Coverage {percent(records.coverage)}: {records.shared:,} records shared, "
-        f"{records.only_prior:,} only in prior, {records.only_newer:,} only in newer"
-    )
+    yield _coverage(records)
     if records.only_prior and records.only_newer and not records.shared:
         yield "The sides share no record. Compare their ids with `g2audit findings --only SIDE`."
     if shown.unjudged.matched is not None:
