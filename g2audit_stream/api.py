@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from g2audit_stream.findings.review import Reviews
     from g2audit_stream.formats.files.columns import Columns
     from g2audit_stream.formats.files.reader import Input
+    from g2audit_stream.store.history import Gap
     from g2audit_stream.verifying import Disagreements, Verdict
 
 Moment = str | datetime
@@ -96,8 +97,12 @@ class Audit:
     def history(
         self, since: Moment | None = None, until: Moment | None = None, limit: int = 500
     ) -> list[Snapshot]:
-        """Oldest first, thinned evenly to `limit`."""
+        """Oldest first, thinned to `limit`. The extremes of each stretch of time are kept."""
         return history.between(self.store, _moment(since), _moment(until), limit)
+
+    def history_gaps(self, since: Moment | None = None, until: Moment | None = None) -> list[Gap]:
+        """The times for which no snapshot was recorded, oldest first."""
+        return history.gaps(self.store, _moment(since), _moment(until))
 
     def load(
         self,

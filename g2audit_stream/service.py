@@ -12,7 +12,7 @@ from functools import partial
 from pydantic import SecretStr
 
 from g2audit_stream import housekeeping, limits, logs, migration, tuning
-from g2audit_stream.alerts.watcher import Watcher
+from g2audit_stream.alerts.loop import AlertLoop
 from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Loading
 from g2audit_stream.logs import Trouble, log
@@ -79,7 +79,7 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
         client = stack.enter_context(await asyncio.to_thread(Client, settings))
         store = Store(client.server, settings.audit)
         await asyncio.to_thread(migration.migrate, store, evict=True)
-        watcher, announcer = Watcher(store, settings), Announcer(store)
+        alert_loop, announcer = AlertLoop(store, settings), Announcer(store)
         send_snapshot: Send | None = None
         send_alert: Send | None = None
         # Faust and FastAPI take a while to import, and this process needs only one of them.
@@ -114,7 +114,7 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
         stack.push_async_callback(_announce_last, announcer, send_snapshot)
         parts += [
             announcer.record(),
-            watcher.run(send_alert),
+            alert_loop.run(send_alert),
             _every(_BEAT_SECONDS, "The heartbeat", partial(beat, store), at_once=True),
             _every(_BEAT_SECONDS, "Recovery", partial(housekeeping.recover, store)),
             _every(_TIDY_SECONDS, "Housekeeping", partial(housekeeping.tidy, store)),

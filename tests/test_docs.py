@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from g2audit_stream.alerts.watcher import Watcher
+from g2audit_stream.alerts.loop import AlertLoop
 from g2audit_stream.settings import load_settings
 
 ROOT = Path(__file__).parents[1]
@@ -29,7 +29,7 @@ def test_links_and_settings(page, audit, tmp_path):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
     for example in blocks(page, "toml"):
         (tmp_path / "example.toml").write_text(example)
-        Watcher(audit.store, load_settings(tmp_path / "example.toml"))
+        AlertLoop(audit.store, load_settings(tmp_path / "example.toml"))
 
 
 def test_the_python_example(tmp_path, monkeypatch):

@@ -10,9 +10,10 @@ import argparse
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.alerts import report, scenarios
+from benchmarks.alerts import report, scenarios, watched
 
 PRECISIONS = (0.9, 0.97, 1.0)
 JOBS = {
@@ -20,6 +21,8 @@ JOBS = {
     **{str(precision): (scenarios.at_precision, precision) for precision in PRECISIONS},
     "small": (scenarios.small_audits,),
     "frozen": (scenarios.past_the_baseline,),
+    "drops": (watched.drops,),
+    "real": (watched.real_results,),
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks.alerts", description=__doc__)
@@ -28,6 +31,7 @@ parser.add_argument("--seed", type=int, default=100)
 parser.add_argument("--seeds", type=int, default=1, help="how many to run")
 parser.add_argument("--hours", type=int, default=24, help="of healthy churn")
 parser.add_argument("--step", type=int, default=60, help="seconds of that churn in one commit")
+parser.add_argument("--results", type=Path, help="a folder from peers/splink_results.py")
 parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
 parser.add_argument("--processes", type=int, default=min(os.cpu_count(), len(JOBS)))
 

@@ -1,6 +1,11 @@
 """The tables, and which of their rows must hold."""
 
+from collections import Counter
+from statistics import median
+
 from benchmarks.alerts import scenarios
+from benchmarks.alerts.drops import DROPS
+from benchmarks.alerts.run import RULES
 from benchmarks.harness import row, spread, table
 
 
@@ -11,11 +16,16 @@ def show(results, options):
     failures = []
     if _rows(results, "faults"):
         failures += _faults(results)
-    failures += _alarms(results, options)
+    if _rows(results, "alarms"):
+        failures += _alarms(results, options)
     if _rows(results, "smallest"):
         _smallest(results)
     if _rows(results, "glued"):
         failures += _glued(results)
+    if _rows(results, "drops"):
+        failures += _drops(results)
+    if _rows(results, "real"):
+        failures += _real(results)
     return failures
 
 
@@ -123,3 +133,38 @@ def _glued(results):
         row(how, key, _seconds(outcomes), *_of(outcomes, "seconds"), *named, _faulty(outcomes))
         if key == "rare key" and not all(o.entities_faulty and o.key_named for o in outcomes):
             yield f"glued {how}: noticed and named"
+
+
+def _drops(results):
+    table(
+        "Damage that comes with growth, a load or a repair. Scores are medians",
+        *("Scenario", "Rule", "Score", "When it opened", "Quiet before", "Caught"),
+        *("Stays open", "Ends when adopted", "Key named"),
+    )
+    musts = ("quiet_before", "caught", "stayed_open", "adopted")
+    for (name,), outcomes in _rows(results, "drops").items():
+        drop = DROPS[name]
+        before, after, opening = (
+            f"{median(getattr(outcome, when) or 0 for outcome in outcomes):.3f}"
+            for when in ("before", "after", "at_opening")
+        )
+        named = _of(outcomes, "key_named") if drop.has_key else ["-"]
+        row(name, f"`{drop.rule}`", f"{before} to {after}", opening, *_of(outcomes, *musts), *named)
+        for quality in (*musts, *["key_named"] * drop.has_key):
+            if not all(getattr(outcome, quality) for outcome in outcomes):
+                yield f"{name}: {quality.replace('_', ' ')}"
+
+
+def _real(results):
+    table(
+        "Splink's results as first loads",
+        *("Data", "Order", "Runs", "Incidents", "Least fall in the score", "False alarms"),
+    )
+    for (data, order), runs in _rows(results, "real").items():
+        alarms = [alarm for run in runs for alarm in run]
+        false = [alarm for alarm in alarms if alarm.fall < RULES["precision_fall"].by]
+        counted = sorted(Counter(alarm.rule for alarm in alarms).items())
+        incidents = ", ".join(f"{count} `{rule}`" for rule, count in counted)
+        least = f"{min(alarm.fall for alarm in alarms):.3f}" if alarms else "-"
+        row(data, order, len(runs), incidents or 0, least, len(false))
+        yield from (f"{data}, {order}: fell {a.fall:.3f}, but {a.rule}: {a.summary}" for a in false)

@@ -8,8 +8,8 @@ import polars as pl
 from benchmarks.alerts.plain import Threshold, TotalsBurst
 from benchmarks.harness import scratch
 from g2audit_stream import auditor, connect, replacing, times
+from g2audit_stream.alerts.evaluator import Evaluator
 from g2audit_stream.alerts.incidents import Alerts
-from g2audit_stream.alerts.lookout import Lookout
 from g2audit_stream.alerts.rules import parse
 from g2audit_stream.audit.events import Events
 from g2audit_stream.simulation.engine import Engine, Population
@@ -25,12 +25,18 @@ RULES = parse({}, "default")
 def running(records, precision, seed, reserve=RESERVE):
     population = Population(records + reserve, data_sources=("CRM", "BILLING", "WEB"))
     world = World(Engine(population, seed), records, precision)
+    with redis_client() as (server, client):
+        yield Run(server, client.audit("default"), world, precision)
+
+
+@contextmanager
+def redis_client():
     with (
         scratch() as folder,
         RedisServer(folder, rdbcompression="no") as server,
         connect(server.url) as client,
     ):
-        yield Run(server, client.audit("default"), world, precision)
+        yield server, client
 
 
 class Run:
@@ -38,7 +44,7 @@ class Run:
 
     def __init__(self, server, audit, world, precision):
         self._server, self.audit, self.world = server, audit, world
-        self._lookout = Lookout(audit.store, RULES, "", ())
+        self._evaluator = Evaluator(audit.store, RULES, "", ())
         self.now = times.now()
         self.rate = self.turnover = 0
         self.threshold, self.totals = Threshold(precision), TotalsBurst()
@@ -63,7 +69,10 @@ class Run:
         snapshot = self.audit.snapshot()
         self.threshold.see(snapshot)
         self.totals.see(self.now, snapshot)
-        return [each.incident for each in self._lookout.look(self.now) if each.event == "opened"]
+        notices = self._evaluator.look(self.now)
+        if problem := self.audit.alerts.why_unchecked():
+            raise RuntimeError(problem)
+        return [each.incident for each in notices if each.event == "opened"]
 
     def healthy(self, seconds, step):
         for _ in range(seconds // step):

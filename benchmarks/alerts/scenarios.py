@@ -53,6 +53,8 @@ class Results:
     smallest: dict = field(default_factory=dict)
     slow: dict = field(default_factory=dict)
     glued: dict = field(default_factory=dict)
+    drops: dict = field(default_factory=dict)
+    real: dict = field(default_factory=dict)
 
 
 def at_precision(options, seed, precision):

@@ -1,24 +1,40 @@
-"""From activity to evidence: the entities, match keys and data sources to look at."""
+"""From activity to blame, and from blame to evidence of how things stand now."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
+from math import comb
 from typing import Literal
 
 import polars as pl
 
 from g2audit_stream.alerts.incidents import Cause, Change, Entity, Evidence
 from g2audit_stream.alerts.messages import quoted
-from g2audit_stream.alerts.view import Slice, View
+from g2audit_stream.alerts.state import Blame, Suspect
+from g2audit_stream.alerts.view import View
 from g2audit_stream.audit import ids
-from g2audit_stream.audit.activity import Gain, Group, Harm, Placements, Standing, gains_in
+from g2audit_stream.audit.activity import (
+    Activity,
+    Gain,
+    Group,
+    Harm,
+    Placements,
+    Standing,
+    gains_in,
+)
 from g2audit_stream.audit.scores import ratio
 from g2audit_stream.audit.sides import Side
 
 Label = Literal["match_key", "data_source"]
 LABELS: tuple[Label, Label] = ("match_key", "data_source")
 Measure = Callable[[Placements], int]
+Merge = Callable[[Cause, Cause], Cause]
 
 SHOWN = 5
+ERRORS: dict[Side, str] = {"newer": "wrong joins", "prior": "wrong splits"}
+# More are kept than shown, to take the place of those that are put right.
+_KEPT = 20
 
 
 def counts(groups: Iterable[Group], label: Label, measure: Measure) -> Counter[str]:
@@ -38,53 +54,118 @@ def causes(found: Mapping[str, int], expected: Mapping[str, float], sign: int = 
         (n for n in sorted({*found, *expected}) if excess(n) > 0), key=excess, reverse=True
     )
     return [
-        Cause(shown or None, found.get(name, 0), round(expected.get(name, 0), 1))
-        for name, shown in zip(names, plain(names[:SHOWN]), strict=False)
+        Cause(name or None, found.get(name, 0), round(expected.get(name, 0), 1))
+        for name in names[:SHOWN]
     ]
 
 
-def entities(slices: Sequence[Slice], harm: Harm, keys: Sequence[Cause] = ()) -> list[Entity]:
+def suspects(parts: Iterable[Activity], harm: Harm, keys: Sequence[Cause] = ()) -> list[Suspect]:
     """Given `keys`: the runaways if there are any, else first those under the leading key."""
     # Among equals the latest come first, since a window can begin before its fault.
-    gains = gains_in((each.activity for each in slices), harm)[::-1]
-    texts = plain([text for gain in gains for text in (gain.entity, gain.match_key)])
-    gains = [
-        gain._replace(entity=entity, match_key=key)
-        for gain, entity, key in zip(gains, texts[::2], texts[1::2], strict=True)
-    ]
+    gains = gains_in(parts, harm)[::-1]
     runaways = [gain for gain in gains if keys and gain.records >= max(10, keys[0].count / 4)]
 
     def rank(gain: Gain) -> tuple[bool, float]:
         return any(gain.match_key == (key.name or "") for key in keys[:1]), gain.weight(harm)
 
-    side: Side = "prior" if harm == "prior" else "newer"
-    return [
-        Entity(side, gain.entity, gain.size, gain.records, gain.pairs, gain.match_key or None)
-        for gain in sorted(runaways or gains, key=rank, reverse=True)[:SHOWN]
-    ]
+    ranked = sorted(runaways or gains, key=rank, reverse=True)[:_KEPT]
+    return [Suspect(harm, gain.entity, gain.match_key) for gain in ranked]
 
 
-def keys_of(slices: Sequence[Slice]) -> dict[str, str]:
-    """The match key under which each newer entity last gained records, where that is known."""
-    return {
-        gain.entity: gain.match_key
-        for each in slices
-        for gain in (*each.activity.gains["newer"], *each.activity.gains["unjudged"])
-    }
+def summed(old: Cause, new: Cause) -> Cause:
+    """For blame of two separate times."""
+    return Cause(old.name, old.count + new.count, round(old.expected + new.expected, 1))
 
 
-def pair_figures(view: View, side: Side, before: Standing) -> list[Change]:
-    pairwise, claimed = view.snapshot.scores.pairwise, getattr(before, side)
-    score, wrong, after = (
-        ("pairwise precision", "new positives", pairwise.precision)
-        if side == "newer"
-        else ("pairwise recall", "new negatives", pairwise.recall)
+def greater(old: Cause, new: Cause) -> Cause:
+    """For blame of times that overlap."""
+    return max(old, new, key=_excess)
+
+
+def merged(old: Blame, new: Blame, merge: Merge) -> Blame:
+    """Both, with suspects taken from each in turn."""
+
+    def both(*parts: list[Cause]) -> list[Cause]:
+        named: dict[str | None, Cause] = {}
+        for cause in chain(*parts):
+            named[cause.name] = merge(named[cause.name], cause) if cause.name in named else cause
+        return sorted(named.values(), key=_excess, reverse=True)[:_KEPT]
+
+    in_turn: dict[tuple[Harm, str], Suspect] = {}
+    for suspect in filter(None, chain(*zip_longest(new.suspects, old.suspects))):
+        in_turn.setdefault((suspect.harm, suspect.entity), suspect)
+    return Blame(
+        list(in_turn.values())[:_KEPT],
+        both(old.match_keys, new.match_keys),
+        both(old.data_sources, new.data_sources),
     )
-    return [
-        Change(score, ratio(before.common, claimed) if claimed else None, after),
-        Change(wrong, claimed - before.common, view.wrong_pairs(side)),
-        Change("shared records", before.shared, view.snapshot.records.shared),
-    ]
+
+
+def _excess(cause: Cause) -> float:
+    return abs(cause.count - cause.expected)
+
+
+def present(
+    view: View, blame: Blame, figures: list[Change], unit: str, *, worst_first: bool = False
+) -> Evidence:
+    """Suspects are shown as they stand now, and left out once they are right."""
+    entities = _entities(view, blame.suspects)
+    found = sorted(entities, key=lambda e: e.pairs, reverse=True) if worst_first else entities
+    shown = [entity for _, entity in zip(range(SHOWN), found, strict=False)]
+    return readable(Evidence(figures, shown, blame.match_keys, blame.data_sources, unit))
+
+
+def _entities(view: View, among: Sequence[Suspect]) -> Iterator[Entity]:
+    def side_of(harm: Harm) -> Side:
+        return "prior" if harm == "prior" else "newer"
+
+    standing = {
+        (harm, entity.id): entity
+        for harm in {suspect.harm for suspect in among}
+        for entity in view.entities.named(side_of(harm), [s.entity for s in among if s[0] == harm])
+    }
+    for harm, name, key in among:
+        if (entity := standing.get((harm, name))) is None:
+            continue
+        side, size, shared = side_of(harm), entity.size, entity.shared
+        pairs = comb(size, 2) - comb(shared, 2) if harm == "unjudged" else entity.damage
+        if pairs:
+            records = size - shared if harm == "unjudged" else view.entities.strays(side, entity)
+            yield Entity(side, name, size, records, pairs, key or None)
+
+
+def readable(evidence: Evidence) -> Evidence:
+    """With ids, match keys and data sources as users wrote them, and no more than are shown."""
+    keys, sources = evidence.match_keys[:SHOWN], evidence.data_sources[:SHOWN]
+    stored = [text for e in evidence.entities for text in (e.entity_id, e.match_key)]
+    stored += [cause.name for cause in (*keys, *sources)]
+    column = pl.lit(pl.Series(stored, dtype=pl.String))
+    plain = dict(zip(stored, pl.select(ids.plain(column)).to_series(), strict=True))
+    return replace(
+        evidence,
+        entities=[
+            replace(e, entity_id=plain[e.entity_id], match_key=plain[e.match_key])
+            for e in evidence.entities
+        ],
+        match_keys=[replace(cause, name=plain[cause.name]) for cause in keys],
+        data_sources=[replace(cause, name=plain[cause.name]) for cause in sources],
+    )
+
+
+def pair_figures(view: View, side: Side, before: Standing | None) -> list[Change]:
+    """The side's pairwise score, its wrong pairs, and the shared records."""
+
+    def of(standing: Standing) -> tuple[float | None, int, int]:
+        claimed = getattr(standing, side)
+        score = ratio(standing.common, claimed) if claimed else None
+        return score, standing.wrong_pairs(side), standing.shared
+
+    names = (
+        ("pairwise precision", "new positives", "shared records")
+        if side == "newer"
+        else ("pairwise recall", "new negatives", "shared records")
+    )
+    return list(map(Change, names, of(before) if before else (None,) * 3, of(view.standing)))
 
 
 def pointer(evidence: Evidence) -> str:
@@ -96,8 +177,3 @@ def pointer(evidence: Evidence) -> str:
     ]
     places += [f"{e.side} entity {quoted(e.entity_id)}" for e in evidence.entities[:1]]
     return f" Look at {', '.join(places)}." if places else ""
-
-
-def plain(texts: Sequence[str]) -> list[str]:
-    column = pl.lit(pl.Series(texts, dtype=pl.String))
-    return pl.select(ids.plain(column)).to_series().to_list()

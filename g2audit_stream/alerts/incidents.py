@@ -1,11 +1,10 @@
-"""Incidents, and what people do with them: list, acknowledge and silence."""
+"""Incidents, and what people do with them: list, acknowledge, silence and adopt."""
 
 from __future__ import annotations
 
 import builtins
 from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import orjson
 from pydantic import TypeAdapter
@@ -14,13 +13,19 @@ from g2audit_stream import times
 from g2audit_stream.alerts.keys import AlertKeys
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.errors import BadInput, Conflict, NotFound, TooLarge
-from g2audit_stream.store.head import Head
+from g2audit_stream.store.head import Head, unique
+from g2audit_stream.store.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store.store import Store
+
+T = TypeVar("T")
 
 Severity = Literal["warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("warning", "critical")
-# The condition ended; a side was replaced; the rule left the settings.
-Resolution = Literal["recovered", "replaced", "rule_removed"]
+# The condition ended; the baseline was replaced; the rule left the settings; the level was adopted.
+Resolution = Literal["recovered", "replaced", "rule_removed", "adopted"]
+# The kinds of rule that no baseline bears on, and those that compare with the audit's past.
+ON_STREAM = frozenset({"lag", "stalled", "silent", "rejected", "incomplete"})
+WITH_REFERENCE = frozenset({"fall", "burst", "unjudged_shift"})
 
 RESOLVED_KEPT = 200
 CHECKED_SECONDS = 15
@@ -29,7 +34,9 @@ _UNCHECKED = (
     "fault would open no incident. Run `g2audit serve` for it."
 )
 _NOTE_CHARACTERS = 500
+_ACKNOWLEDGEMENTS_KEPT = 50
 _LONGEST_SILENCE_DAYS = 30
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {}  # each is slow to build
 
 
 @dataclass(frozen=True)
@@ -41,17 +48,19 @@ class Change:
 
 @dataclass(frozen=True)
 class Entity:
+    """As it stands now."""
+
     side: Side
     entity_id: str
     size: int
-    records: int  # wrongly joined or split, or newly matched; records moved together count once
-    pairs: int  # the new positives, new negatives or unjudged pairs that it gained
+    records: int  # outside its largest cell, or else those that the baseline lacks
+    pairs: int  # its new positives, new negatives or unjudged pairs
     match_key: str | None
 
 
 @dataclass(frozen=True)
 class Cause:
-    """A match key or data source. `count` is as `Entity.records`; history explains `expected`."""
+    """A match key or data source. `count` is in `Evidence.unit`; history explains `expected`."""
 
     name: str | None
     count: int
@@ -66,6 +75,13 @@ class Evidence:
     entities: list[Entity] = field(default_factory=list)
     match_keys: list[Cause] = field(default_factory=list)
     data_sources: list[Cause] = field(default_factory=list)
+    unit: str = "errors"  # what the causes count, such as "wrong joins"
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    time: str
+    note: str | None
 
 
 @dataclass(frozen=True)
@@ -79,31 +95,50 @@ class Incident:
     evidence: Evidence
     link: str
     generation: str
-    began: str  # when the rule began to hold
+    began: str  # when the fault did, as nearly as the rule can tell
     opened: str
     state: Literal["open", "resolved"] = "open"
     resolved: str | None = None
     resolution: Resolution | None = None
-    acknowledged: str | None = None
-    note: str | None = None
+    acknowledged: str | None = None  # when it last was, unless it has worsened since
+    note: str | None = None  # the latest
     notices: int = 0  # how often receivers have been told of it: 0 while a silence holds it back
+    acknowledgements: list[Acknowledgement] = field(default_factory=list)
+    baseline: str | None = None  # the prior side's generation; storage format 1 lacks it
+
+    def __post_init__(self) -> None:
+        if self.acknowledged and not self.acknowledgements:  # format 1 kept only one
+            self.acknowledgements.append(Acknowledgement(self.acknowledged, self.note))
 
     def closed(self, moment: int, resolution: Resolution) -> Incident:
         resolved = max(times.iso(moment), self.opened)
         return replace(self, state="resolved", resolved=resolved, resolution=resolution)
 
     def as_of(self, head: Head, now: int) -> Incident:
-        """Replacing a side closes an incident, whether or not a worker has seen that yet."""
-        if self.resolved or self.generation == head.generation:
+        """Replacing the baseline closes an incident, whether or not a worker has seen that yet."""
+        prior = head.sides["prior"]
+        is_later = times.iso(prior.loaded_at or 0) >= self.opened
+        replaced = self.baseline != prior.generation if self.baseline else is_later
+        if self.resolved or self.kind in ON_STREAM or not replaced:
             return self
-        loaded = max(side.loaded_at or 0 for side in head.sides.values())
-        return self.closed(loaded if times.iso(loaded) >= self.opened else now, "replaced")
+        return self.closed((prior.loaded_at or 0) if is_later else now, "replaced")
 
 
 @dataclass(frozen=True)
 class Silence:
     until: str
     note: str | None = None
+
+
+@dataclass(frozen=True)
+class Adoption:
+    """Somebody judged the figures of `snapshot` acceptable."""
+
+    id: str
+    note: str | None
+    baseline: str
+    snapshot: Snapshot
+    resolved: list[str]  # the ids of the incidents that this closed
 
 
 @dataclass(frozen=True)
@@ -118,7 +153,13 @@ class AlertStatus:
 
 
 def parse_incident(stored: bytes) -> Incident:
-    return _adapter().validate_json(stored)
+    return _adapter(Incident).validate_json(stored)
+
+
+def parse_adoption(stored: bytes | None, head: Head) -> Adoption | None:
+    """None if it was against another baseline."""
+    adoption = _adapter(Adoption).validate_json(stored) if stored else None
+    return adoption if adoption and adoption.baseline == head.sides["prior"].generation else None
 
 
 def parse_silence(stored: bytes | None, now: int) -> Silence | None:
@@ -173,12 +214,43 @@ class Alerts:
                 incident = self.get(incident_id)
                 if incident.resolved:
                     raise Conflict(f"incident {incident.id} has already resolved")
-                when = incident.acknowledged or times.iso(link.now())
-                incident = replace(incident, acknowledged=when, note=note or incident.note)
+                new = Acknowledgement(times.iso(link.now()), note or None)
+                incident = replace(
+                    incident,
+                    acknowledged=new.time,
+                    note=note or incident.note,
+                    acknowledgements=[*incident.acknowledgements, new][-_ACKNOWLEDGEMENTS_KEPT:],
+                )
                 if link.atomically(
                     [("HSET", self._keys.open, incident.id, orjson.dumps(incident))]
                 ):
                     return incident
+
+    def adopt(self, note: str | None = None) -> Adoption:
+        """Make the present figures the reference, and resolve the incidents that they end."""
+        _check_note(note)
+        keys = self._keys
+        while True:
+            with self._store.link() as link:
+                link.call("WATCH", keys.open)
+                head = self._store.read_head(link)
+                snapshot = read_snapshot(self._store, exact=True)
+                if snapshot.status == "loading":
+                    raise Conflict(
+                        "a side is being loaded: adopt its figures once you have seen them"
+                    )
+                now = times.parse_time(snapshot.time)
+                ended = [
+                    replace(incident.closed(now, "adopted"), note=note or incident.note)
+                    for incident in self.list(open_only=True)
+                    if incident.kind in WITH_REFERENCE
+                ]
+                baseline, ids = head.sides["prior"].generation, [each.id for each in ended]
+                adoption = Adoption(unique(), note, baseline, snapshot, ids)
+                # They stay among the open ones until a worker has told the receivers.
+                writes = [("HSET", keys.open, each.id, orjson.dumps(each)) for each in ended]
+                if link.atomically([*writes, ("SET", keys.adoption, orjson.dumps(adoption))]):
+                    return adoption
 
     def silence(self, duration: str, note: str | None = None) -> Silence:
         """Hold back notices for a time such as `2h`. What is still open then is sent."""
@@ -210,6 +282,7 @@ def _check_note(note: str | None) -> None:
         raise BadInput("a note must be valid Unicode text")
 
 
-@cache
-def _adapter() -> TypeAdapter[Incident]:
-    return TypeAdapter(Incident)
+def _adapter(kind: type[T]) -> TypeAdapter[T]:
+    if kind not in _ADAPTERS:
+        _ADAPTERS[kind] = TypeAdapter(kind)
+    return _ADAPTERS[kind]

@@ -13,6 +13,7 @@ class AlertKeys:
         self.open = keys.of("alerts:open")
         self.resolved = keys.of("alerts:resolved")
         self.silence = keys.of("alerts:silence")
+        self.adoption = keys.of("alerts:adoption")
         self.deliveries = keys.of("alerts:deliveries")
         self._keys = keys
 

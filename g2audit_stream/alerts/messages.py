@@ -10,7 +10,10 @@ from g2audit_stream.alerts.outbox import Notice
 _SLACK_CHARACTERS = 3000
 # Alertmanager takes an alert for resolved at its `endsAt`, so this outlasts a worker's restart.
 _ALERTMANAGER_KEEPS_MS = 3_600_000
-_RECORDS_ARE = {"unjudged_shift": "newly matched", "entity_size": "not explained by the baseline"}
+_RECORDS_ARE = {
+    "unjudged_shift": "that the baseline lacks",
+    "entity_size": "not explained by the baseline",
+}
 
 
 def details(incident: Incident) -> Iterator[str]:
@@ -20,9 +23,9 @@ def details(incident: Incident) -> Iterator[str]:
         before = "" if change.before is None else f"{number(change.before)} -> "
         yield f"{change.figure}: {before}{number(change.after)}"
     if evidence.match_keys:
-        yield f"match keys: {_causes(evidence.match_keys)}"
+        yield f"{evidence.unit} by match key: {_causes(evidence.match_keys)}"
     if evidence.data_sources:
-        yield f"data sources: {_causes(evidence.data_sources)}"
+        yield f"{evidence.unit} by data source: {_causes(evidence.data_sources)}"
     for entity in evidence.entities:
         wrong = "wrongly joined" if entity.side == "newer" else "wrongly split off"
         key = f", match key {quoted(entity.match_key)}" if entity.match_key else ""

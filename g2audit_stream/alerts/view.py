@@ -1,18 +1,20 @@
-"""What a rule is shown, and what it remembers from one look to the next."""
+"""What a rule is shown: the present figures, the engine's recent activity, and a few entities."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from g2audit_stream.alerts.incidents import Evidence
-from g2audit_stream.audit.activity import Activity, Errors, Standing
+from g2audit_stream.audit.activity import Activity, Standing
+from g2audit_stream.audit.counts import damage_of
+from g2audit_stream.audit.scores import ratio
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.store.snapshot import Snapshot
 
 SLICE_MS = 10_000
 SLICES = 150
 WINDOWS_MS = (10_000, 60_000, 300_000)
+HANDFUL = 5
 
 _HISTORY_PER_SLICE = 4
 _LEAST_HISTORY = 18
@@ -47,22 +49,79 @@ class Window(NamedTuple):
         )
         return max(1, (start + now) / max(1, first + last))
 
+    def onset(self, excess: Callable[[Slice], float]) -> int:
+        """The start of the recent slice from which the `excess` stands out most from its noise."""
+        total, strengths = 0.0, {}
+        for count, each in enumerate(reversed(self.recent), 1):
+            total += excess(each)
+            strengths[each.start] = total / count**0.5
+        return max(strengths, key=strengths.__getitem__)
 
-class Large(NamedTuple):
-    entity: str
+
+class EntityCounts(NamedTuple):
+    id: str
     size: int
-    explained: int  # the size of the cell that its typical shared record is in
+    shared: int
+    degree: int  # its cells, which are one more than its errors
+    squares: int  # the sum of its squared cells
+
+    @property
+    def damage(self) -> int:
+        return damage_of(self.shared, self.squares)
+
+    @property
+    def explained(self) -> int:
+        """The size of the cell that its typical shared record is in."""
+        return self.squares // max(self.shared, 1)
+
+    @property
+    def misplaced(self) -> float:
+        """Its B-cubed loss, in records: under 2 for one stray, and n for two halves of n."""
+        return self.shared - ratio(self.squares, self.shared)
+
+
+class Inspector(Protocol):
+    """Answers for the entities as they stand now."""
+
+    def worst(self, side: Side) -> list[EntityCounts]:
+        """The HANDFUL with most wrong pairs, the worst first."""
+
+    def larger_than(self, size: int) -> list[EntityCounts]:
+        """Newer entities, the largest first."""
+
+    def named(self, side: Side, ids: Sequence[str]) -> list[EntityCounts]:
+        """Those that exist, in the order given."""
+
+    def strays(self, side: Side, entity: EntityCounts) -> int:
+        """Its shared records outside its largest cell."""
+
+
+class NoEntities:
+    """The Inspector for a snapshot of the past, whose entities are not kept."""
+
+    def worst(self, side: Side) -> list[EntityCounts]:
+        return []
+
+    def larger_than(self, size: int) -> list[EntityCounts]:
+        return []
+
+    def named(self, side: Side, ids: Sequence[str]) -> list[EntityCounts]:
+        return []
+
+    def strays(self, side: Side, entity: EntityCounts) -> int:
+        return 0
 
 
 @dataclass(frozen=True)
 class View:
     now: int
     snapshot: Snapshot
-    slices: list[Slice]  # oldest first; the last may still be filling
-    latest: Activity | None  # since the last look
-    overflowed: bool  # `latest` lacks some commits
-    baseline_settling: bool  # the prior side has just changed, and moved the scores by itself
-    large: list[Large]
+    entities: Inspector = field(default_factory=NoEntities)
+    slices: list[Slice] = field(default_factory=list)  # oldest first; the last may be filling
+    previous: Standing | None = None  # at the last look
+    latest: Activity | None = None  # since the last look
+    jumped: bool = False  # the figures moved in ways that `latest` lacks, as in a load
+    baseline_settling: bool = False  # the prior side has lately changed
 
     def since(self, moment: int) -> list[Slice]:
         return [each for each in self.slices if each.end > moment]
@@ -77,60 +136,16 @@ class View:
         first = max(0, split - max(_LEAST_HISTORY, _HISTORY_PER_SLICE * length))
         return Window(self.slices[split:], self.slices[first:split])
 
+    @property
+    def standing(self) -> Standing:
+        records, pairs = self.snapshot.records, self.snapshot.pairs
+        return Standing(records.shared, records.only_newer, pairs.prior, pairs.newer, pairs.common)
+
     def wrong_pairs(self, side: Side) -> int:
-        pairs = self.snapshot.pairs
-        return pairs.new_positive if side == "newer" else pairs.new_negative
+        return self.standing.wrong_pairs(side)
 
     def misplaced(self, side: Side) -> float:
         """Records' worth of B-cubed loss, which is never less than the side's errors."""
         bcubed = self.snapshot.scores.bcubed
         score = bcubed.precision if side == "newer" else bcubed.recall
         return 0 if score is None else self.snapshot.records.shared * (1 - score)
-
-
-@dataclass(frozen=True)
-class Course:
-    """What has happened since a burst was noticed."""
-
-    initial: float  # its unexplained errors then
-    shown: float  # those that its evidence tells of
-    rate: float  # the errors that an arrival brought before it
-    dispersion: float
-    pairs: tuple[int, int]  # wrong pairs before it, and at their most
-    errors: Errors
-    arrived: int = 0
-    calm: bool = False  # no window shows it any longer
-    past: Spans = ()  # its slices, up to the last calm
-
-
-@dataclass(frozen=True)
-class Breach:
-    summary: str
-    evidence: Evidence
-    peak: float = 0  # the most damage so far, in the rule's own unit
-    start: int | None = None  # of the slices that hold the fault
-    seen: int = 0  # when the rule last found it
-    renewed: int = 0  # when a further fault came, after a calm
-    course: Course | None = None
-
-
-@dataclass(frozen=True)
-class Mark:
-    """A figure that a rule measures from."""
-
-    value: float
-    time: int = 0
-    last: float = 0
-    shared: int = 0
-    lost: int = 0
-    misplaced: float = 0
-
-
-@dataclass(frozen=True)
-class Track:
-    breach: Breach | None = None
-    mark: Mark | None = None
-    since: int = 0  # when the breach began
-    faults: Spans = ()  # of past breaches, whose slices are no guide to health
-    told_peak: float = 0
-    told_at: int = 0

@@ -42,6 +42,9 @@ class Standing(NamedTuple):
     newer: int
     common: int
 
+    def wrong_pairs(self, side: Side) -> int:
+        return (self.newer if side == "newer" else self.prior) - self.common
+
 
 class Errors(NamedTuple):
     made: int = 0

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import click
 
-from g2audit_stream.alerts.incidents import Alerts, Incident
-from g2audit_stream.alerts.messages import details
+from g2audit_stream.alerts.incidents import Alerts, Incident, Silence
+from g2audit_stream.alerts.messages import details, number
 from g2audit_stream.alerts.outbox import deliveries
 from g2audit_stream.api import Client
 from g2audit_stream.cli.options import with_settings
@@ -43,6 +43,11 @@ def _state(incident: Incident) -> str:
     return "acknowledged" if incident.acknowledged else "open"
 
 
+def _echo_silence(silence: Silence | None) -> None:
+    if silence:
+        click.echo(text(f"Silenced until {silence.until}. {silence.note or ''}".strip()))
+
+
 @alerts.command("list")
 @click.option("--open", "open_only", is_flag=True, help="Leave out the resolved ones.")
 @json_option
@@ -64,8 +69,7 @@ def list_(settings: Settings, open_only: bool, as_json: bool) -> None:
         show(table(("Incident", "State", "Severity", "Rule", "Opened", "Summary"), rows))
     elif not unchecked:
         click.echo(f"No {'open ' * open_only}incidents. The rules are being checked.")
-    if silence:
-        click.echo(text(f"Silenced until {silence.until}. {silence.note or ''}".strip()))
+    _echo_silence(silence)
     for each in waiting:
         click.echo(f"Notices waiting for {each.receiver}: {each.pending:,}")
 
@@ -77,21 +81,25 @@ def list_(settings: Settings, open_only: bool, as_json: bool) -> None:
 def show_(settings: Settings, incident: str, as_json: bool) -> None:
     """Show an incident with its evidence."""
     with _alerts_of(settings) as own:
-        found = own.get(incident)
+        found, status = own.get(incident), own.status()
+    if status.reason and not found.resolved:
+        click.echo(status.reason, err=as_json)
     if as_json:
         print_json(found)
         return
-    moments = {name: getattr(found, name) for name in ("opened", "acknowledged", "resolved")}
+    moments = {name: getattr(found, name) for name in ("began", "opened", "resolved")}
     lines = [
         f"Incident {found.id} is {_state(found)}: {found.rule}, {found.severity}",
         ", ".join(f"{name} {moment}" for name, moment in moments.items() if moment),
-        *([f"note: {found.note}"] if found.note else []),
+        *(f"acknowledged {each.time} {each.note or ''}".strip() for each in found.acknowledgements),
+        *([f"note: {found.note}"] if found.resolution == "adopted" and found.note else []),
         "",
         found.summary,
         *(f"  {line}" for line in details(found)),
         found.link,
     ]
     click.echo("\n".join(map(text, lines)))
+    _echo_silence(status.silence)
 
 
 @alerts.command()
@@ -102,6 +110,33 @@ def acknowledge(settings: Settings, incident: str, note: str | None) -> None:
     """Say that somebody is on an incident."""
     with _alerts_of(settings) as own:
         click.echo(f"Acknowledged incident {own.acknowledge(incident, note).id}.")
+
+
+@alerts.command()
+@_note_option
+@json_option
+@with_settings
+def adopt(settings: Settings, note: str | None, as_json: bool) -> None:
+    """Accept the present figures as the reference.
+
+    Open falls, bursts and unjudged shifts resolve, and later ones are measured from here.
+    """
+    with _alerts_of(settings) as own:
+        adoption = own.adopt(note)
+        incidents = own.list()
+    if as_json:
+        print_json(adoption)
+        return
+    score, coverage = adoption.snapshot.scores.headline, adoption.snapshot.records.coverage
+    click.echo(
+        f"Audit {settings.audit} is now measured from precision {number(score.precision)}, "
+        f"recall {number(score.recall)} and coverage {number(coverage)}."
+    )
+    for each in incidents:
+        if each.id in adoption.resolved:
+            click.echo(f"Resolved incident {each.id}: {each.rule}")
+        elif not each.resolved:
+            click.echo(f"Incident {each.id} stays open, since {each.rule} has no reference.")
 
 
 @alerts.command()

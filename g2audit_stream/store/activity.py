@@ -30,15 +30,20 @@ def note(keys: Keys, head: Head, side: Side, moves: Moves, tally: Tally) -> list
     return [("XADD", keys.of("activity"), "MAXLEN", COMMITS, "*", *entry)]
 
 
-def unread(link: Link, keys: Keys, snapshot: Snapshot) -> Unread:
-    """The commits of the snapshot's generation, up to its own."""
+def unread(link: Link, keys: Keys, head: Head, snapshot: Snapshot, after: int) -> Unread:
+    """The commits since a side was last loaded, from sequence `after` up to the snapshot's."""
     key = keys.of("activity")
+    loaded_at = max(side.loaded_at or 0 for side in head.sides.values())
     entries = link.call("XRANGE", key, "-", "+")
     commits, read = [], []
     for entry, (_, sequence, _, generation, _, activity) in entries:
         if int(sequence) <= snapshot.sequence:
             read.append(entry)
-            if generation.decode() == snapshot.generation:
+            # A repair begins a generation with the same sides. An entry's id begins with its time.
+            same_sides = (
+                generation.decode() == head.generation or int(entry.split(b"-")[0]) > loaded_at
+            )
+            if same_sides and int(sequence) > after:
                 commits.append(_adapter().validate_json(activity))
     clear: list[Command] = (
         [("XTRIM", key, "MINID", read[-1]), ("XDEL", key, read[-1])] if read else []

@@ -1,11 +1,11 @@
-"""Routes for incidents and silences."""
+"""Routes for incidents, silences and adoption."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Response
 from pydantic import BaseModel, Field
 
-from g2audit_stream.alerts.incidents import AlertStatus, Incident, Silence
+from g2audit_stream.alerts.incidents import Adoption, AlertStatus, Incident, Silence
 from g2audit_stream.errors import AuditError, Unavailable
 from g2audit_stream.web.depends import TheAudit, TheClient
 
@@ -13,11 +13,11 @@ router = APIRouter()
 _ALERTS = "/audits/{name}/alerts"
 
 
-class Acknowledging(BaseModel, extra="forbid"):
+class Noted(BaseModel, extra="forbid"):
     note: str | None = None
 
 
-class Silencing(Acknowledging):
+class Silencing(Noted):
     duration: str = Field(alias="for")
 
 
@@ -67,6 +67,12 @@ def unsilence(audit: TheAudit) -> None:
     audit.alerts.unsilence()
 
 
+@router.post(_ALERTS + "/adopt")
+def adopt(audit: TheAudit, body: Annotated[Noted | None, Body()] = None) -> Adoption:
+    """Make the present figures the reference, and resolve the incidents that they end."""
+    return audit.alerts.adopt(body.note if body else None)
+
+
 @router.get(_ALERTS + "/{incident_id}")
 def incident(audit: TheAudit, incident_id: str) -> Incident:
     return audit.alerts.get(incident_id)
@@ -74,6 +80,6 @@ def incident(audit: TheAudit, incident_id: str) -> Incident:
 
 @router.post(_ALERTS + "/{incident_id}/acknowledge")
 def acknowledge(
-    audit: TheAudit, incident_id: str, body: Annotated[Acknowledging | None, Body()] = None
+    audit: TheAudit, incident_id: str, body: Annotated[Noted | None, Body()] = None
 ) -> Incident:
     return audit.alerts.acknowledge(incident_id, body.note if body else None)

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 
 from g2audit_stream.audit.scores import RankBy
 from g2audit_stream.errors import BadInput
+from g2audit_stream.store.history import Gap
 from g2audit_stream.store.snapshot import Snapshot, read_snapshot
 from g2audit_stream.web.answers import as_json
 from g2audit_stream.web.depends import TheAudit, TheClient
@@ -43,5 +44,12 @@ def history(
     until: str | None = None,
     limit: Annotated[int, Query(ge=1, le=5000)] = 500,
 ) -> list[Snapshot]:
-    """Past snapshots, oldest first, thinned evenly to `limit`. A time may be an age, as in `2h`."""
+    """Past snapshots, oldest first, thinned to `limit`. A time may be an age, as in `2h`."""
     return audit.history(since, until, limit)
+
+
+@router.get("/audits/{name}/history/gaps")
+@as_json
+def gaps(audit: TheAudit, since: str | None = None, until: str | None = None) -> list[Gap]:
+    """The times for which no snapshot was recorded, oldest first."""
+    return audit.history_gaps(since, until)

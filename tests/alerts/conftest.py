@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from g2audit_stream.alerts import lookout
+from g2audit_stream.alerts import evaluator
 from g2audit_stream.store.snapshot import read_snapshot
 from tests.alerts.rig import Rig, load_both, pairs_of
 from tests.alerts.servers import Webhook
@@ -26,7 +26,7 @@ def stream(monkeypatch):
             real = read_snapshot(store)
             return replace(real, status=status, stream=replace(real.stream, **fields))
 
-        monkeypatch.setattr(lookout, "read_snapshot", read)
+        monkeypatch.setattr(evaluator, "read_snapshot", read)
 
     return show
 

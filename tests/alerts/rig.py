@@ -1,8 +1,8 @@
 """An audit that is looked at on a clock of the test's own."""
 
 from g2audit_stream import times
+from g2audit_stream.alerts.evaluator import Evaluator
 from g2audit_stream.alerts.incidents import Alerts
-from g2audit_stream.alerts.lookout import Lookout
 from g2audit_stream.alerts.rules import parse
 from tests.helpers import assignments, frame
 
@@ -12,10 +12,13 @@ def pairs_of(count, source="CRM"):
     return {(source, f"{n}{half}"): f"e{n}" for n in range(count) for half in "ab"}
 
 
+def glued(numbers):
+    """The records of each of those entities, put into the next."""
+    return {("CRM", f"{n}{half}"): f"e{n + 1}" for n in numbers for half in "ab"}
+
+
 def merging(numbers, key="NAME"):
-    """Events that put each of those entities into the next."""
-    moved = {("CRM", f"{n}{half}"): f"e{n + 1}" for n in numbers for half in "ab"}
-    return assignments(moved, match_key=key)
+    return assignments(glued(numbers), match_key=key)
 
 
 def restoring(numbers):
@@ -35,14 +38,14 @@ class Rig:
 
     def restart(self, **tables):
         rules = parse(tables, self.audit.store.audit)
-        self.lookout = Lookout(self.audit.store, rules, "http://here", self.receivers)
+        self.evaluator = Evaluator(self.audit.store, rules, "http://here", self.receivers)
 
     def wait(self, seconds, step=1):
         """The (rule, event) of each notice in that time."""
         notices = []
         for _ in range(seconds // step):
             self.now += step * 1000
-            notices += self.lookout.look(self.now)
+            notices += self.evaluator.look(self.now)
         return [(notice.incident.rule, notice.event) for notice in notices]
 
     def open(self):

@@ -15,7 +15,7 @@ from tests.helpers import assignments, commit, frame
 
 def drain(audit):
     with audit.store.link() as link:
-        unread = activity.unread(link, audit.store.keys, audit.snapshot())
+        unread = activity.unread(link, audit.store.keys, audit.store.head(), audit.snapshot(), 0)
         link.pipeline(unread.clear)
     return unread.commits
 

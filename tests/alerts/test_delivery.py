@@ -8,7 +8,8 @@ import orjson
 import pytest
 
 from g2audit_stream import connect
-from g2audit_stream.alerts import messages, receivers, watcher
+from g2audit_stream.alerts import loop as alert_loop
+from g2audit_stream.alerts import messages, receivers
 from g2audit_stream.alerts.outbox import Notice, deliveries
 from g2audit_stream.alerts.trial import trial
 from g2audit_stream.errors import BadInput
@@ -24,13 +25,13 @@ FAULT = range(0, 20, 2)
 
 @pytest.fixture(autouse=True)
 def _quickly(monkeypatch):
-    monkeypatch.setattr(watcher, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(alert_loop, "LOOK_SECONDS", 0.05)
 
 
 @contextmanager
 def watching(audit, send=None, **urls):
     rules = {"rules": {"precision_burst": {"for": "0s"}}}
-    own = watcher.Watcher(audit.store, Settings(audits={audit.store.audit: rules}, **urls))
+    own = alert_loop.AlertLoop(audit.store, Settings(audits={audit.store.audit: rules}, **urls))
     loop = asyncio.new_event_loop()
     task = loop.create_task(own.run(send))
 
@@ -105,7 +106,7 @@ def test_a_receiver_that_hangs_holds_up_no_other_and_gets_its_notices_later(
     assert counted(rig.audit, "webhook")[2] >= 1
 
 
-def test_the_watcher_outlives_an_outage_of_redis(tmp_path, webhook, caplog):
+def test_the_loop_outlives_an_outage_of_redis(tmp_path, webhook, caplog):
     with RedisServer(tmp_path, appendonly="yes") as server, connect(server.url) as client:
         audit = client.audit("a")
         load_both(audit, pairs_of(2000))
@@ -127,7 +128,7 @@ def test_alertmanager_keeps_an_open_incident_and_resolves_it(rig, webhook, tmp_p
         assert [each["status"]["state"] for each in server.alerts()] == ["active"]
         assert [body["status"] for body in webhook.bodies] == ["firing"]
 
-    monkeypatch.setattr(watcher, "RESTATE_SECONDS", 0.2)
+    monkeypatch.setattr(alert_loop, "RESTATE_SECONDS", 0.2)
     with watching(rig.audit, alertmanager=server.url), server:
         [again] = wait_until(server.alerts)
         assert (again["fingerprint"], again["startsAt"]) == (

@@ -1,12 +1,14 @@
 import pytest
 
+from g2audit_stream.alerts.loop import AlertLoop
 from g2audit_stream.alerts.rules import DEFAULTS, parse
-from g2audit_stream.alerts.watcher import Watcher
+from g2audit_stream.alerts.rules.burst import Burst
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Settings
+from g2audit_stream.store import activity
 from g2audit_stream.store.commit import committing
 from g2audit_stream.store.head import Lost
-from tests.alerts.rig import Rig, load_both, merging, pairs_of, restoring
+from tests.alerts.rig import Rig, glued, load_both, merging, pairs_of, restoring
 from tests.helpers import assignments, frame
 
 OFF = {name: {"enabled": False} for name in DEFAULTS}
@@ -42,7 +44,7 @@ def strangers(count, entity, **more):
 def test_a_mistake_in_any_audit_is_refused_by_name(audit, table, problem):
     settings = Settings(audits={"other": {"rules": {"mine": table}}})
     with pytest.raises(BadInput, match=f"^rule mine of audit other: {problem}"):
-        Watcher(audit.store, settings)
+        AlertLoop(audit.store, settings)
 
 
 def test_a_table_named_like_a_default_changes_or_disables_it():
@@ -72,9 +74,10 @@ def test_a_fall_catches_decay_too_slow_for_a_burst_in_a_small_audit(audit):
         heard += rig.wait(1200, step=600)
     assert heard == [("precision_fall", "opened")]
     assert len(rig.open()["precision_fall"].evidence.entities) == 5
-    audit.send(restoring(range(0, 8, 2)))
+    audit.send(restoring(range(0, 20, 2)))
+    assert audit.snapshot().scores.pairwise.precision == 250 / 254
     assert rig.wait(1) == []
-    audit.send(restoring([8, 10]))
+    audit.send(restoring([20]))
     assert rig.wait(1) == [("precision_fall", "resolved")]
 
 
@@ -257,3 +260,50 @@ def test_a_key_is_judged_by_its_own_history_while_the_audit_grows(audit, wrong, 
         audit.send(arrivals(step, wrong if step >= 8 else {"NAME": 30}))
         heard += rig.wait(10, step=10)
     assert heard == [("precision_burst", "opened")] * alerts
+
+
+def test_a_level_that_no_worker_saw_is_a_reference_too(audit):
+    load_both(audit, pairs_of(2000))
+    audit.load("newer", frame(pairs_of(2000) | glued(range(0, 200, 2))))
+    rig = Rig(audit)
+    assert rig.wait(11) == [("precision_fall", "opened")]
+    evidence = rig.open()["precision_fall"].evidence
+    assert [(c.before, c.after) for c in evidence.figures[:2]] == [(1, 2000 / 2400), (0, 400)]
+    assert [(e.size, e.records) for e in evidence.entities] == [(4, 2)] * 5
+
+
+def test_commits_that_fell_out_of_the_log_excuse_no_fall(rig, monkeypatch):
+    monkeypatch.setattr(activity, "COMMITS", 3)
+    rig.audit.send(merging(range(0, 200, 2)))
+    for _ in range(4):
+        rig.audit.send(restoring([500]))
+    assert rig.wait(11) == [("precision_fall", "opened")]
+
+
+def test_a_baseline_that_streams_excuses_only_what_it_changed(rig):
+    rig.restart(precision_burst={"enabled": False})
+    heard = []
+    for step in range(30):
+        rig.audit.send(assignments({("CRM", "1999a"): f"x{step}"}), "prior")
+        rig.audit.send(merging(range(4 * step, 4 * step + 4, 2)))
+        heard += rig.wait(1)
+    assert heard == [("precision_fall", "opened")]
+
+
+def test_deleting_every_record_resolves_no_fall(rig):
+    rig.audit.send(merging(range(0, 200, 2)))
+    rig.wait(11)
+    rig.audit.send(assignments(pairs_of(2000), deleted=True))
+    rig.wait(11)
+    assert {"precision_fall", "coverage_fall"} <= rig.open().keys()
+
+
+def test_a_rule_that_raises_stops_no_other_and_is_reported(rig, monkeypatch, caplog):
+    monkeypatch.setattr(Burst, "check", lambda *_: 1 / 0)
+    rig.audit.send(merging(range(0, 200, 2)))
+    assert rig.wait(11) == [("precision_fall", "opened")]
+    assert "precision_burst, recall_burst" in rig.alerts.status().reason
+    assert caplog.text.count("ZeroDivisionError") == 2
+    monkeypatch.undo()
+    assert rig.wait(11) == [("precision_burst", "opened")]
+    assert rig.alerts.status().checked

@@ -46,16 +46,16 @@ def test_faults_are_told_from_churn_and_growth(audit):
     assert rig.run(200, healthy) == []
     for make, key, rules in [
         (faults.wrong_merges, COMMON_KEY, ["precision_burst"]),
-        (faults.mass_splits, None, ["recall_burst"]),
-        (faults.wrong_moves, None, ["precision_burst", "recall_burst"]),
-        (faults.runaway, RARE_KEY, ["precision_burst"]),
+        (faults.mass_splits, "NAME+SSN", ["recall_burst"]),
+        (faults.wrong_moves, "NAME+EMAIL", ["precision_burst", "recall_burst"]),
+        (faults.runaway, RARE_KEY, ["precision_burst", "precision_fall"]),
     ]:
         fault, pairs = make(world, 50), audit.snapshot().pairs.newer
         rig.commit(fault.commit(key))
         assert (audit.snapshot().pairs.newer == pairs) == (make is faults.wrong_moves)
         assert rig.run(60, healthy) == [(rule, "opened") for rule in rules]
         evidence = rig.open()[rules[0]].evidence
-        assert key in (None, evidence.match_keys[0].name)
+        assert evidence.match_keys[0].name == key
         assert {int(e.entity_id) for e in evidence.entities} & {*fault.entities, *fault.owners}
         rig.commit(fault.undo())
         assert rig.run(20, healthy) == [(rule, "resolved") for rule in rules]

@@ -38,6 +38,9 @@ def test_commands_list_show_acknowledge_and_silence(incident, redis_url):
     assert "Silenced until" in run()
     run("unsilence")
     assert "Silenced" not in run()
+    adopted = run("adopt", "--note", "as agreed")
+    assert "precision 0.9804" in adopted and f"Resolved incident {incident.id}" in adopted
+    assert "resolved (adopted)" in run() and "as agreed" in run("show", incident.id)
 
 
 def test_routes_list_acknowledge_and_silence(incident, client):
@@ -53,6 +56,13 @@ def test_routes_list_acknowledge_and_silence(incident, client):
     assert web.get(f"{path}/silence").json() == silence
     assert web.delete(f"{path}/silence").status_code == 204
     assert web.get(f"{path}/silence").json() is None
+
+    adopted = web.post(f"{path}/adopt", json={"note": "as agreed"}).json()
+    assert (adopted["resolved"], adopted["snapshot"]["pairs"]["new_positive"]) == (
+        [incident.id],
+        40,
+    )
+    assert web.get(path, params={"open": True}).json() == []
 
     assert web.post(f"{path}/silence", json={"for": "soon"}).status_code == 400
     assert web.get(f"{path}/nothing").status_code == 404

@@ -1,11 +1,14 @@
 """The dashboard, in Chromium. Every test also fails on a console error or an outside request."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 import pytest
 from playwright.sync_api import expect
 
+from g2audit_stream import times
+from g2audit_stream.store import history
 from tests.alerts.rig import Rig, load_both, merging, pairs_of
 from tests.helpers import assignments, frame
 from tests.servers import free_port
@@ -173,6 +176,31 @@ def test_unchecked_rules_and_a_silence_show_wherever_they_matter(tab, serving, e
     expect(tab.page.get_by_text("Alerts are not checked")).to_be_hidden()
 
 
+def test_a_level_is_adopted_and_the_history_has_gaps(tab, serving, audit, home):
+    load_both(audit, pairs_of(2000))
+    for age in (600_000, 590_000, 300_000):
+        history.record(audit.store, replace(audit.snapshot(), time=times.iso(times.now() - age)))
+    rig = Rig(audit)
+    rig.wait(1)
+    audit.send(merging(range(0, 200, 2)))
+    rig.wait(11)
+    tab.open(serving().base_url, home)
+    expect(tab.card("History")).to_contain_text("precision_fall")
+    plot = tab.card("History").locator(".u-over").first
+    legend = tab.card("History").locator(".u-legend").first
+    for place, value in ((0.005, r"1\.0000"), (0.1, r"[^\d\s]")):
+        plot.hover(position={"x": plot.bounding_box()["width"] * place, "y": 20})
+        expect(legend).to_contain_text(re.compile(rf"Precision\s*{value}"))
+
+    tab.card("Open alerts").get_by_role("link", name="precision_fall").click()
+    expect(tab.card("Match keys")).to_contain_text("Wrong joins")
+    expect(tab.card("Adopt this level")).to_contain_text(re.compile("precision_burst"))
+    tab.field("Why").fill("as agreed")
+    tab.button("Adopt").click()
+    tab.shows("its level was adopted", "as agreed")
+    assert audit.alerts.list(open_only=True) == []
+
+
 def test_a_token_is_asked_for_and_a_read_only_one_changes_nothing(tab, serving, example, home):
     page, finding = tab.page, example.findings.page().findings[0].id
     tab.tolerated = ["401", "403"]
@@ -297,7 +325,7 @@ def test_polls_are_cheap_keep_the_readers_place_and_stop_in_a_hidden_tab(
     tab.shows("7 new negatives")
     expect(tab.link("Overlapped")).to_be_focused()
     assert page.evaluate("() => scrollY") == scrolled > 0
-    assert (tab.asked("history"), tab.asked("breakdown")) == (1, 0)
+    assert (tab.asked("history?"), tab.asked("breakdown")) == (1, 0)
 
     def hide(hidden):
         page.evaluate(
@@ -314,7 +342,7 @@ def test_polls_are_cheap_keep_the_readers_place_and_stop_in_a_hidden_tab(
         page.clock.fast_forward("05:00")
         page.wait_for_timeout(50)
     assert tab.asked("snapshot") <= before + 1  # one may have been on its way
-    assert tab.asked("history") == 1
+    assert tab.asked("history?") == 1
     with page.expect_request(re.compile("/snapshot")):
         hide(False)
     with page.expect_request(re.compile("/history.since=7d")):

@@ -14,6 +14,13 @@ const TIME_LABELS = [
   [0.001, "{HH}:{mm}:{ss}", null, null, null, null, null, null, 1],
 ];
 
+/** The indexes of values between two gaps, which no line would show. */
+function alone(u, series) {
+  const values = u.data[series];
+  const isGap = (i) => (values[i] ?? null) === null;
+  return [...values.keys()].filter((i) => !isGap(i) && isGap(i - 1) && isGap(i + 1));
+}
+
 /** `format` writes a value and `tick` an axis label. `range(min, max)` gives the axis its ends. */
 export function chart(title, { format, tick, range, steps }, signal) {
   const canvas = h("div.plot");
@@ -41,7 +48,7 @@ export function chart(title, { format, tick, range, steps }, signal) {
       stroke: colour(tone),
       width: 1.75,
       paths: uPlot.paths.stepped({ align: 1 }),
-      points: { show: false },
+      points: { show: false, filter: alone, size: 4, fill: colour(tone) },
       value: latest(format),
     });
     const options = {

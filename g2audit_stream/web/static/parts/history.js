@@ -17,6 +17,7 @@ const RANGES = new Map([
   ["30d", 2592000],
 ]);
 const REREAD_SECONDS = 120;
+const MISSED_SECONDS = 30;
 const POINTS = 400;
 const INCIDENTS_NAMED = 6;
 const DASHED = { dash: [6, 4], stroke: "dashed" };
@@ -75,6 +76,15 @@ function chartsOf(points) {
 
 const seconds = (time) => Date.parse(time) / 1000;
 
+/** The points, with one that has only a time wherever a gap lies between two of them. */
+function withGaps(points, gaps) {
+  return points.flatMap((at, i) => {
+    const next = points[i + 1];
+    const gap = next && gaps.find(({ start }) => at.time <= start && start < next.time);
+    return gap ? [at, { time: new Date(Date.parse(gap.start) + 1).toISOString() }] : [at];
+  });
+}
+
 export function historyCard(page) {
   const charts = [
     chart("Scores", SHARES, page.signal),
@@ -85,13 +95,18 @@ export function historyCard(page) {
   const marks = h("p.marks");
   let range = RANGES.has(page.query.range) ? page.query.range : "15m";
   let points = [];
+  let gaps = [];
   let incidents = [];
+  let fedAt = null;
 
   async function read() {
     const asked = range;
-    const found = await page.get("history", { since: asked, limit: POINTS });
+    const found = await Promise.all([
+      page.get("history", { since: asked, limit: POINTS }),
+      page.get("history/gaps", { since: asked }),
+    ]);
     if (asked !== range) return;
-    points = found;
+    [points, gaps] = found;
     draw();
   }
 
@@ -109,6 +124,9 @@ export function historyCard(page) {
     const { snapshot } = page.feed;
     if (!snapshot) return;
     const now = seconds(snapshot.time);
+    // The feed rests while the tab is hidden or cut off. The history has what it missed.
+    if (fedAt && now - fedAt > MISSED_SECONDS) read();
+    fedAt = now;
     points = [
       ...points.filter(
         (at) => at.time < snapshot.time && seconds(at.time) >= now - RANGES.get(range),
@@ -120,7 +138,8 @@ export function historyCard(page) {
       points.length > 1
         ? points
         : [{ ...snapshot, time: new Date((now - 1) * 1000).toISOString() }, snapshot];
-    const times = shown.map((at) => seconds(at.time));
+    const broken = withGaps(shown, gaps);
+    const times = broken.map((at) => seconds(at.time));
     const within = incidents.filter(({ resolved }) => !resolved || seconds(resolved) >= times[0]);
     const spans = within.map(({ began, resolved, severity }) => ({
       from: seconds(began),
@@ -128,7 +147,8 @@ export function historyCard(page) {
       tone: severity,
     }));
     chartsOf(shown).forEach((lines, i) => {
-      const valued = lines.map((line) => ({ ...line, values: shown.map(line.of) }));
+      const values = (line) => broken.map((at) => (at.scores ? line.of(at) : null));
+      const valued = lines.map((line) => ({ ...line, values: values(line) }));
       charts[i].draw(
         times,
         valued.filter(({ values }) => values.some((value) => value !== null)),

@@ -13,6 +13,7 @@ import {
   quote,
   table,
 } from "../parts/blocks.js";
+import { adoptCard } from "../parts/adopt.js";
 import { changes, input } from "../parts/forms.js";
 import { followIncidents, lasted, stateTag } from "../parts/incidents.js";
 import { entityLink } from "../parts/listings.js";
@@ -21,7 +22,8 @@ import { silenceCard } from "../parts/silence.js";
 
 const RESOLUTIONS = {
   recovered: "the condition ended",
-  replaced: "a side was replaced",
+  replaced: "the baseline was replaced",
+  adopted: "its level was adopted as the reference",
   rule_removed: "its rule left the settings",
 };
 
@@ -30,7 +32,7 @@ export function alert(page) {
   const acknowledging = acknowledgeCard(page);
   page.root.append(
     about,
-    h("div.columns", acknowledging, silenceCard(page)),
+    h("div.columns.thirds", acknowledging, adoptCard(page), silenceCard(page)),
     h("h2", "The audit now"),
     present,
   );
@@ -51,7 +53,7 @@ export function alert(page) {
 }
 
 function described(page, incident) {
-  const { figures, entities, match_keys, data_sources } = incident.evidence;
+  const { figures, entities, match_keys, data_sources, unit } = incident.evidence;
   const end = incident.resolved
     ? ` Resolved at ${moment(incident.resolved)}: ${RESOLUTIONS[incident.resolution]}.`
     : "";
@@ -64,21 +66,28 @@ function described(page, incident) {
   return [
     heading([incident.rule, " ", stateTag(incident)], times, findings),
     h("p.lead", h("bdi", incident.summary)),
-    incident.acknowledged &&
-      notice(
-        "info",
-        `Acknowledged at ${moment(incident.acknowledged)}. `,
-        incident.note && quote(incident.note),
-      ),
+    incident.acknowledgements.length > 0 && acknowledgements(incident),
+    incident.resolution === "adopted" && incident.note && notice("info", quote(incident.note)),
     entities.length > 0 && card("Entities to look at", entitiesTable(page, entities)),
     h(
       "div.columns.thirds",
       { "data-key": "evidence" },
-      figures.length > 0 && card("Figures", figuresTable(page, figures)),
-      match_keys.length > 0 && card("Match keys", causes(page, "match_key", match_keys)),
-      data_sources.length > 0 && card("Data sources", causes(page, "data_source", data_sources)),
+      figures.length > 0 &&
+        card("Figures", figuresTable(page, figures, incident.resolved ? "Last" : "Now")),
+      match_keys.length > 0 && card("Match keys", causes(page, "match_key", match_keys, unit)),
+      data_sources.length > 0 &&
+        card("Data sources", causes(page, "data_source", data_sources, unit)),
     ),
   ];
+}
+
+function acknowledgements({ acknowledged, acknowledgements: all }) {
+  const line = ({ time, note }) => h("div", `Acknowledged at ${moment(time)}. `, note && quote(note));
+  return notice(
+    acknowledged ? "info" : "warning",
+    all.map(line),
+    !acknowledged && h("strong", "It has worsened since."),
+  );
 }
 
 function entitiesTable(page, entities) {
@@ -94,11 +103,11 @@ function entitiesTable(page, entities) {
   return table(columns, entities, (row) => `${row.side} ${row.entity_id}`);
 }
 
-function figuresTable(page, figures) {
+function figuresTable(page, figures, last) {
   const isShare = (row) => /precision|recall|f1|coverage|matched|accuracy|rand/.test(row.figure);
-  const value = (when) =>
+  const value = (when, label) =>
     figure(
-      capital(when),
+      label,
       (row) => row,
       (row) => (isShare(row) ? score : count)(row[when]),
     );
@@ -110,17 +119,17 @@ function figuresTable(page, figures) {
     capital(row.figure),
     sharedOnly(row) && [" ", h("span.basis", "shared-only")],
   ];
-  return table([column("Figure", name), value("before"), value("after")], figures);
+  return table([column("Figure", name), value("before", "Before"), value("after", last)], figures);
 }
 
-function causes(page, filter, rows) {
+function causes(page, filter, rows, unit) {
   const name = (row) =>
     row.name === null
       ? muted("(none)")
       : h("a", { href: page.link("findings", { [filter]: row.name }) }, id(row.name));
   const expected = rows.some((row) => row.expected) && figure("Expected", (row) => row.expected);
   return table(
-    [column("Name", name), figure("Records", (row) => row.count), expected],
+    [column("Name", name), figure(capital(unit), (row) => row.count), expected],
     rows,
     (row) => row.name,
   );

@@ -1,11 +1,12 @@
 import { h, show } from "../dom.js";
+import { adoptCard } from "../parts/adopt.js";
 import { card, empty, heading, loading } from "../parts/blocks.js";
 import { followIncidents, incidentList } from "../parts/incidents.js";
 import { silenceCard } from "../parts/silence.js";
 
 export function alerts(page) {
   const lists = h("div.stack", loading());
-  page.root.append(heading("Alerts"), lists, silenceCard(page));
+  page.root.append(heading("Alerts"), lists, adoptCard(page), silenceCard(page));
   followIncidents(page, (incidents) => {
     const { open, resolved } = Object.groupBy(incidents, ({ state }) => state);
     const quiet = page.feed.unchecked

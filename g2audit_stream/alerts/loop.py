@@ -6,9 +6,9 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from g2audit_stream.alerts.evaluator import Evaluator
 from g2audit_stream.alerts.incidents import Alerts
 from g2audit_stream.alerts.keys import AlertKeys
-from g2audit_stream.alerts.lookout import Lookout
 from g2audit_stream.alerts.outbox import Outbox
 from g2audit_stream.alerts.receivers import Endpoint, Receiver, Send, Topic, Undelivered, endpoints
 from g2audit_stream.alerts.rules import rules_of
@@ -24,7 +24,7 @@ RESTATE_SECONDS = 30.0
 _LONGEST_WAIT_SECONDS = 60.0
 
 
-class Watcher:
+class AlertLoop:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._url = store, settings.url
         self._rules = rules_of(settings, store.audit)
@@ -36,8 +36,10 @@ class Watcher:
     async def run(self, send: Send | None) -> None:
         """Until cancelled. `send` writes a key and a value to the topic for alerts."""
         receivers: list[Receiver] = [*self._endpoints, *([Topic(send)] if send else [])]
-        lookout = Lookout(self._store, self._rules, self._url, (each.kind for each in receivers))
-        look = partial(asyncio.to_thread, self._look, lookout)
+        evaluator = Evaluator(
+            self._store, self._rules, self._url, (each.kind for each in receivers)
+        )
+        look = partial(asyncio.to_thread, self._look, evaluator)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(_repeat("Checking the alert rules", look, LEASE_SECONDS / 2))
@@ -48,11 +50,11 @@ class Watcher:
         finally:
             await asyncio.to_thread(self._lease.release)
 
-    def _look(self, lookout: Lookout) -> None:
+    def _look(self, evaluator: Evaluator) -> None:
         asked = time.monotonic()
         self._leads_until = asked + LEASE_SECONDS if self._lease.take() else 0
         if self._leads_until:
-            for notice in lookout.look():
+            for notice in evaluator.look():
                 incident = notice.incident
                 log.warning(
                     "Incident %s %s: %s: %s",

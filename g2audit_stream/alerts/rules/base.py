@@ -2,15 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from math import sqrt
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from g2audit_stream import times
-from g2audit_stream.alerts.incidents import Severity
-from g2audit_stream.alerts.view import Breach, Mark, Track, View
+from g2audit_stream.alerts.incidents import ON_STREAM, WITH_REFERENCE, Severity
+from g2audit_stream.alerts.state import Breach, RuleState
+from g2audit_stream.alerts.view import View
 from g2audit_stream.audit.scores import ratio
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Section
@@ -29,20 +31,35 @@ Duration = Annotated[int, BeforeValidator(_milliseconds)]
 class Rule(Section):
     model_config = ConfigDict(strict=True, allow_inf_nan=False)
 
-    # Rules about the grouping wait while the figures are those of an earlier moment.
-    waits: ClassVar[bool] = True
-
     kind: str
     enabled: bool = True
     severity: Severity = "critical"
     duration: Duration = Field(10_000, alias="for")
 
-    def mark(self, view: View, track: Track) -> Mark | None:
-        """What to measure from. `check` is given it, and so is the next look."""
-        return None
+    @property
+    def waits(self) -> bool:
+        """Rules about the grouping wait while the figures are those of an earlier moment."""
+        return self.kind not in ON_STREAM
+
+    @property
+    def has_reference(self) -> bool:
+        return self.kind in WITH_REFERENCE
+
+    @cached_property
+    def definition(self) -> str:
+        """Its condition. What a rule remembers holds only while this is the same."""
+        return self.model_dump_json(exclude={"severity", "duration"}, exclude_defaults=True)
+
+    def remember(self, view: View, state: RuleState) -> RuleState:
+        """Take note of what to measure from. `check` is given that, and so is the next look."""
+        return state
+
+    def adopt(self, view: View, state: RuleState) -> RuleState:
+        """Take the figures of `view` as the reference."""
+        return state
 
     @abstractmethod
-    def check(self, view: View, track: Track) -> Breach | None: ...
+    def check(self, view: View, state: RuleState) -> Breach | None: ...
 
 
 def least_count(records: int) -> int:

@@ -1,32 +1,36 @@
 """Rules on the stream itself: lag, stalls, silence, rejected messages and lost events."""
 
 from dataclasses import replace
-from typing import ClassVar
 
 from pydantic import Field
 
 from g2audit_stream.alerts.incidents import Change, Evidence, Severity
 from g2audit_stream.alerts.messages import quoted
-from g2audit_stream.alerts.rule import Duration, Rule
-from g2audit_stream.alerts.view import Breach, Mark, Track, View
+from g2audit_stream.alerts.rules.base import Duration, Rule
+from g2audit_stream.alerts.state import Breach, Mark, RuleState
+from g2audit_stream.alerts.view import View
 
 _STUCK_MS = 60_000
 
 
 class _OnStream(Rule):
-    waits: ClassVar[bool] = False
-
     severity: Severity = "warning"
+
+    def mark(self, view: View, state: RuleState) -> Mark | None:
+        return None
+
+    def remember(self, view: View, state: RuleState) -> RuleState:
+        return replace(state, mark=self.mark(view, state))
 
 
 class Stalled(_OnStream):
     severity: Severity = "critical"
     duration: Duration = Field(30_000, alias="for")
 
-    def check(self, view: View, track: Track) -> Breach | None:
+    def check(self, view: View, state: RuleState) -> Breach | None:
         status, reason = view.snapshot.status, view.snapshot.stream.reason
         if status == "loading":  # which hides whether the stream is read
-            return track.breach
+            return state.breach
         if status != "stalled" and not reason:
             return None
         return Breach(f"The audit is stalled. {reason or ''}".strip(), Evidence())
@@ -35,59 +39,62 @@ class Stalled(_OnStream):
 class Lag(_OnStream):
     above: int = Field(100_000, ge=0)
 
-    def mark(self, view: View, track: Track) -> Mark | None:
+    def mark(self, view: View, state: RuleState) -> Mark | None:
         """The least lag since it passed the limit, and when that was."""
         lag = view.snapshot.stream.lag
-        if lag is None or (track.mark and lag >= track.mark.value):
-            return track.mark
+        if lag is None or (state.mark and lag >= state.mark.value):
+            return state.mark
         return Mark(lag, view.now) if lag > self.above else None
 
-    def check(self, view: View, track: Track) -> Breach | None:
+    def check(self, view: View, state: RuleState) -> Breach | None:
         lag = view.snapshot.stream.lag
         if lag is None:
-            return track.breach
-        shrinking = track.mark and view.now - track.mark.time < _STUCK_MS
-        backlog = view.snapshot.status == "catching_up" and shrinking and not track.breach
-        if lag <= self.above or backlog:
+            return state.breach
+        if lag <= self.above or _is_a_shrinking_backlog(view, state):
             return None
         summary = f"The audit is {lag:,} messages behind its topics, more than {self.above:,}."
         return Breach(summary, Evidence([Change("lag", None, lag)]))
 
 
+def _is_a_shrinking_backlog(view: View, state: RuleState) -> bool:
+    shrinking = state.mark is not None and view.now - state.mark.time < _STUCK_MS
+    return view.snapshot.status == "catching_up" and shrinking and not state.breach
+
+
 class Silent(_OnStream):
     after: Duration = Field(gt=0)
 
-    def mark(self, view: View, track: Track) -> Mark:
+    def mark(self, view: View, state: RuleState) -> Mark:
         """The count of events, and when it last changed."""
         stream = view.snapshot.stream
-        if track.mark and track.mark.value == stream.events:
-            return track.mark
+        if state.mark and state.mark.value == stream.events:
+            return state.mark
         return Mark(stream.events, view.now - round((stream.last_event_age or 0) * 1000))
 
-    def check(self, view: View, track: Track) -> Breach | None:
-        silent = view.now - self.mark(view, track).time
+    def check(self, view: View, state: RuleState) -> Breach | None:
+        silent = view.now - self.mark(view, state).time
         if silent < self.after:
             return None
         figures = [Change("seconds since an event", None, silent // 1000)]
         summary = f"No event has come for {silent // 1000:,} s."
-        return track.breach or Breach(summary, Evidence(figures))
+        return Breach(summary, Evidence(figures), began=view.now - silent)
 
 
 class Rejected(_OnStream):
     at_least: int = Field(1, ge=1)
     within: Duration = Field(300_000, gt=0)
 
-    def mark(self, view: View, track: Track) -> Mark:
+    def mark(self, view: View, state: RuleState) -> Mark:
         """The count before the present run of rejections, which a gap of `within` ends."""
-        count, mark = view.snapshot.stream.rejected, track.mark
+        count, mark = view.snapshot.stream.rejected, state.mark
         if mark is None:
             return Mark(count, view.now, count)
         if count != mark.last:
             return replace(mark, time=view.now, last=count)
         return mark if view.now - mark.time < self.within else replace(mark, value=count)
 
-    def check(self, view: View, track: Track) -> Breach | None:
-        before, count = int(self.mark(view, track).value), view.snapshot.stream.rejected
+    def check(self, view: View, state: RuleState) -> Breach | None:
+        before, count = int(self.mark(view, state).value), view.snapshot.stream.rejected
         if count - before < self.at_least:
             return None
         summary = (
@@ -100,7 +107,7 @@ class Rejected(_OnStream):
 class Incomplete(_OnStream):
     severity: Severity = "critical"
 
-    def check(self, view: View, track: Track) -> Breach | None:
+    def check(self, view: View, state: RuleState) -> Breach | None:
         lost = view.snapshot.stream.lost
         if not lost:
             return None

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 
 from pydantic import ValidationError
 
-from g2audit_stream.alerts.burst import Burst
-from g2audit_stream.alerts.health import Incomplete, Lag, Rejected, Silent, Stalled
-from g2audit_stream.alerts.levels import EntitySize, Fall, Floor
-from g2audit_stream.alerts.rule import Rule
-from g2audit_stream.alerts.unjudged import UnjudgedShift
+from g2audit_stream.alerts.rules.base import Rule
+from g2audit_stream.alerts.rules.burst import Burst
+from g2audit_stream.alerts.rules.entity_size import EntitySize
+from g2audit_stream.alerts.rules.fall import Fall
+from g2audit_stream.alerts.rules.score import Floor
+from g2audit_stream.alerts.rules.stream import Incomplete, Lag, Rejected, Silent, Stalled
+from g2audit_stream.alerts.rules.unjudged import UnjudgedShift
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Settings, first_problem
 

@@ -11,8 +11,9 @@ from pydantic import Field
 from g2audit_stream.alerts import evidence
 from g2audit_stream.alerts.evidence import Label, Measure, counts
 from g2audit_stream.alerts.incidents import Change, Evidence, Severity
-from g2audit_stream.alerts.rule import Rule, dispersion, least_count
-from g2audit_stream.alerts.view import SLICE_MS, WINDOWS_MS, Breach, Track, View, Window
+from g2audit_stream.alerts.rules.base import Rule, dispersion, least_count
+from g2audit_stream.alerts.state import Blame, Breach, RuleState
+from g2audit_stream.alerts.view import SLICE_MS, WINDOWS_MS, Slice, View, Window
 from g2audit_stream.audit.activity import Placements, groups_in, total
 from g2audit_stream.audit.scores import ratio
 
@@ -27,13 +28,16 @@ class UnjudgedShift(Rule):
     at_least: int | None = Field(None, ge=1)
     sigmas: float = Field(6, gt=0)
 
-    def check(self, view: View, track: Track) -> Breach | None:
-        found = max(self._shifts(view.without(track.faults)), key=attrgetter("peak"), default=None)
-        held = track.breach
+    def check(self, view: View, state: RuleState) -> Breach | None:
+        found = max(self._shifts(view.without(state.faults)), key=attrgetter("peak"), default=None)
+        held = state.breach
         if held is None or (found is None and view.now - held.seen > _HOLD_MS):
             return found
-        worst = found if found and found.peak > held.peak else held
-        return replace(worst, seen=(found or held).seen)
+        found = found or held
+        blame = found.blame if found.peak > held.peak else replace(found.blame, suspects=[])
+        blame = evidence.merged(held.blame, blame, evidence.greater)
+        peak = max(held.peak, found.peak)
+        return _told(view, replace(found, peak=peak, began=held.began, blame=blame))
 
     def _shifts(self, view: View) -> Iterator[Breach]:
         records = view.snapshot.records
@@ -43,13 +47,12 @@ class UnjudgedShift(Rule):
         # Counted in slices, so that slow arrivals are compared over a longer time.
         for length in (span // SLICE_MS + 1 for span in WINDOWS_MS):
             window = view.window(length)
-            # While the baseline's own records are still arriving, this is a first load.
-            if window.history and records.shared <= 1.25 * window.history[0].activity.before.shared:
-                yield from self._judge(view, _Arrivals(window), least)
+            if window.history and not _is_a_first_load(view, window):
+                arrivals = _Arrivals(window)
+                if arrivals.placed >= least and arrivals.has_history():
+                    yield from self._judge(view, arrivals, least)
 
     def _judge(self, view: View, arrivals: "_Arrivals", least: int) -> Iterator[Breach]:
-        if arrivals.placed < least or arrivals.known < max(_LEAST_HISTORY, arrivals.placed / 2):
-            return
         least = max(least, round(self.by * arrivals.placed))
         # The more new records there are, the likelier the next is to match one.
         growth = arrivals.window.growth(attrgetter("only_newer"), view.snapshot.records.only_newer)
@@ -58,13 +61,26 @@ class UnjudgedShift(Rule):
             found, expected = arrivals.by("match_key", measure)
             spread = arrivals.dispersion(measure)
             tests = [(found.total(), sum(expected.values()))]
-            tests += [(found[key], expected.get(key, 0)) for key in {*found, *expected}]
+            tests += [(found[key], expected.get(key, 0)) for key in sorted({*found, *expected})]
             for count, usual in tests:
                 shift = count - min(max(count, usual), usual * drift)
                 noise = arrivals.noise(count, count - shift) * sqrt(spread)
                 if abs(shift) >= max(least, self.sigmas * noise):
-                    yield arrivals.breach(view, measure, shift)
+                    yield _told(view, arrivals.breach(view, measure, shift))
                     return
+
+
+def _is_a_first_load(view: View, window: Window) -> bool:
+    """The baseline's own records are still arriving."""
+    return view.snapshot.records.shared > 1.25 * window.history[0].activity.before.shared
+
+
+def _told(view: View, breach: Breach) -> Breach:
+    matched, only_newer = breach.evidence.figures
+    figures = [matched, replace(only_newer, after=view.snapshot.records.only_newer)]
+    shown = evidence.present(view, breach.blame, figures, "matches")
+    words = breach.summary.partition(" Look at ")[0]
+    return replace(breach, summary=words + evidence.pointer(shown), evidence=shown)
 
 
 class _Arrivals:
@@ -81,6 +97,9 @@ class _Arrivals:
             for source, count in self._placed.items()
             if count and self._known[source] >= count / 2
         }
+
+    def has_history(self) -> bool:
+        return self.known >= max(_LEAST_HISTORY, self.placed / 2)
 
     def by(self, label: Label, measure: Measure) -> tuple[Counter[str], dict[str, float]]:
         expected: dict[str, float] = {}
@@ -121,18 +140,34 @@ class _Arrivals:
             for groups in (self._past, self._recent)
         )
         only_newer = recent[0].activity.before.only_newer, view.snapshot.records.only_newer
-        shown = Evidence(
-            [Change("arrivals matched", before, after), Change("only newer", *only_newer)],
-            evidence.entities(recent, "unjudged", keys) if shift > 0 else [],
+        figures = [Change("arrivals matched", before, after), Change("only newer", *only_newer)]
+        blame = Blame(
+            evidence.suspects((each.activity for each in recent), "unjudged", keys)
+            if shift > 0
+            else [],
             keys,
             evidence.causes(*self.by("data_source", measure), sign),
         )
+        usual = ratio(measure(total(group.placements for group in self._past)), self.known)
+
+        def excess(each: Slice) -> float:
+            sums = total(group.placements for group in each.activity.groups)
+            return sign * (measure(sums) - usual * sums.unjudged)
+
         summary = (
             f"Matching has shifted for {abs(shift):,.0f} of the last {self.placed:,} records that "
-            f"the baseline lacks: {after:.1%} matched, after {before:.1%}.{evidence.pointer(shown)}"
+            f"the baseline lacks: {after:.1%} matched, after {before:.1%}."
         )
         # The shift may be the new normal, so when it has passed all earlier history is set aside.
-        return Breach(summary, shown, abs(shift), start=0, seen=view.now)
+        return Breach(
+            summary,
+            Evidence(figures),
+            abs(shift),
+            began=self.window.onset(excess),
+            start=0,
+            seen=view.now,
+            blame=blame,
+        )
 
 
 def _matched(placements: Placements) -> int:

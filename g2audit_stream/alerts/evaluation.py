@@ -1,0 +1,252 @@
+"""One look at an audit: from its figures and activity to incidents and notices, with no I/O."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from g2audit_stream import times
+from g2audit_stream.alerts.incidents import Adoption, Evidence, Incident, Resolution
+from g2audit_stream.alerts.outbox import Event, Notice
+from g2audit_stream.alerts.rules.base import Rule
+from g2audit_stream.alerts.state import Breach, Memory, RuleState
+from g2audit_stream.alerts.view import SLICE_MS, SLICES, Inspector, NoEntities, Slice, View
+from g2audit_stream.audit.activity import Activity, combined
+from g2audit_stream.errors import AuditError
+from g2audit_stream.store.head import unique
+from g2audit_stream.store.snapshot import Snapshot
+
+# The estimate from a large sample trails a commit by some seconds.
+_SETTLING_MS = 10_000
+# Partitions are read at different paces, so a backlog shows states that the engine never had.
+_BACKLOG_PATIENCE_MS = 60_000
+_RETELL_DOUBLED_MS = 60_000
+_RETELL_RENEWED_MS = 300_000
+_FAULTS_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Look:
+    """All that is known of the audit at one moment."""
+
+    now: int
+    snapshot: Snapshot
+    baseline: str  # changes when the prior side is replaced
+    newer: str  # likewise
+    entities: Inspector = field(default_factory=NoEntities)
+    commits: Sequence[Activity] = ()  # since the last look, load or adoption
+    overflowed: bool = False  # `commits` lacks some
+    missed: Sequence[Snapshot] = ()  # from the history, while no worker looked
+    adoption: Adoption | None = None  # the latest against this baseline
+    silenced: bool = False
+
+
+@dataclass
+class Outcome:
+    """What must be stored, all or none."""
+
+    memory: Memory
+    slices: list[Slice]  # the filled ones
+    open: dict[str, Incident]
+    resolved: list[Incident] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    failures: dict[str, Exception] = field(default_factory=dict)  # of the rules that raised
+
+
+def evaluate(
+    rules: Mapping[str, Rule],
+    look: Look,
+    memory: Memory,
+    slices: list[Slice],
+    incidents: Iterable[Incident],
+    url: str,
+) -> Outcome:
+    """`incidents` are those stored as open, though a load or an adoption may have closed some."""
+    outcome = Outcome(memory, slices, {incident.rule: incident for incident in incidents})
+    _start_afresh_where_needed(rules, look, outcome)
+    _gather(look, outcome)
+    memory, waiting = outcome.memory, _must_wait(look, outcome.memory)
+    view = View(
+        now=look.now,
+        snapshot=look.snapshot,
+        entities=look.entities,
+        slices=[*outcome.slices, *filter(None, [memory.filling])],
+        latest=memory.unseen,
+        jumped=memory.jumped,
+        previous=memory.standing,
+        baseline_settling=look.now < memory.settled_at,
+    )
+    states = dict(memory.states)
+    for name, rule in rules.items():
+        if waiting and rule.waits:
+            continue
+        try:
+            state = _remembered(rule, look, view, states[name])
+            breach = rule.check(view, state)
+        except AuditError:  # Redis failed, and not the rule
+            raise
+        except Exception as error:
+            outcome.failures[name] = error
+        else:
+            states[name] = _Follower(name, rule, look, outcome, url).follow(state, breach)
+    if not waiting:
+        memory = replace(memory, unseen=None, jumped=False, standing=view.standing)
+    outcome.memory = replace(memory, states=states)
+    return outcome
+
+
+def _start_afresh_where_needed(rules: Mapping[str, Rule], look: Look, outcome: Outcome) -> None:
+    """Only a new baseline, an adoption or a change to the rule makes a rule forget."""
+    memory, adoption = outcome.memory, look.adoption
+    replaced = memory.baseline != look.baseline
+    adopted = adoption if adoption and adoption.id != memory.adoption else None
+
+    def why_forget(name: str) -> Resolution | None:
+        rule, state = rules.get(name), memory.states.get(name)
+        if replaced and rule and rule.waits:
+            return "replaced"
+        if not rule or not state or state.definition != rule.definition:
+            return "rule_removed"
+        return "adopted" if adopted and rule.has_reference else None
+
+    for name, incident in list(outcome.open.items()):
+        if resolution := incident.resolution or why_forget(name):
+            _close(outcome, name, look.now, resolution)
+    states = {}
+    for name, rule in rules.items():
+        state = RuleState(rule.definition) if why_forget(name) else memory.states[name]
+        states[name] = rule.adopt(View(look.now, adopted.snapshot), state) if adopted else state
+    if replaced or adopted:
+        memory, outcome.slices = Memory(newer=look.newer), []
+    outcome.memory = replace(
+        memory,
+        baseline=look.baseline,
+        newer=look.newer,
+        adoption=adoption.id if adoption else "",
+        jumped=memory.jumped or memory.newer != look.newer or look.overflowed,
+        states=states,
+    )
+
+
+def _gather(look: Look, outcome: Outcome) -> None:
+    """Add the latest commits to the slice that is filling."""
+    memory, now = outcome.memory, look.now
+    unseen, filling = memory.unseen, memory.filling
+    if filling and unseen:
+        # A backlog is one slice, and is recent when it can at last be judged.
+        filling = replace(filling, end=now)
+    elif filling and _is_full(filling, memory, now):
+        outcome.slices, filling = [*outcome.slices, filling][-SLICES:], None
+    if look.commits:
+        latest = combined(look.commits)
+        unseen = combined([unseen, latest]) if unseen else latest
+        start = filling.start if filling else now
+        filling = Slice(start, now, combined([filling.activity, latest]) if filling else latest)
+    is_behind = look.snapshot.status == "catching_up"
+    outcome.memory = replace(
+        memory,
+        sequence=look.snapshot.sequence,
+        filling=filling,
+        unseen=unseen,
+        settled_at=now + _SETTLING_MS if unseen and unseen.baseline_changed else memory.settled_at,
+        behind_since=(memory.behind_since or now) if is_behind else None,
+    )
+
+
+def _is_full(filling: Slice, memory: Memory, now: int) -> bool:
+    # A slice ends with a fault, so that the next holds none of it.
+    ends = (end for state in memory.states.values() for _, end in state.faults)
+    # It also ends with a load, which would hide a fault that came soon after.
+    loaded = memory.jumped or filling.arrived > filling.activity.before.shared / 4
+    return loaded or now - filling.start >= SLICE_MS or any(end >= filling.start for end in ends)
+
+
+def _must_wait(look: Look, memory: Memory) -> bool:
+    behind = memory.behind_since
+    is_patient = behind is not None and look.now - behind < _BACKLOG_PATIENCE_MS
+    return is_patient or look.snapshot.status == "loading"
+
+
+def _remembered(rule: Rule, look: Look, view: View, state: RuleState) -> RuleState:
+    # After a correction of the baseline, earlier figures are not of the same thing.
+    if rule.has_reference and not view.baseline_settling:
+        for past in look.missed:
+            earlier = View(times.parse_time(past.time), past, previous=view.previous)
+            state, view = rule.remember(earlier, state), replace(view, previous=earlier.standing)
+    return rule.remember(view, state)
+
+
+@dataclass(frozen=True)
+class _Follower:
+    """Keeps one rule's incident in step with its breach."""
+
+    name: str
+    rule: Rule
+    look: Look
+    outcome: Outcome
+    url: str
+
+    def follow(self, state: RuleState, breach: Breach | None) -> RuleState:
+        now, held = self.look.now, state.breach
+        incident = self.outcome.open.get(self.name)
+        if breach is None:
+            if incident:
+                _close(self.outcome, self.name, now, "recovered")
+            ended = [(held.start, now)] if held and held.start is not None else []
+            faults = (*state.faults, *ended)[-_FAULTS_KEPT:]
+            return replace(state, faults=faults, breach=None, is_open=False, untold=False)
+        state = replace(state, breach=breach, since=state.since if held else now)
+        if incident is None and now - state.since < self.rule.duration:
+            return state
+        if incident is None or _has_worsened(breach, state, now):
+            incident = replace(incident, acknowledged=None) if incident else self._opened(state)
+            state = replace(state, is_open=True, known_peak=breach.peak, known_at=now, untold=True)
+        evidence = _from_first_before(breach.evidence, incident.evidence)
+        incident = replace(incident, summary=breach.summary, evidence=evidence)
+        if state.untold and not self.look.silenced:
+            incident = _tell(self.outcome, "worsened" if incident.notices else "opened", incident)
+            state = replace(state, untold=False)
+        self.outcome.open[self.name] = incident
+        return state
+
+    def _opened(self, state: RuleState) -> Incident:
+        assert state.breach
+        incident_id, snapshot = unique()[:12], self.look.snapshot
+        return Incident(
+            id=incident_id,
+            audit=snapshot.audit,
+            rule=self.name,
+            kind=self.rule.kind,
+            severity=self.rule.severity,
+            summary=state.breach.summary,
+            evidence=state.breach.evidence,
+            link=f"{self.url}/#/audits/{snapshot.audit}/alerts/{incident_id}",
+            generation=snapshot.generation,
+            baseline=self.look.baseline,
+            began=times.iso(min(state.breach.began or state.since, state.since)),
+            opened=times.iso(self.look.now),
+        )
+
+
+def _has_worsened(breach: Breach, state: RuleState, now: int) -> bool:
+    since = now - state.known_at
+    doubled = breach.peak >= 2 * state.known_peak > 0 and since >= _RETELL_DOUBLED_MS
+    return doubled or (breach.renewed > state.known_at and since >= _RETELL_RENEWED_MS)
+
+
+def _from_first_before(present: Evidence, earlier: Evidence) -> Evidence:
+    first = {change.figure: change.before for change in earlier.figures}
+    figures = [replace(c, before=first.get(c.figure, c.before)) for c in present.figures]
+    return replace(present, figures=figures)
+
+
+def _close(outcome: Outcome, name: str, now: int, resolution: Resolution) -> None:
+    """Receivers that heard of it hear that it ended, even in a silence."""
+    incident = outcome.open.pop(name)
+    if not incident.resolved:
+        incident = incident.closed(now, resolution)
+    outcome.resolved.append(_tell(outcome, "resolved", incident) if incident.notices else incident)
+
+
+def _tell(outcome: Outcome, event: Event, incident: Incident) -> Incident:
+    incident = replace(incident, notices=incident.notices + 1)
+    outcome.notices.append(Notice(f"{incident.id}-{incident.notices}", event, incident))
+    return incident

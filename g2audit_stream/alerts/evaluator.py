@@ -1,0 +1,174 @@
+"""Read, evaluate, commit: one look at an audit, stored on condition that no other came between."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import orjson
+from pydantic import TypeAdapter
+
+from g2audit_stream import times
+from g2audit_stream.alerts import format_1
+from g2audit_stream.alerts.evaluation import Look, Outcome, evaluate
+from g2audit_stream.alerts.incidents import (
+    CHECKED_SECONDS,
+    RESOLVED_KEPT,
+    Adoption,
+    Incident,
+    parse_adoption,
+    parse_incident,
+    parse_silence,
+)
+from g2audit_stream.alerts.inspector import Answers, StoredEntities
+from g2audit_stream.alerts.keys import AlertKeys
+from g2audit_stream.alerts.outbox import Notice, Outbox, ReceiverKind
+from g2audit_stream.alerts.rules.base import Rule
+from g2audit_stream.alerts.state import Memory
+from g2audit_stream.alerts.view import SLICES, Slice
+from g2audit_stream.logs import log
+from g2audit_stream.store import activity, history, view
+from g2audit_stream.store.head import Head, unique
+from g2audit_stream.store.link import Command, Link
+from g2audit_stream.store.snapshot import Snapshot, read_snapshot
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables
+
+_MEMORY, _SLICE = TypeAdapter(Memory), TypeAdapter(Slice)
+_MISSED_SNAPSHOTS = 500
+# A fault is first seen a look or two after it began.
+_BEFORE_MS = 2000
+
+
+class Evaluator:
+    def __init__(
+        self, store: Store, rules: Mapping[str, Rule], url: str, receivers: Iterable[ReceiverKind]
+    ) -> None:
+        self._store, self._rules, self._url = store, rules, url
+        self._keys = AlertKeys(store.keys)
+        self._outboxes = [Outbox(store, receiver) for receiver in receivers]
+        # What this process last stored. It holds for as long as Redis has the same token.
+        self._token: bytes | None = None
+        self._memory = Memory()
+        self._slices: list[Slice] = []
+        self._answers: Answers = {}
+        self._failing: set[str] = set()
+
+    def look(self, now: int | None = None) -> list[Notice]:
+        """Gives the notices that it queued. The time is Redis's, unless `now` is given."""
+        keys, store = self._keys, self._store
+        with store.link() as link:
+            link.call("WATCH", keys.token, keys.open, keys.silence, keys.adoption)
+            snapshot = read_snapshot(store)
+            now = times.parse_time(snapshot.time) if now is None else now
+            head = store.read_head(link)
+            if head.generation != snapshot.generation:
+                link.call("UNWATCH")
+                return []
+            (token, silence, adopted, checked), stored = link.pipeline(
+                [
+                    ("MGET", keys.token, keys.silence, keys.adoption, keys.checked),
+                    ("HVALS", keys.open),
+                ]
+            )
+            is_takeover = token is None or token != self._token
+            if is_takeover:
+                self._reload(link, head, token)
+            incidents = [parse_incident(value).as_of(head, now) for value in stored]
+            adoption = parse_adoption(adopted, head)
+            unread = activity.unread(link, store.keys, head, snapshot, _sequence_of(adoption))
+            reader = view.View(store, Tables(link, store.keys, head))
+            entities = StoredEntities(reader, self._answers)
+            look = Look(
+                now=now,
+                snapshot=snapshot,
+                baseline=head.sides["prior"].generation,
+                newer=head.sides["newer"].generation,
+                entities=entities,
+                commits=unread.commits,
+                overflowed=unread.overflowed,
+                missed=self._missed(head, snapshot, adoption)
+                if is_takeover or checked is None
+                else [],
+                adoption=adoption,
+                silenced=parse_silence(silence, now) is not None,
+            )
+            outcome = evaluate(self._rules, look, self._memory, self._slices, incidents, self._url)
+            self._answers = entities.answers
+            self._log_failures(outcome)
+
+            writes = [*unread.clear, *self._writes(outcome, incidents)]
+            writes += self._history_kept(outcome, incidents, snapshot)
+            heartbeat = ("SET", keys.checked, self._problem(), "EX", CHECKED_SECONDS)
+            if not writes:
+                link.pipeline([("UNWATCH",), heartbeat])
+                return []
+            token = unique().encode()
+            if link.atomically([*writes, heartbeat, ("SET", keys.token, token)]) is None:
+                return []
+        self._token, self._memory, self._slices = token, outcome.memory, outcome.slices
+        return outcome.notices
+
+    def _reload(self, link: Link, head: Head, token: bytes | None) -> None:
+        keys = self._keys
+        memory, slices = link.pipeline([("GET", keys.memory), ("LRANGE", keys.slices, 0, -1)])
+        self._memory = _MEMORY.validate_python(
+            format_1.upgraded(orjson.loads(memory or "{}"), head)
+        )
+        self._slices = [_SLICE.validate_json(each) for each in slices]
+        self._token = token
+
+    def _missed(self, head: Head, snapshot: Snapshot, adoption: Adoption | None) -> list[Snapshot]:
+        """Loads and commands record their snapshots, also while no worker runs."""
+        after = max(self._memory.sequence, _sequence_of(adoption))
+        if after >= snapshot.sequence - 1:
+            return []
+        since = head.sides["prior"].loaded_at
+        return [
+            past
+            for past in history.between(self._store, since, None, _MISSED_SNAPSHOTS)
+            if after < past.sequence < snapshot.sequence and past.status != "catching_up"
+        ]
+
+    def _writes(self, outcome: Outcome, incidents: list[Incident]) -> Iterator[Command]:
+        keys = self._keys
+        if outcome.memory != self._memory:
+            yield ("SET", keys.memory, _MEMORY.dump_json(outcome.memory))
+        if self._slices and not outcome.slices:
+            yield ("DEL", keys.slices)
+        elif outcome.slices is not self._slices and outcome.slices:
+            yield ("RPUSH", keys.slices, _SLICE.dump_json(outcome.slices[-1]))
+            yield ("LTRIM", keys.slices, -SLICES, -1)
+        for incident in outcome.resolved:
+            yield ("HDEL", keys.open, incident.id)
+            yield ("LPUSH", keys.resolved, orjson.dumps(incident))
+            yield ("LTRIM", keys.resolved, 0, RESOLVED_KEPT - 1)
+        for incident in outcome.open.values():
+            if incident not in incidents:
+                yield ("HSET", keys.open, incident.id, orjson.dumps(incident))
+        for notice in outcome.notices:
+            yield from (outbox.push(notice) for outbox in self._outboxes)
+
+    def _history_kept(
+        self, outcome: Outcome, incidents: list[Incident], snapshot: Snapshot
+    ) -> list[Command]:
+        """The snapshots from before a fault, and from when its incident opens and resolves."""
+        known = {incident.id for incident in incidents}
+        opened = [incident for incident in outcome.open.values() if incident.id not in known]
+        if not opened and not outcome.resolved:
+            return []
+        before = [times.parse_time(incident.began) - _BEFORE_MS for incident in opened]
+        return history.keeping(self._store, snapshot, before)
+
+    def _log_failures(self, outcome: Outcome) -> None:
+        for name, error in outcome.failures.items():
+            if name not in self._failing:
+                log.error("Alert rule %s failed", name, exc_info=error)
+        self._failing = set(outcome.failures)
+
+    def _problem(self) -> str:
+        if self._failing:
+            names = ", ".join(sorted(self._failing))
+            return f"Some alert rules fail, and the worker's log says why: {names}."
+        return "" if self._rules else "Every alert rule of this audit is disabled."
+
+
+def _sequence_of(adoption: Adoption | None) -> int:
+    return adoption.snapshot.sequence if adoption else 0

@@ -1,0 +1,63 @@
+"""The rules' questions about entities, answered from Redis."""
+
+from collections.abc import Callable, Hashable, Sequence
+from math import isqrt
+from typing import Any, TypeVar
+
+from g2audit_stream.alerts.view import HANDFUL, EntityCounts
+from g2audit_stream.audit.sides import Side
+from g2audit_stream.audit.totals import KINDS
+from g2audit_stream.store import view
+
+T = TypeVar("T")
+Answers = dict[Hashable, Any]
+
+_LARGEST = 100
+_CELLS_READ = 1000
+
+
+class StoredEntities:
+    """`known` are the `answers` of the last look, which hold while what they rest on does."""
+
+    def __init__(self, stored: view.View, known: Answers) -> None:
+        self._stored, self._known = stored, known
+        self._commit = stored.head.generation, stored.head.sequence
+        self.answers: Answers = {}
+
+    def worst(self, side: Side) -> list[EntityCounts]:
+        def read() -> list[EntityCounts]:
+            stored = self._stored
+            tops = stored.link.pipeline(
+                ("ZREVRANGE", stored.key(side, kind), 0, HANDFUL - 1) for kind in KINDS
+            )
+            found = self.named(side, [entity.decode() for top in tops for entity in top])
+            return sorted(found, key=lambda entity: entity.damage, reverse=True)[:HANDFUL]
+
+        return self._once((self._commit, "worst", side), read)
+
+    def larger_than(self, size: int) -> list[EntityCounts]:
+        key, bounds = self._stored.key("newer", "large"), ("+inf", f"({size}", "LIMIT", 0, _LARGEST)
+        found = self._stored.link.call("ZREVRANGEBYSCORE", key, *bounds)
+        return self.named("newer", [entity.decode() for entity in found])
+
+    def named(self, side: Side, ids: Sequence[str]) -> list[EntityCounts]:
+        found = self._stored.entities((side, entity) for entity in ids).values()
+        return [EntityCounts(e.id, e.size, e.shared, e.degree, e.squares) for e in found]
+
+    def strays(self, side: Side, entity: EntityCounts) -> int:
+        def read() -> int:
+            stored = self._stored
+            row = stored.entities([(side, entity.id)]).get((side, entity.id))
+            if row is None or row.degree > _CELLS_READ:
+                # No cell is larger than this root, so at least the rest are strays.
+                return entity.shared - isqrt(entity.squares)
+            neighbours = stored.neighbours(row, stored.roster(row, "neighbours", _CELLS_READ))
+            return row.shared - max(stored.cells(row, neighbours).values(), default=0)
+
+        return self._once((side, entity), read)
+
+    def _once(self, question: Hashable, read: Callable[[], T]) -> T:
+        if question not in self.answers:
+            self.answers[question] = self._known[question] if question in self._known else read()
+        answer: T = self.answers[question]
+        return answer

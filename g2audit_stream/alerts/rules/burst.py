@@ -1,0 +1,293 @@
+"""A burst: more errors lately than the audit's own history explains.
+
+In a healthy audit, errors are made for two reasons. Arrivals bring them at a steady rate, and
+churn makes about as many as it fixes. What is left is compared with its noise, for all match keys
+together and for each alone.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from math import sqrt
+from operator import add, attrgetter
+from typing import Literal
+
+from pydantic import Field
+
+from g2audit_stream.alerts import evidence
+from g2audit_stream.alerts.evidence import Label, counts
+from g2audit_stream.alerts.incidents import Cause, Evidence
+from g2audit_stream.alerts.rules.base import Rule, dispersion, least_count
+from g2audit_stream.alerts.state import Blame, Breach, BurstState, RuleState
+from g2audit_stream.alerts.view import WINDOWS_MS, Slice, View, Window
+from g2audit_stream.audit.activity import Errors, errors_in, groups_in
+from g2audit_stream.audit.scores import ratio
+from g2audit_stream.audit.sides import Side
+
+# The errors allowed for each arrival from a source that history knows too little of.
+_UNFAMILIAR_RATE = 0.15
+# A longer window has more healthy errors in its evidence, so it must show this much more damage.
+_CLEARLY_MORE = 1.3
+_REPAIR_SIGMAS = 5
+_REPAIR_ERRORS = 30  # more than this, fixed at once, are a repair and not churn
+# Over a long time a small error in the rate would pass for a repair, or for more damage.
+_LEAST_RATE, _MOST_RATE = 0.85, 1.5
+
+
+class Burst(Rule):
+    of: Literal["new_positives", "new_negatives"] = "new_positives"
+    at_least: int | None = Field(None, ge=1)
+    sigmas: float = Field(6, gt=0)
+
+    @property
+    def side(self) -> Side:
+        return "newer" if self.of == "new_positives" else "prior"
+
+    def check(self, view: View, state: RuleState) -> Breach | None:
+        """The breach stands until half of its errors are undone, however long ago it began."""
+        held = state.breach
+        known = (*state.faults, *(held.burst.past if held and held.burst else ()))
+        found = self._find(view.without(known))
+        if held is None:
+            return self._told(view, found.breach()) if found else None
+        assert held.burst
+        if _has_jumped_back(view, self.side, held):
+            return None
+        burst = _counted(view, self.side, held.burst)
+        worse, noise = _change(burst.errors, _MOST_RATE * burst.rate * burst.arrived, burst)
+        peak = max(held.peak, found.excess if found else 0, burst.initial + worse - noise)
+        if _is_half_undone(burst, peak) or _was_just_repaired(view, self.side, burst, peak):
+            return None
+        held = replace(held, peak=peak, burst=burst)
+        return self._told(
+            view, _joined(view, self.side, held, found) if found else _calm(view, held)
+        )
+
+    def _find(self, view: View) -> "_Judgement | None":
+        """The shortest window with a burst, unless a longer one has clearly more."""
+        least = self.at_least or least_count(view.snapshot.records.shared)
+        lengths = {len(view.since(view.now - span)) for span in WINDOWS_MS}
+        found = None
+        for window in map(view.window, sorted({*lengths, min(1, *lengths)} - {0})):
+            if _errors(window.recent, self.side).made < least or _is_a_load(view, window):
+                continue
+            judged = _Judgement(view, window, self.side, self.sigmas)
+            if judged.excess >= least and judged.excess > _CLEARLY_MORE * (
+                found.excess if found else 0
+            ):
+                found = judged
+        return found
+
+    def _told(self, view: View, breach: Breach) -> Breach:
+        burst, side = breach.burst, self.side
+        assert burst
+        blame = evidence.merged(burst.earlier, burst.lately, evidence.summed)
+        # The latest burst's key leads, though an earlier one may have done more harm.
+        leading = [cause.name for cause in burst.lately.match_keys[:1]]
+        keys = sorted(blame.match_keys, key=lambda cause: cause.name not in leading)
+        figures = evidence.pair_figures(view, side, breach.before)
+        errors = evidence.ERRORS[side]
+        shown = evidence.present(view, replace(blame, match_keys=keys), figures, errors)
+        summary = (
+            f"About {_standing(burst):,.0f} more {errors} than history explains."
+            f"{evidence.pointer(shown)}"
+        )
+        return replace(breach, summary=summary, evidence=shown)
+
+
+def _is_a_load(view: View, window: Window) -> bool:
+    """Most of the audit came in this window, so history says nothing of it. A fall judges it."""
+    return view.snapshot.records.shared > 2 * window.recent[0].activity.before.shared
+
+
+def _has_jumped_back(view: View, side: Side, held: Breach) -> bool:
+    """After a load, or commits that were dropped, only the totals can tell of a repair."""
+    assert held.burst and held.before
+    wrong, half = view.wrong_pairs(side), held.burst.damage / 2
+    mended = max(held.burst.wrong_pairs - half, held.before.wrong_pairs(side) + half)
+    return wrong == 0 or (view.jumped and half > 0 and wrong <= mended)
+
+
+def _is_half_undone(burst: BurstState, peak: float) -> bool:
+    change, noise = _change(burst.errors, _LEAST_RATE * burst.rate * burst.arrived, burst)
+    return burst.initial + change + noise <= peak / 2
+
+
+def _was_just_repaired(view: View, side: Side, burst: BurstState, peak: float) -> bool:
+    """Long churn blurs the sum since the burst, but a quick repair still stands out."""
+    latest = [Slice(0, 0, view.latest)] if view.latest else []
+    for recent in (latest, *(view.since(view.now - span) for span in WINDOWS_MS[:2])):
+        brought = burst.rate * sum(each.arrived for each in recent)
+        change, noise = _change(_errors(recent, side), brought, burst)
+        if -change >= max(peak / 2, noise):
+            return True
+    return False
+
+
+def _standing(burst: BurstState) -> float:
+    """The burst's errors that stand now. A change that churn could have made is left out."""
+    made, _ = _change(burst.errors, burst.rate * burst.arrived, burst)
+    most, noise = _change(burst.errors, _LEAST_RATE * burst.rate * burst.arrived, burst)
+    least, _ = _change(burst.errors, _MOST_RATE * burst.rate * burst.arrived, burst)
+    is_clear = least > noise or most < -noise
+    return burst.initial + made if is_clear else max(burst.initial, burst.shown)
+
+
+def _counted(view: View, side: Side, burst: BurstState) -> BurstState:
+    burst = replace(burst, wrong_pairs=view.wrong_pairs(side))
+    if not view.latest:
+        return burst
+    return replace(
+        burst,
+        errors=Errors(*map(add, burst.errors, view.latest.errors[side])),
+        arrived=burst.arrived + Slice(0, 0, view.latest).arrived,
+    )
+
+
+def _calm(view: View, held: Breach) -> Breach:
+    """No window shows the burst any longer, so one that comes next is a further one."""
+    assert held.burst and held.start is not None
+    if held.burst.calm:
+        return held
+    return replace(held, burst=replace(held.burst, calm=True, past=((held.start, view.now),)))
+
+
+def _joined(view: View, side: Side, held: Breach, found: "_Judgement") -> Breach:
+    burst, blame = held.burst, found.blame()
+    assert burst and held.before
+    if burst.calm:
+        earlier = evidence.merged(burst.earlier, burst.lately, evidence.summed)
+        burst = replace(burst, calm=False, earlier=earlier, lately=Blame(), shown=0)
+        held = replace(held, renewed=view.now)
+    if found.excess > _CLEARLY_MORE * burst.shown:
+        added = view.wrong_pairs(side) - found.before.wrong_pairs(side)
+        burst = replace(burst, shown=found.excess, damage=max(burst.damage, added))
+    else:
+        blame = replace(blame, suspects=[])
+    lately = evidence.merged(burst.lately, blame, evidence.greater)
+    return replace(held, burst=replace(burst, lately=lately))
+
+
+class _Judgement:
+    """One window's errors, beside those that its history explains."""
+
+    def __init__(self, view: View, window: Window, side: Side, sigmas: float) -> None:
+        self._view, self._window, self._side, self._sigmas = view, window, side, sigmas
+        self.before = window.recent[0].activity.before
+        self._recent, self._past = (groups_in(s.activity for s in part) for part in window)
+        self._errors, past = (_errors(part, side) for part in window)
+        self._fixed = _undone(self._errors)
+
+        # What arrivals bring, source by source, and the share of it that is not soon fixed.
+        arrived, known = (
+            counts(groups, "data_source", attrgetter("arrived"))
+            for groups in (self._recent, self._past)
+        )
+        made = counts(self._past, "data_source", attrgetter(side))
+        familiar = {source: min(count, 2 * known[source]) for source, count in arrived.items()}
+        brought = sum(count * ratio(made[s], known[s]) for s, count in familiar.items())
+        lasting = ratio(max(0, past.made - past.fixed), past.made)
+        self._rate = ratio(past.made * lasting, known.total())
+        self._doubt = ratio(sum(familiar.values()), known.total())  # history has noise too
+
+        # A repair in the history makes errors seem not to last, so their old pace is allowed too.
+        pace = past.made * ratio(len(window.recent), len(window.history))
+        self._usual = max(min(brought, pace), brought * lasting + self._fixed)
+        self._churn = pace * (1 - lasting)
+        self._dispersion = _dispersion(view.slices[: -len(window.recent)], side, self._rate)
+
+        # An error takes two records, so its rate can rise in step with the audit's size.
+        shared = view.snapshot.records.shared
+        self._drift = brought * lasting * (window.growth(attrgetter("shared"), shared) - 1)
+        net = self._errors.made - self._fixed
+        density = ratio(view.misplaced(side) - 2 * net, self.before.shared)
+        strangers = arrived.total() - sum(familiar.values())
+        self._unfamiliar = strangers * max(_UNFAMILIAR_RATE, 2 * density)
+
+        # The errors beyond those expected, or 0 if noise could explain them.
+        self.excess = self._excess_in_all() or self._excess_under_a_key()
+
+    def _excess_in_all(self) -> float:
+        expected = self._usual + self._drift + self._unfamiliar
+        excess = self._errors.made - expected
+        noise = self._noise(max(expected, self._churn), max(self._fixed, self._churn))
+        return excess if excess >= self._sigmas * noise else 0
+
+    def _excess_under_a_key(self) -> float:
+        """A key's due share is as in the past, or as of the right matches."""
+        found, past = self._counts("match_key")
+        placed = counts(self._recent, "match_key", attrgetter("judged"))
+        for key, count in found.most_common():
+            share = max(
+                (past[key] + 1) / (past.total() + 1), ratio(placed[key] - count, placed.total())
+            )
+            due = max(self._usual + self._drift, self._churn) * share + self._unfamiliar
+            stands_out = count - due >= self._sigmas * self._noise(due, 0)
+            if stands_out and not self._came_from_other_keys(count, share):
+                return count - due
+        return 0
+
+    def _came_from_other_keys(self, count: int, share: float) -> bool:
+        """The same errors under another name are no fault."""
+        others = self._usual * (1 - share)
+        return self._errors.made - count < others - 2 * self._noise(others, self._fixed)
+
+    def blame(self) -> Blame:
+        keys, parts = self._causes("match_key"), (each.activity for each in self._window.recent)
+        return Blame(evidence.suspects(parts, self._side, keys), keys, self._causes("data_source"))
+
+    def breach(self) -> Breach:
+        side, excess, wrong = self._side, self.excess, self._view.wrong_pairs(self._side)
+        damage = wrong - self.before.wrong_pairs(side)
+        return Breach(
+            "",
+            Evidence(),
+            excess,
+            began=self._window.onset(lambda each: _residual(each, side, self._rate)),
+            start=self._window.recent[0].start,
+            before=self.before,
+            burst=BurstState(
+                excess, excess, self._rate, self._dispersion, damage, wrong, lately=self.blame()
+            ),
+        )
+
+    def _noise(self, made: float, fixed: float) -> float:
+        return sqrt(self._dispersion * (made * (1 + self._doubt) + fixed) + 1)
+
+    def _counts(self, label: Label) -> tuple[Counter[str], Counter[str]]:
+        errors = attrgetter(self._side)
+        return counts(self._recent, label, errors), counts(self._past, label, errors)
+
+    def _causes(self, label: Label) -> list[Cause]:
+        found, past = self._counts(label)
+        usual = {name: self._usual * ratio(count, past.total()) for name, count in past.items()}
+        return evidence.causes(found, usual)
+
+
+def _errors(slices: list[Slice], side: Side) -> Errors:
+    return errors_in((each.activity for each in slices), side)
+
+
+def _undone(errors: Errors) -> int:
+    """A correction of the baseline can excuse errors, but never adds to the engine's."""
+    return errors.fixed + max(0, -errors.revised)
+
+
+def _change(errors: Errors, brought: float, burst: BurstState) -> tuple[float, float]:
+    """The rise in errors beyond those that arrivals `brought`, and how far churn may blur it."""
+    made, fixed = max(0, errors.made - brought), _undone(errors)
+    return made - fixed, _REPAIR_SIGMAS * sqrt(2 * burst.dispersion * min(made, fixed))
+
+
+def _residual(each: Slice, side: Side, rate: float) -> float:
+    made, fixed, _ = each.activity.errors[side]
+    return made - fixed - rate * each.arrived
+
+
+def _dispersion(history: list[Slice], side: Side, rate: float) -> float:
+    residuals, chance = [], 0
+    for each in history:
+        made, fixed, _ = each.activity.errors[side]
+        if fixed <= 2 * made + _REPAIR_ERRORS:
+            residuals.append(_residual(each, side, rate))
+            chance += made + fixed
+    return dispersion(residuals, chance)

@@ -1,0 +1,239 @@
+"""A fall: a score is below a level that it once held against the same baseline.
+
+Such levels are the rule's references. Nothing erases one but a new baseline or an adoption.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from math import log, sqrt
+from typing import TypeVar
+
+from pydantic import Field
+
+from g2audit_stream.alerts.messages import number
+from g2audit_stream.alerts.rules.score import OnScore
+from g2audit_stream.alerts.state import Breach, Reading, Reference, RuleState
+from g2audit_stream.alerts.view import SLICE_MS, View
+from g2audit_stream.audit.scores import ratio
+
+# Readings are merged over up to a slice, so a level that held for a minute is seen for the rest.
+_HOLD_MS = 60_000 - SLICE_MS
+# A level that was held applies until the audit is this many times as large.
+_REACH = 3
+# One that was only just reached, as at the end of a load, applies this far.
+_SHORT_REACH = 1.1
+# Of the references within this ratio in size, one is kept.
+_SIZE_STEP = 1.1
+_SIGMAS = 3
+_HANDFUL_OF_ERRORS = 10
+# The more errors an audit has, the larger its worst are by chance.
+_ORDINARY = 4
+
+_Level = TypeVar("_Level", Reading, Reference)
+
+
+class Fall(OnScore):
+    by: float = Field(0.02, gt=0, lt=1)
+    at_least: int = Field(20, ge=0)
+
+    def remember(self, view: View, state: RuleState) -> RuleState:
+        reading = self._read(view)
+        if reading and state.readings and (share := self._baseline_share(view)):
+            state = _lowered(state, state.readings[-1], reading, share)
+        # Up to now the score was as last read, however long ago that was.
+        held = _held(state.readings, view.now)
+        readings = _with(state.readings, reading) if reading else ()
+        references = _best([*state.references, *held, *_just_reached(readings)])
+        if reading:
+            references = tuple(self._followed(view, each, reading) for each in references)
+        return replace(state, readings=readings, references=references)
+
+    def adopt(self, view: View, state: RuleState) -> RuleState:
+        reading = self._read(view)
+        return (
+            replace(state, references=(_least([reading], _REACH * reading.shared),))
+            if reading
+            else state
+        )
+
+    def check(self, view: View, state: RuleState) -> Breach | None:
+        reading, held = state.readings[-1] if state.readings else None, state.breach
+        first = held.reference if held and state.is_open else None
+        fallen = [r for r in state.references if reading and self._has_fallen(view, r, reading)]
+        # A score that can no longer be worked out has not recovered.
+        if not fallen and (not first or (reading and self._has_recovered(first, reading))):
+            return None
+        reference = first or max(fallen)
+        began = reference.left or view.now
+        damage = _weighed(reference, reading) if reading else 0
+        words = f"down from {number(reference.value)}"
+        found = self.breach(
+            view,
+            held,
+            words,
+            before=reference.value,
+            standing=reference.before,
+            since=began - 1,
+            damage=damage,
+        )
+        return replace(found, reference=reference, began=began)
+
+    def _has_fallen(self, view: View, reference: Reference, now: Reading) -> bool:
+        return (
+            now.shared <= reference.reach
+            and self._is_deep(reference, now)
+            and self._is_more_than_a_handful(view, reference, now)
+            and _is_more_than_chance(reference, now)
+        )
+
+    def _is_deep(self, reference: Reference, now: Reading) -> bool:
+        return round(reference.value - now.value, 12) >= self.by
+
+    def _is_more_than_a_handful(self, view: View, reference: Reference, now: Reading) -> bool:
+        """In a small audit, one ordinary error in a large entity moves a pair score a long way."""
+        lost = (reference.value - now.value) * self._judged(view)
+        # Half is enough, unless the level had errors whose churn could make up the rest.
+        least = min(self.by, self.by / 2 + 2 * _SIGMAS * reference.error)
+        return lost >= self.at_least and round(reference.lenient - now.lenient, 12) >= least
+
+    def _has_recovered(self, reference: Reference, now: Reading) -> bool:
+        return _weighed(reference, now) < self.by / 2
+
+    def _followed(self, view: View, reference: Reference, now: Reading) -> Reference:
+        """A fall began when the score last came a quarter of the way."""
+        if reference.value - now.value <= self.by / 4:
+            return reference._replace(left=None, before=None)
+        return (
+            reference if reference.left else reference._replace(left=now.time, before=view.previous)
+        )
+
+    def _read(self, view: View) -> Reading | None:
+        if (value := self.value(view)) is None:
+            return None
+        wrong = sum(map(view.wrong_pairs, self.sides())) + self._strangers(view)
+        lenient = value + (1 - value) * ratio(self._handful(view), wrong)
+        error = self._standard_error(view, value)
+        return Reading(view.now, value, lenient, error, view.snapshot.records.shared)
+
+    def _handful(self, view: View) -> int:
+        """The wrong pairs of the few worst errors, where those are of an ordinary size."""
+        sides = self.sides() if self.at_least else ()
+        pairs, errors = 0, _HANDFUL_OF_ERRORS
+        records = self.at_least + _ORDINARY * sqrt(sum(map(view.misplaced, sides)))
+        for entity in (each for side in sides for each in view.entities.worst(side)):
+            if entity.degree - 1 <= errors and entity.misplaced <= records:
+                pairs += entity.damage
+                errors, records = errors - (entity.degree - 1), records - entity.misplaced
+        return pairs
+
+    def _judged(self, view: View) -> int:
+        """What the score is a share of: records for coverage, and else pairs."""
+        records, standing = view.snapshot.records, view.standing
+        pairs = (getattr(standing, side) + self._strangers(view) for side in self.sides())
+        return max(pairs, default=records.shared + records.only_prior)
+
+    def _strangers(self, view: View) -> int:
+        counts = self.is_estimate(view) and "newer" in self.sides()
+        return view.snapshot.pairs.outside if counts else 0
+
+    def _standard_error(self, view: View, value: float) -> float:
+        """A count of n errors is uncertain by its root."""
+        if self.is_estimate(view):
+            return getattr(view.snapshot.scores.estimated, f"{self.score}_error", None) or 0
+        errors = sum(map(view.misplaced, self.sides())) / 2
+        return ratio(1 - value, sqrt(errors))
+
+    def _baseline_share(self, view: View) -> float:
+        """How much of the latest change the prior side made, and not the engine."""
+        changed = view.latest and view.latest.baseline_changed
+        if view.jumped or not (view.baseline_settling if self.is_estimate(view) else changed):
+            return 0
+        if not self.sides():  # only the engine's deletions lower both coverage and shared records
+            return float(not view.previous or view.previous.shared <= view.standing.shared)
+        errors = [view.latest.errors[side] for side in self.sides() if view.latest]
+        revised = sum(max(0, each.revised) for each in errors)
+        made = sum(max(0, each.made - each.fixed) for each in errors)
+        return 1 - ratio(made, made + revised)
+
+
+def _is_more_than_chance(reference: Reference, now: Reading) -> bool:
+    """A score over part of the records is only an estimate of the score over more of them."""
+    unknown = max(0, 1 - ratio(reference.shared, now.shared) ** 2) if now.shared else 0
+    return reference.value - now.value >= _SIGMAS * reference.error * sqrt(unknown)
+
+
+def _weighed(reference: Reference, now: Reading) -> float:
+    """The fall, by the audit's size, so that growth does not wash the damage out."""
+    growth = min(max(1, ratio(now.shared, reference.shared)), _REACH)
+    return (reference.value - now.value) * growth
+
+
+def _with(readings: tuple[Reading, ...], new: Reading) -> tuple[Reading, ...]:
+    """The readings that cover the time of a hold, ending with `new`."""
+    readings = tuple(_covering(readings, new.time - _HOLD_MS))
+    if readings and readings[-1][1:] == new[1:]:
+        return readings
+    if len(readings) > 1 and new.time - readings[-2].time <= SLICE_MS:
+        value, lenient, error, shared, *_ = _least(readings[-2:], 0)
+        readings = (*readings[:-2], Reading(readings[-2].time, value, lenient, error, shared))
+    return (*readings, new)
+
+
+def _covering(readings: Sequence[Reading], since: int) -> Sequence[Reading]:
+    return readings[max(0, sum(each.time <= since for each in readings) - 1) :]
+
+
+def _held(readings: Sequence[Reading], now: int) -> list[Reference]:
+    """The level that the score has held until now, if it has been read for long enough."""
+    if not readings or now - readings[0].time < _HOLD_MS:
+        return []
+    level = _least(_covering(readings, now - _HOLD_MS), 0)
+    return [level._replace(reach=_REACH * level.shared)]
+
+
+def _just_reached(readings: Sequence[Reading]) -> list[Reference]:
+    """The level since the audit has had its present size, so a fault just after a load is seen."""
+    if not readings:
+        return []
+    size = readings[-1].shared
+    alike = [each for each in readings if each.shared * _SHORT_REACH >= size]
+    return [_least(alike, size * _SHORT_REACH)]
+
+
+def _least(readings: Sequence[Reading], reach: float) -> Reference:
+    _, values, lenients, errors, sizes = zip(*readings, strict=True)
+    return Reference(min(values), min(lenients), min(errors), min(sizes), reach)
+
+
+def _best(references: Iterable[Reference]) -> tuple[Reference, ...]:
+    """Those that no other outdoes in both level and reach. Their number grows with log(size)."""
+    by_step: dict[int, Reference] = {}
+    for each in references:
+        step = int(log(max(1, each.reach), _SIZE_STEP))
+        other = by_step.get(step, each)
+        by_step[step] = (each if each.value > other.value else other)._replace(
+            lenient=max(each.lenient, other.lenient), reach=max(each.reach, other.reach)
+        )
+    kept: list[Reference] = []
+    for _, each in sorted(by_step.items(), reverse=True):
+        if not any(k.value >= each.value and k.lenient >= each.lenient for k in kept):
+            kept.append(each)
+    return tuple(kept)
+
+
+def _lowered(state: RuleState, last: Reading, now: Reading, share: float) -> RuleState:
+    """A drop that a correction of the baseline makes is no fall, so all that is known drops too."""
+    drop, lenient_drop = (share * max(0, last[at] - now[at]) for at in (1, 2))
+
+    def lower(level: _Level) -> _Level:
+        return level._replace(value=level.value - drop, lenient=level.lenient - lenient_drop)
+
+    breach = state.breach
+    if breach and breach.reference:
+        breach = replace(breach, reference=lower(breach.reference))
+    return replace(
+        state,
+        readings=tuple(map(lower, state.readings)),
+        references=tuple(map(lower, state.references)),
+        breach=breach,
+    )

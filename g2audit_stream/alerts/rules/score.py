@@ -1,0 +1,119 @@
+"""What the rules on a score share: reading it, and saying what lowered it."""
+
+from dataclasses import replace
+from operator import attrgetter
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from g2audit_stream.alerts import evidence
+from g2audit_stream.alerts.incidents import Change, Evidence
+from g2audit_stream.alerts.messages import number
+from g2audit_stream.alerts.rules.base import Rule
+from g2audit_stream.alerts.state import Blame, Breach, Mark, RuleState, Suspect
+from g2audit_stream.alerts.view import WINDOWS_MS, View
+from g2audit_stream.audit.activity import Activity, Standing, groups_in
+from g2audit_stream.audit.gates import FIGURES
+from g2audit_stream.audit.sides import Side
+
+
+def _known(score: str) -> str:
+    if score not in FIGURES:
+        raise ValueError(f"name one of {', '.join(FIGURES)}")
+    return score
+
+
+class OnScore(Rule):
+    score: Annotated[str, AfterValidator(_known)]
+
+    def value(self, view: View) -> float | None:
+        value: float | None = attrgetter(FIGURES[self.score])(view.snapshot)
+        return value
+
+    def is_estimate(self, view: View) -> bool:
+        return "headline" in FIGURES[self.score] and view.snapshot.scores.estimated is not None
+
+    def sides(self) -> tuple[Side, ...]:
+        """Those whose errors lower this score."""
+        by_part: dict[str, tuple[Side, ...]] = {
+            "precision": ("newer",),
+            "recall": ("prior",),
+            "coverage": (),
+        }
+        return by_part.get(self.score.rpartition(".")[2], ("newer", "prior"))
+
+    def breach(
+        self,
+        view: View,
+        held: Breach | None,
+        words: str,
+        *,
+        before: float | None,
+        standing: Standing | None,
+        since: int,
+        damage: float,
+    ) -> Breach:
+        """A new breach blames the activity `since`. A `held` one adds that which deepens it."""
+        name = f"estimated {self.score}" if self.is_estimate(view) else self.score
+        if held:
+            parts = [view.latest] if view.latest and damage > held.peak else []
+        else:
+            parts = [each.activity for each in view.since(since)]
+            held = Breach("", Evidence(), before=standing)
+        figures, blame = [Change(name, before, self.value(view))], held.blame
+        if self.sides():
+            side = max(self.sides(), key=view.wrong_pairs)
+            figures += evidence.pair_figures(view, side, held.before)[1:]
+            blame = evidence.merged(blame, self._blame(view, side, parts), evidence.summed)
+            unit = "matches" if self._has_strangers(view, side) else evidence.ERRORS[side]
+            shown = evidence.present(view, blame, figures, unit, worst_first=True)
+            if view.jumped or not shown.entities:
+                # No activity tells of what a load did, so the worst findings must.
+                worst = [Suspect(side, entity.id, "") for entity in view.entities.worst(side)]
+                blame = evidence.merged(Blame(worst), blame, evidence.summed)
+                shown = evidence.present(view, blame, figures, unit, worst_first=True)
+        else:
+            shown = Evidence(figures + evidence.pair_figures(view, "newer", held.before)[2:])
+        summary = f"The {name} is {number(self.value(view))}, {words}.{evidence.pointer(shown)}"
+        peak = max(held.peak, damage)
+        return replace(held, summary=summary, evidence=shown, peak=peak, blame=blame)
+
+    def _has_strangers(self, view: View, side: Side) -> bool:
+        """A sample's entities are complete, so any other record that joins one is wrong."""
+        return side == "newer" and self.is_estimate(view)
+
+    def _blame(self, view: View, side: Side, parts: list[Activity]) -> Blame:
+        groups, strangers = groups_in(parts), self._has_strangers(view, side)
+        keys, sources = (
+            evidence.counts(groups, label, attrgetter(side))
+            + evidence.counts(groups if strangers else (), label, attrgetter("onto_baseline"))
+            for label in evidence.LABELS
+        )
+        suspects = evidence.suspects(parts, side)
+        if strangers:
+            suspects = evidence.suspects(parts, "unjudged")[: evidence.SHOWN] + suspects
+        return Blame(suspects, evidence.causes(keys, {}), evidence.causes(sources, {}))
+
+
+class Floor(OnScore):
+    below: float = Field(gt=0, le=1)
+
+    def remember(self, view: View, state: RuleState) -> RuleState:
+        """The last value that passed."""
+        value = self.value(view)
+        return state if value is None or value < self.below else replace(state, mark=Mark(value))
+
+    def check(self, view: View, state: RuleState) -> Breach | None:
+        value = self.value(view)
+        # A score that can no longer be worked out has not recovered.
+        if (not state.breach) if value is None else value >= self.below:
+            return None
+        return self.breach(
+            view,
+            state.breach,
+            f"below its floor of {self.below:g}",
+            before=state.mark.value if state.mark else None,
+            standing=view.previous,
+            since=view.now - WINDOWS_MS[-1],
+            damage=self.below - (value or 0),
+        )

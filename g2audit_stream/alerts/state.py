@@ -1,0 +1,121 @@
+"""What the rules remember from one look to the next. All of it is stored."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from g2audit_stream.alerts.incidents import Cause, Evidence
+from g2audit_stream.alerts.view import Slice, Spans
+from g2audit_stream.audit.activity import Activity, Errors, Harm, Standing
+
+
+class Suspect(NamedTuple):
+    """An entity that a fault was seen to harm."""
+
+    harm: Harm
+    entity: str
+    match_key: str
+
+
+@dataclass(frozen=True)
+class Blame:
+    """Where a fault has shown itself so far. Each list has the most telling first."""
+
+    suspects: list[Suspect] = field(default_factory=list)
+    match_keys: list[Cause] = field(default_factory=list)
+    data_sources: list[Cause] = field(default_factory=list)
+
+
+class Reading(NamedTuple):
+    """A score, from `time` until the next reading."""
+
+    time: int
+    value: float
+    lenient: float  # the value without a handful of errors
+    error: float  # its standard error, as a guide to records that are yet to come
+    shared: int
+
+
+class Reference(NamedTuple):
+    """A level that a score has held. The first three fields are as in a Reading."""
+
+    value: float
+    lenient: float
+    error: float
+    shared: int
+    reach: float  # it applies while the audit has no more shared records than this
+    left: int | None = None  # when the score last fell away from it
+    before: Standing | None = None  # the audit just before that
+
+
+@dataclass(frozen=True)
+class BurstState:
+    """What has happened since a burst was noticed."""
+
+    initial: float  # its unexplained errors then
+    shown: float  # those that its suspects were chosen for
+    rate: float  # the errors that an arrival brought before it
+    dispersion: float
+    damage: int  # the most wrong pairs that it has added
+    wrong_pairs: int  # in the audit, at the last look
+    errors: Errors = field(default_factory=Errors)
+    arrived: int = 0
+    calm: bool = False  # no window shows it any longer
+    past: Spans = ()  # its slices, up to the last calm
+    earlier: Blame = field(default_factory=Blame)  # up to the last calm
+    lately: Blame = field(default_factory=Blame)  # since then
+
+
+@dataclass(frozen=True)
+class Breach:
+    """A rule's condition holds. `summary` and `evidence` are those of the present."""
+
+    summary: str
+    evidence: Evidence
+    peak: float = 0  # the most damage so far, in the rule's own unit
+    began: int | None = None  # where the rule knows of a time before it noticed
+    start: int | None = None  # of the slices that hold the fault
+    seen: int = 0  # when the rule last found it
+    renewed: int = 0  # when a further fault came, after a calm
+    before: Standing | None = None
+    blame: Blame = field(default_factory=Blame)
+    reference: Reference | None = None
+    burst: BurstState | None = None
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A figure that a simple rule measures from."""
+
+    value: float
+    time: int = 0
+    last: float = 0
+
+
+@dataclass(frozen=True)
+class RuleState:
+    definition: str = ""  # of the rule that this is the state of
+    mark: Mark | None = None
+    readings: tuple[Reading, ...] = ()
+    references: tuple[Reference, ...] = ()
+    faults: Spans = ()  # of past breaches, whose slices are no guide to health
+    breach: Breach | None = None
+    since: int = 0  # when the breach was first found
+    is_open: bool = False  # it has lasted long enough to be an incident
+    known_peak: float = 0  # when the incident opened or last worsened
+    known_at: int = 0
+    untold: bool = False  # receivers are yet to hear of that
+
+
+@dataclass(frozen=True)
+class Memory:
+    baseline: str = ""  # the generation of the prior side
+    newer: str = ""  # and of the newer
+    adoption: str = ""  # the id of the last one that the rules have taken up
+    sequence: int = 0  # of the last commit seen
+    standing: Standing | None = None  # when the rules that wait last judged
+    filling: Slice | None = None
+    unseen: Activity | None = None  # by the rules that wait
+    jumped: bool = False  # likewise
+    settled_at: int = 0
+    behind_since: int | None = None
+    states: dict[str, RuleState] = field(default_factory=dict)
