@@ -29,6 +29,7 @@ class Faults:
         self._rig, self._redis, self._proxy, self._chance = rig, redis, proxy, chance
         self._log, self._backup = redis.folder / "appendonlydir", redis.folder.with_name("backup")
         self.back_redis_up()  # a file cannot be replayed
+        self.launched = []
         self.workers = [ready(self._launch()) for _ in range(WORKERS)]
         self.bad_messages = 0
 
@@ -104,7 +105,8 @@ class Faults:
         shutil.copytree(source, target)
 
     def _launch(self):
-        return self._rig.launch(env={"REDIS": self._proxy.url})
+        self.launched.append(self._rig.launch(env={"REDIS": self._proxy.url}))
+        return self.launched[-1]
 
     def _replace(self, end):
         index = self._chance.randrange(WORKERS)
@@ -148,8 +150,10 @@ def soak(events, count, seed, seconds):
         assert snapshot.stream.rejected == faults.bad_messages
         assert len(topics.read(kafka, "g2audit.rejected")) >= faults.bad_messages
         spent = time.monotonic() - began
+        repairs = sum(worker.log.count("Repaired audit") for worker in faults.launched)
         print(
-            f"Exact after {snapshot.stream.events:,} events and {count} faults, in {spent:.0f} s."
+            f"Exact after {snapshot.stream.events:,} events and {count} faults, in {spent:.0f} s. "
+            f"Workers repaired {repairs} half commits."
         )
 
 
