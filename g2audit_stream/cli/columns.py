@@ -1,6 +1,7 @@
 """Options that say how to read a file, and the notes that reading gives."""
 
 import glob
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -82,7 +83,8 @@ def showing_notes() -> Iterator[None]:
 
     def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
         if issubclass(category, InputWarning):
-            click.echo(f"Note: {text(str(message))}", err=True)
+            # Unlike click.echo, this goes above a spinner and not into its line.
+            print(f"Note: {text(str(message))}", file=sys.stderr)
         else:
             show_other(message, category, *rest, **more)
 

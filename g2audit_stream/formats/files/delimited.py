@@ -224,7 +224,9 @@ def _read_by_line(
     try:
         for cells in reader:
             following = header.line + reader.line_num + 1
-            if following > line + 1 and _swallows_rows(cells, header, layout):
+            text = "".join(cells)
+            may_hold_rows = following > line + 1 and text.count(header.separator) >= named - 1
+            if may_hold_rows and _swallows_rows(cells, header, layout):
                 raise fault or BadInput(
                     f'{name}, line {line}: a quote (") opens a cell that takes in the rows up to '
                     f"line {following - 1}; export the file again with quoting, or without that "
@@ -232,7 +234,7 @@ def _read_by_line(
                 )
             cells = cells or [""]
             # Where records are known by their rows, a row of empty cells is one.
-            if "".join(cells).strip() or ("record" not in layout and len(cells) == named):
+            if text.strip() or ("record" not in layout and len(cells) == named):
                 # Some tools end each row, but not the header, with a separator.
                 width = width or max(named, len(cells))
                 if len(cells) not in (named, width) or "".join(cells[named:]).strip():

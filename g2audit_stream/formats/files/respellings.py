@@ -12,19 +12,17 @@ _ADVICE = "Ids are compared as text, so export them again as text."
 
 def _spellings(records: pl.Series) -> pl.LazyFrame:
     """Each record id with its `value`, which is the same for each spelling of it."""
-    text = pl.col("id")
-    whole = text.cast(pl.Float64, strict=False).cast(pl.Int64, strict=False).cast(pl.String)
-    value = (
-        pl.when(text.str.contains(_AS_FLOAT))
-        .then(whole)
-        .otherwise(text.str.normalize("NFKC").str.to_lowercase())
-    )
-    parts = pl.col("record").str.split_exact(ids.PART, 1).struct.rename_fields(["source", "id"])
-    return (
-        pl.LazyFrame({"record": records})
-        .select(parts.struct.unnest())
-        .with_columns(value=value.str.strip_chars_start("0"))
-    )
+    spellings = records.str.splitn(ids.PART, 2).struct.rename_fields(["source", "id"])
+    given = spellings.struct.field("id")
+    value = given
+    # Each of these is slow, and few files need it.
+    if not given.str.len_bytes().equals(given.str.len_chars()):
+        value = value.str.normalize("NFKC")
+    if (is_float := given.str.contains(_AS_FLOAT)).any():
+        whole = given.cast(pl.Float64, strict=False).cast(pl.Int64, strict=False).cast(pl.String)
+        value = whole.zip_with(is_float, value)
+    value = value.str.to_lowercase().str.strip_chars_start("0")
+    return spellings.struct.unnest().with_columns(value=value).lazy()
 
 
 def note_respellings(records: pl.DataFrame, **names: str) -> None:
@@ -42,11 +40,13 @@ def note_respellings(records: pl.DataFrame, **names: str) -> None:
             records["record"].filter(records[side].is_not_null() & records[lacking].is_null())
         )
 
-    there = only(other, one).group_by("source", "value").agg(there=pl.col("id").min())
-    twins = only(one, other).join(there, on=["source", "value"]).collect()
-    for here, elsewhere in twins.select("id", "there").bottom_k(1, by="id").rows():
+    here, on = only(one, other), ["source", "value"]
+    # Grouping is slow, so it waits until few rows are left.
+    there = only(other, one).join(here, on=on, how="semi").group_by(on).agg(there=pl.min("id"))
+    twins = here.join(there, on=on).collect()
+    for text, elsewhere in twins.select("id", "there").bottom_k(1, by="id").rows():
         note(
-            f"Record {shown(here)} in {name} and {shown(elsewhere)} in {other_name} look like one "
+            f"Record {shown(text)} in {name} and {shown(elsewhere)} in {other_name} look like one "
             f"record, but count as two ({counted(twins.height, 'id is', 'ids are')} like that). "
             f"{_ADVICE}"
         )
