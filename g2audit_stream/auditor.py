@@ -36,7 +36,7 @@ class Draft:
         self._state, self.now = Stored(self.tables), begun.now
         self.edits: list[Iterable[Edit]] = []
         self.commands: list[Command] = []
-        self.tied = 0  # records whose last two events could not be ordered
+        self.tied = 0  # records or entities whose last two events could not be ordered
         self.on_sent: Callable[[], object] = lambda: None  # only Redis has work left then
 
     def take(self, side: Side, events: Events) -> dict[int, str]:
@@ -71,12 +71,13 @@ class Draft:
     def _fold(self, side: Side, form: Form, events: Events) -> Moves:
         if form == "record":
             moves, crossed = assign(side, events, self._state)
-            self.head.sides[side].crossings += crossed.total
-            self.tied += crossed.tied
-            return moves
-        claimed = claim(side, events, self._state)
-        self.edits.append(writes.of_claims(side, claimed))
-        return claimed.moves
+        else:
+            claimed = claim(side, events, self._state)
+            self.edits.append(writes.of_claims(side, claimed))
+            moves, crossed = claimed.moves, claimed.crossings
+        self.head.sides[side].crossings += crossed.total
+        self.tied += crossed.tied
+        return moves
 
 
 def commit(store: Store, work: Callable[[Draft], T], rows: int = 0) -> T:

@@ -15,7 +15,7 @@ from g2audit_stream.store.view import View
 
 def later_events(head: Head, side: Side, records: pl.DataFrame, as_of: int) -> pl.DataFrame:
     """The RECORDS rows that HTTP events changed after the export began, and that outrank it."""
-    later = records.filter(sent_since(side, as_of))
+    later = records.filter(sent_since(side, as_of, has_topics=bool(head.topics_of(side))))
     if len(later) and head.sides[side].form == "entity":
         raise Conflict(
             f"whole-entity events sent over HTTP since {times.iso(as_of)} changed {len(later):,} "
@@ -25,19 +25,33 @@ def later_events(head: Head, side: Side, records: pl.DataFrame, as_of: int) -> p
     return later
 
 
-def check_corrections(
+def corrections(
     store: Store, tables: Tables, records: pl.DataFrame, entity_map: pl.DataFrame
-) -> None:
-    """A new baseline must group the records of the corrected entities as the present one does."""
-    corrected = ReviewLog(View(store, tables)).corrected_entities()
-    loaded = entity_map.select("record", "entity")
-    both = records.filter(pl.col("prior").is_in(list(corrected))).join(loaded, "record", "left")
-    cells = both.select("prior", pl.col("entity").fill_null(pl.col("record"))).unique()
+) -> pl.DataFrame:
+    """(field, value) rows: each record of a corrected entity, and a review that corrected it.
+
+    A new baseline must group those as the present one does, and so must each one after it.
+    """
+    entities = ReviewLog(View(store, tables)).corrected_entities()
+    review = pl.col("prior").replace_strict(entities, default=None, return_dtype=pl.Int64)
+    earlier = tables.whole("prior:corrected").select(record="field", earlier="value")
+    both = (
+        records.select("record", "prior")
+        .drop_nulls()
+        .join(earlier, "record", "left")
+        .select("record", "prior", review=pl.coalesce(review, pl.col("earlier").cast(pl.Int64)))
+        .drop_nulls()
+        .join(entity_map.select("record", "entity"), "record", "left")
+    )
+    cells = both.group_by("prior", pl.col("entity").fill_null(pl.col("record"))).agg(
+        pl.min("review")
+    )
     undone = cells.filter(pl.col("prior").is_duplicated() | pl.col("entity").is_duplicated())
-    if reviews := {corrected[entity] for entity in undone["prior"]}:
+    if reviews := set(undone["review"]):
         raise Conflict(
             f"this baseline lacks the corrections of accepted reviews ({len(reviews):,}, from "
             f"review {min(reviews)}). To keep them, start from "
             "`g2audit export --side prior -o FILE`. "
             "To drop them, load with --discard"
         )
+    return both.select(field="record", value="review")

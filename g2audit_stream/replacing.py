@@ -47,21 +47,17 @@ def load(
         now = stage.old.link.now()
         _check_as_of(stage.head, side, as_of, now)
         records = without_implied(_stored_records(stage, progress))
-        later = records.clear()
+        later, more = records.clear(), [_draws(entity_map)] if sample else []
         if side == "prior" and not discard:
-            keeping.check_corrections(store, stage.old, records, entity_map)
+            corrected = keeping.corrections(store, stage.old, records, entity_map)
+            more.append(("prior:corrected", corrected))
         if as_of is not None and not discard:
             later = keeping.later_events(stage.head, side, records, as_of)
         _begin_side(stage.head, side, now, sample)
         stage.head.sides[side].as_of = as_of
         stage.head.sides[side].matches_only = matches_only
         for topic in stage.head.topics_of(side):
-            topic.exported = {
-                partition: at.offset
-                for partition, at in topic.positions.items()
-                if as_of is not None and 0 < at.read_at <= as_of
-            }
-            topic.id, topic.positions = None, {}
+            topic.start_afresh()
         # A first file does not say how old its records are. A later one brings arrivals.
         seen = (as_of or now) // 1000 if stage.head.totals.newer.records else 0
         records = _replaced(records, side, entity_map)
@@ -71,7 +67,7 @@ def load(
         in_newer = pl.col("newer").is_not_null()
         records = records.with_columns(pl.col("seen").fill_null(pl.when(in_newer).then(seen)))
         records = with_implied(records, stage.head.matches_only)
-        _rebuild(stage, records, progress, [_draws(entity_map)] if sample else [])
+        _rebuild(stage, records, progress, more)
 
 
 def freeze(store: Store, progress: Progress) -> None:

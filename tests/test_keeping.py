@@ -40,7 +40,9 @@ def test_a_baseline_without_the_accepted_corrections_is_refused(audit, g2audit, 
     assert g2audit("load --prior truth.csv --discard")[0] == 0
     assert_exact(audit, oracle.grouping(PRIOR), oracle.grouping(newer))
     accept(audit, finding)
-    assert g2audit("load --prior corrected.csv")[0] == 0
+    for _ in range(2):
+        assert g2audit("load --prior corrected.csv")[0] == 0
+        assert g2audit("load --prior truth.csv")[0] == 2
     assert_exact(audit, oracle.grouping(newer), oracle.grouping(newer))
 
 

@@ -35,8 +35,8 @@ def assign(side: Side, events: Events, state: State) -> tuple[Moves, Crossings]:
     after = dict(before)
 
     conditional = events.only_from != ""
-    last, version = LastEvents.of(side, before), f"{side}_version"
-    crossed = crossings(events, np.flatnonzero(~conditional), last, before[side])
+    last, version = LastEvents.of(before, side), f"{side}_version"
+    crossed = crossings(events, np.flatnonzero(~conditional), rows, last, before[side])
     offered = np.flatnonzero(~conditional & ~crossed.stale)
     taken, after[version] = applied(offered, rows, events, before[version])
     latest = last_of(rows[taken], taken, len(records.ids))
@@ -55,7 +55,7 @@ def assign(side: Side, events: Events, state: State) -> tuple[Moves, Crossings]:
     routes = np.full(len(rows), ABSENT)
     for places in (taken, removing):
         routes[places] = events.route[places]
-    after |= last.noted(side, rows, events.time, routes)
+    after |= last.noted(rows, events.time, routes)
     note_seen(side, after, rows[placed], events.time[placed])
     return Moves(before, after), crossed
 

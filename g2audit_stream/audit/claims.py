@@ -27,7 +27,7 @@ from g2audit_stream.audit.assign import Moves, applied, note_seen
 from g2audit_stream.audit.counts import Ints, Mask
 from g2audit_stream.audit.events import Events
 from g2audit_stream.audit.ids import ITEM, PART
-from g2audit_stream.audit.order import LastEvents
+from g2audit_stream.audit.order import Crossings, LastEvents, crossings
 from g2audit_stream.audit.rosters import Items, Spill
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.state import State
@@ -39,6 +39,7 @@ class Claimed(NamedTuple):
     moves: Moves
     claimants: Table  # the CLAIMANTS rows that may have changed
     spill: Spill  # of their `losing` rosters
+    crossings: Crossings
 
 
 class _Claims(NamedTuple):
@@ -72,7 +73,7 @@ class _Claimants:
 def claim(side: Side, events: Events, state: State) -> Claimed:
     # 1. Each entity's last event that applies replaces its claims.
     claimants = _Claimants(side, state)
-    taken, latest = _restamp(claimants, events)
+    taken, latest, crossed = _restamp(claimants, events)
     replaced = events.entity[latest]
 
     # 2. Read the records that the events name, and those that the replaced claims did.
@@ -99,12 +100,17 @@ def claim(side: Side, events: Events, state: State) -> Claimed:
     after = before | _placed(side, len(held), winners, losers)
     rows = np.concatenate([named[naming], released])
     places = np.concatenate([naming, latest[withdrawn.rows]])
-    after |= LastEvents.of(side, before).noted(
-        side, rows, events.time[places], events.route[places]
-    )
+    after |= LastEvents.of(before, side).noted(rows, events.time[places], events.route[places])
     note_seen(side, after, named[naming], events.time[naming])
     spill = _note_losses(side, claimants, records.ids, old_losers, losers, state)
-    return Claimed(Moves(before, after), claimants.table, spill)
+    return Claimed(Moves(before, after), claimants.table, spill, crossed)
+
+
+def is_unused(claimants: Table) -> Mask:
+    """The CLAIMANTS rows with no claim, and no version to remember."""
+    unused: Mask = (claimants["stamp"] == "") & (claimants["version"] == "")
+    unused &= claimants["losses"] == "0"
+    return unused
 
 
 def from_first_effect(side: Side, events: Events, state: State) -> Events:
@@ -116,15 +122,20 @@ def from_first_effect(side: Side, events: Events, state: State) -> Events:
     idle = (rows["record"].is_null() & rows["version"].is_null()).cum_min().to_numpy()
     sizes = state.ask_entities(side, events.entity[idle])().counts.size
     dropped = int(np.cumprod(sizes == 0).sum())
-    return events.with_rows(rows.slice(dropped)) if dropped else events
+    is_moot = dropped < len(rows) and rows["whole"][dropped]  # the next event decides the same
+    return events.with_rows(rows.slice(dropped)) if dropped and not is_moot else events
 
 
-def _restamp(claimants: _Claimants, events: Events) -> tuple[Ints, Ints]:
+def _restamp(claimants: _Claimants, events: Events) -> tuple[Ints, Ints, Crossings]:
     """The first rows of the events that apply, and of each entity's last such event."""
     entities = np.full(len(events.entity), ABSENT)
     entities[events.firsts] = claimants.rows(events.entity[events.firsts])
     table = claimants.table
-    taken, table["version"] = applied(events.firsts, entities, events, table["version"])
+    last = LastEvents.of(table)
+    crossed = crossings(events, events.firsts, entities, last)
+    offered = events.firsts[~crossed.stale[events.firsts]]
+    taken, table["version"] = applied(offered, entities, events, table["version"])
+    table |= last.noted(entities[taken], events.time[taken], events.route[taken])
     latest = last_of(entities[taken], taken, len(table["entity"]))
     latest = latest[latest != ABSENT]
     stamps = events.time[latest].tolist()
@@ -134,7 +145,7 @@ def _restamp(claimants: _Claimants, events: Events) -> tuple[Ints, Ints]:
     # An entity that has emptied has no claim to stamp.
     emptied = events.record[latest] == ABSENT
     table["stamp"][entities[latest]] = np.where(emptied, "", texts(list(map(str, stamps))))
-    return taken, latest
+    return taken, latest, crossed
 
 
 def _rows_of(firsts: Ints, events: Events) -> Mask:

@@ -1,10 +1,12 @@
 """Events as columns: what every decoder produces, and the auditor takes."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from g2audit_stream.audit.arrays import Numbering, texts_in
-from g2audit_stream.audit.counts import Ints
+from g2audit_stream.audit.counts import Ints, Mask
 
 HTTP = 0  # the route of events that come by request
 
@@ -28,14 +30,23 @@ EVENTS = pl.Schema(
 )
 
 
+class Routes(NamedTuple):
+    """How each message of a Kafka batch came: see `order`."""
+
+    route: Ints
+    reread: Mask  # it was read before its side's last load too
+
+
 class Events:
     """EVENTS rows, with their columns as the counting takes them. This needs no state, so the
     stream does it while Redis writes the last batch."""
 
-    def __init__(self, rows: pl.DataFrame, routes: Ints | None = None) -> None:
-        """`routes` has one for each message of a Kafka batch: see `order`."""
+    def __init__(self, rows: pl.DataFrame, routes: Routes | None = None) -> None:
         self.rows, self._routes = rows, routes
-        self.route = np.full(len(rows), HTTP) if routes is None else routes[rows["message"]]
+        self.route, self.reread = np.full(len(rows), HTTP), np.zeros(len(rows), bool)
+        if routes:
+            messages = rows["message"].to_numpy()
+            self.route, self.reread = routes.route[messages], routes.reread[messages]
         events, version = rows["event"].to_numpy().astype(np.int64), rows["version"]
         self.firsts = np.flatnonzero(np.diff(events, prepend=-1))  # the first row of each event
         self.records = Numbering()

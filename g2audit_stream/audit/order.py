@@ -1,9 +1,10 @@
-"""The order of a record's events, when they reach it by more than one route.
+"""The order of events that reach one record, or one whole entity, by more than one route.
 
 A *route* is one partition of one topic, or HTTP. Within a route, events apply as they are read.
-Routes are read in no fixed order, so between them the events' times decide.
+Partitions are read in no fixed order, so between them the events' timestamps decide. HTTP has
+another clock, so an event from Kafka follows one from HTTP, unless it is only being read again.
 
-A record's `origin` is its last event's route times 1,000, plus the milliseconds of `changed`.
+A row's `origin` is its last event's route times 1,000, plus the milliseconds of `changed`.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from g2audit_stream.audit.arrays import ABSENT, Table, digits, integers_or, last_of, texts
+from g2audit_stream.audit.arrays import ABSENT, Table, Texts, digits, integers_or, last_of, texts
 from g2audit_stream.audit.counts import Ints, Mask
 from g2audit_stream.audit.events import HTTP, Events
 from g2audit_stream.audit.sides import Side
@@ -24,17 +25,20 @@ def kafka_route(topic_number: int, partition: int) -> int:
 
 
 class LastEvents(NamedTuple):
-    """For each record, the latest time of its events, and the route of the last that applied."""
+    """For each row, the latest time of its events, and the route of the last that applied."""
 
     time: Ints  # in milliseconds; negative if it has had none
     route: Ints  # ABSENT if that is not known
+    prefix: str  # of the two columns' names
 
     @classmethod
-    def of(cls, side: Side, records: Table) -> "LastEvents":
-        route, milliseconds = np.divmod(integers_or(records[f"{side}_origin"], -1000), 1000)
-        return cls(integers_or(records[f"{side}_changed"], -1) * 1000 + milliseconds, route)
+    def of(cls, table: Table, side: Side | None = None) -> "LastEvents":
+        """From RECORDS rows and a side, or from CLAIMANTS rows."""
+        prefix = f"{side}_" if side else ""
+        route, milliseconds = np.divmod(integers_or(table[f"{prefix}origin"], -1000), 1000)
+        return cls(integers_or(table[f"{prefix}changed"], -1) * 1000 + milliseconds, route, prefix)
 
-    def noted(self, side: Side, rows: Ints, times: Ints, routes: Ints) -> Table:
+    def noted(self, rows: Ints, times: Ints, routes: Ints) -> Table:
         """The two columns after more events. A route is ABSENT where its event did not apply."""
         time, applied = self.time.copy(), np.flatnonzero(routes != ABSENT)
         np.maximum.at(time, rows, np.maximum(times, 0))
@@ -43,10 +47,10 @@ class LastEvents(NamedTuple):
         route[last != ABSENT] = routes[last[last != ABSENT]]
         seconds, milliseconds = np.divmod(time, 1000)
         origin = np.where(route == ABSENT, ABSENT, route * 1000 + milliseconds)
-        return {f"{side}_changed": _stored(seconds), f"{side}_origin": _stored(origin)}
+        return {f"{self.prefix}changed": _stored(seconds), f"{self.prefix}origin": _stored(origin)}
 
 
-def _stored(numbers: Ints) -> np.ndarray:
+def _stored(numbers: Ints) -> Texts:
     distinct, places = np.unique(numbers, return_inverse=True)
     return np.where(distinct < 0, "", texts(digits(distinct)))[places]
 
@@ -55,14 +59,19 @@ class Crossings(NamedTuple):
     """What came of the Kafka events that followed one from another route."""
 
     stale: Mask  # for each event: a later one has applied already
-    total: int
-    tied: int  # records left with two different events of one time
+    total: int  # those that followed one from another partition
+    tied: int  # rows left with two events of one time that may differ
 
 
-def crossings(events: Events, offered: Ints, last: LastEvents, entities: np.ndarray) -> Crossings:
-    """`entities` has each record's stored entity. An event with a version is ordered by that."""
-    stale = np.zeros(len(events.record), bool)
-    rows, routes = events.record[offered], events.route[offered]
+def crossings(
+    events: Events, offered: Ints, keys: Ints, last: LastEvents, entities: Texts | None = None
+) -> Crossings:
+    """`keys` has each event's row of `last`. An event with a version is ordered by that.
+
+    `entities` has each record's stored one, which tells a repeated event from a different one.
+    """
+    stale = np.zeros(len(keys), bool)
+    rows, routes = keys[offered], events.route[offered]
     usual = last.route.copy()
     unknown = usual[rows] == ABSENT
     usual[rows[unknown]] = routes[unknown]
@@ -70,33 +79,35 @@ def crossings(events: Events, offered: Ints, last: LastEvents, entities: np.ndar
     mixed[rows[routes != usual[rows]]] = True
 
     places = offered[mixed[rows]]
-    columns = (events.record, events.route, events.time, events.entity)
-    known: dict[int, tuple[int, int, str]] = {}
+    columns = (keys, events.route, events.time, events.entity)
+    known: dict[int, tuple[int, int, str | None]] = {}
     count, tied = 0, set[int]()
     for place, row, route, time, entity in zip(
         places.tolist(), *(column[places].tolist() for column in columns), strict=True
     ):
-        was_route, was_time, was_in = known.get(row) or (
-            int(last.route[row]),
-            int(last.time[row]),
-            entities[row],
-        )
+        stored = last.route[row], last.time[row], None if entities is None else entities[row]
+        was_route, was_time, was_in = known.get(row, stored)
         versioned = events.version is not None and events.version[place] is not None
-        if not versioned and route != HTTP and was_route not in (route, ABSENT):
+        if versioned or route == HTTP or was_route in (route, ABSENT):
+            pass
+        elif was_route == HTTP:
+            stale[place] = events.reread[place]
+        else:
             count += 1
-            if time < was_time:
-                stale[place] = True
-                continue
-            if time == was_time and entity != was_in and was_route != HTTP:
+            stale[place] = time < was_time
+            if time == was_time and (entities is None or entity != was_in):
                 tied.add(row)
-        if time > was_time:
-            tied.discard(row)
-        known[row] = route, max(time, was_time), entity
+        if not stale[place]:
+            if time > was_time:
+                tied.discard(row)
+            known[row] = route, max(time, was_time), entity
     return Crossings(stale, count, len(tied))
 
 
-def sent_since(side: Side, moment: int) -> pl.Expr:
-    """The RECORDS rows whose last event is from `moment` on, and did not come through Kafka."""
-    origin = pl.col(f"{side}_origin").fill_null(HTTP)
+def sent_since(side: Side, moment: int, *, has_topics: bool) -> pl.Expr:
+    """The RECORDS rows whose last event is from `moment` on, and came over HTTP."""
+    origin = pl.col(f"{side}_origin")
+    if not has_topics:  # a migrated row has no origin, and there is only one that it can have
+        origin = origin.fill_null(HTTP)
     time = pl.col(f"{side}_changed") * 1000 + origin % 1000
     return ((origin // 1000 == HTTP) & (time >= moment)).fill_null(False)

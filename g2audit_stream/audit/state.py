@@ -46,6 +46,8 @@ CLAIMANTS = pl.Schema(
         "version": pl.Int64,
         "losses": pl.Int64,
         "losing": pl.String,  # the records that it claims but another entity holds
+        "changed": pl.Int64,  # its latest event
+        "origin": pl.Int64,
     }
 )
 

@@ -54,7 +54,7 @@ async def _input(
     subject = Subject(f"topic {topic.name}")
     try:
         head = store.head() if store else Head()
-        survey = await positions.take_survey(cluster, topic, store, head)
+        survey = await positions.take_survey(cluster, topic, store, head, times.now())
         yield subject.ok("topic", f"Partitions: {len(survey.log.ends)}.")
         try:
             yield _retention(subject, await cluster.config(topic.name))

@@ -115,9 +115,9 @@ def check_audit(store: Store, settings: Settings) -> tuple[list[Check], bool]:
             checks.append(audit.problem("state", found, RELOAD.format(side=side)))
         if state.crossings:
             found = (
-                f"Events for one {side} record came through two partitions, or through Kafka and "
-                f"HTTP, {state.crossings:,} times. Their timestamps gave the order, which is right "
-                "only if the producers' clocks agree."
+                f"Events for one {side} record or entity came through two partitions "
+                f"{state.crossings:,} times. Their timestamps gave the order, which is right only "
+                "if the producers' clocks agree."
             )
             fix = (
                 "Give all producers one key and one partitioner (in librdkafka, set "

@@ -11,7 +11,7 @@ from g2audit_stream.audit.counts import Counts, Ints
 from g2audit_stream.audit.ids import FIELD, ITEM
 from g2audit_stream.audit.recount import Recount
 from g2audit_stream.audit.sides import OTHER, SIDES, Side
-from g2audit_stream.audit.state import ENTITIES, RosterName
+from g2audit_stream.audit.state import CLAIMANTS, ENTITIES, RosterName
 from g2audit_stream.store.tables import encode
 
 # Newer entities of this size or more are ranked by size.
@@ -51,14 +51,15 @@ def losing_claims(side: Side, records: pl.DataFrame) -> pl.DataFrame:
 def claim_tables(
     side: Side, records: pl.DataFrame, claimants: pl.DataFrame
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    """The (field, value) rows of a side's claims. `claimants` gives the stamps and versions."""
+    """The (field, value) rows of a side's claims. `claimants` gives all but the losses."""
     lost = losing_claims(side, records)
     inline, spilled = rosters.gather(lost)
     losses = lost.group_by("entity").len("losses").join(inline, on="entity")
-    stamps = claimants.select("entity", "stamp", "version")
-    rows = stamps.join(losses, on="entity", how="full", coalesce=True)
-    rows = rows.filter(pl.any_horizontal(pl.col("stamp", "version", "losses").is_not_null()))
-    yield f"{side}:claimants", encode(rows.with_columns(pl.col("losses").fill_null(0)))
+    stamps = claimants.drop("losses", "losing")
+    rows = stamps.join(losses.rename({"roster": "losing"}), on="entity", how="full", coalesce=True)
+    rows = rows.filter(pl.any_horizontal(pl.exclude("entity").is_not_null()))
+    rows = rows.with_columns(pl.col("losses").fill_null(0)).select(CLAIMANTS.names())
+    yield f"{side}:claimants", encode(rows)
     yield f"{side}:losing", spilled.to_frame("field").with_columns(value=pl.lit("0"))
 
 

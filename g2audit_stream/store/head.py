@@ -37,17 +37,35 @@ class Position(_Stored):
     unproven: Start | None = None
 
 
+class Former(_Stored):
+    """The furthest that a topic had been read when its side was loaded."""
+
+    id: str
+    positions: dict[int, Position]
+
+
 class Topic(_Stored):
     side: Side
     id: str | None = None  # Kafka's, which tells a topic from one made again under its name
     epoch: str | None = None  # new whenever reading begins afresh, where offsets may repeat
     positions: dict[int, Position] = {}
     detached: bool = False  # the audit is meant to go on without it
-    exported: dict[int, int] = {}  # the positions that were reached before the last export began
-    # These two outlive a load, and show whether events since its export may be gone.
+    # These outlive a load. They show what is read again, and whether events may be gone.
+    former: Former | None = None
     starts: dict[int, Start] = {}  # where each partition's log begins
     remade_at: int | None = None
     form: Form | None = None  # of its latest events. It outlives a load, unlike its side's.
+
+    def read_before(self, topic_id: str | None) -> dict[int, Position]:
+        """The former positions, unless the topic has been made again since."""
+        return self.former.positions if self.former and self.former.id == topic_id else {}
+
+    def start_afresh(self) -> None:
+        if self.id:
+            ranked = [*self.read_before(self.id).items(), *self.positions.items()]
+            ranked.sort(key=lambda each: each[1].offset)
+            self.former = Former(id=self.id, positions=dict(ranked))
+        self.id, self.positions = None, {}
 
 
 class Lost(_Stored):
@@ -67,7 +85,7 @@ class SideState(_Stored):
     matches_only: bool = False  # its file left out the records that matched nothing
     as_of: int | None = None  # where reading starts, for a topic with no positions
     lost: list[Lost] = []
-    crossings: int = 0  # events that followed one for their record by another route
+    crossings: int = 0  # events that followed one for their record from another partition
 
     def lose(self, lost: Lost) -> None:
         """Keep one range for each partition and reason, so that the head stays small."""

@@ -15,17 +15,24 @@ HASHES = (
     "records",
     "cells",
     "prior:drawn",
+    "prior:corrected",
     *(f"{side}:{name}" for side in SIDES for name in ("entities", "claimants")),
 )
 SORTED_SETS = (
     "departed",
     "newer:large",
-    *(f"{side}:{name}" for side in SIDES for name in ("members", "neighbours", "losing", *KINDS)),
+    *(
+        f"{side}:{name}"
+        for side in SIDES
+        for name in ("members", "neighbours", "losing", "emptied", *KINDS)
+    ),
 )
 TABLES = (*HASHES, *SORTED_SETS, "recent")
-# These hold stamps and draws, which the records do not, and stay until their own side is replaced.
+# These hold what the records do not, and stay until their own side is replaced.
 _OF_ONE_SIDE = {
-    f"{side}:{name}": side for side in SIDES for name in ("claimants", "losing", "drawn")
+    f"{side}:{name}": side
+    for side in SIDES
+    for name in ("claimants", "losing", "emptied", "drawn", "corrected")
 }
 
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 
 from g2audit_stream.errors import Behind
 from g2audit_stream.store import sightings
+from g2audit_stream.store.head import Head
 from g2audit_stream.store.snapshot import read_snapshot
 from g2audit_stream.store.status import has_reached
 from g2audit_stream.store.store import Store
+from g2audit_stream.store.workers import is_served
 
 _POLL_SECONDS = 0.05
 
@@ -29,7 +31,12 @@ def wait_for_stream(
             seen = sightings.since(store, link, topics, began)
         unseen = [name for name in topics if name not in seen]
         unseen += [name for name in expected if name not in head.topics]
-        is_read = not unseen and all(has_reached(topics[n], seen[n].first) for n in topics)
+        unfollowed = _awaits_a_worker(head) and not is_served(store)
+        is_read = (
+            not unseen
+            and not unfollowed
+            and all(has_reached(topics[n], seen[n].first) for n in topics)
+        )
         snapshot = read_snapshot(store)
         if snapshot.status == "incomplete" or (is_read and snapshot.status == "live"):
             return
@@ -37,6 +44,8 @@ def wait_for_stream(
             state = snapshot.stream.reason
         elif snapshot.status == "loading":
             state = "A side is being replaced."
+        elif unfollowed:
+            state = "A side was loaded with --as-of, and no worker has run to read what followed."
         elif unseen:
             state = f"No worker has looked at topic {unseen[0]} since the wait began."
         else:
@@ -45,3 +54,11 @@ def wait_for_stream(
             raise Behind(f"audit {store.audit} did not catch up in {seconds:g} s. {state}")
         progress(f"Waiting for the stream. {state}")
         time.sleep(_POLL_SECONDS)
+
+
+def _awaits_a_worker(head: Head) -> bool:
+    """An export's time says that events follow it, and none has come by any route."""
+    return any(
+        state.as_of is not None and state.form is None and not head.topics_of(side)
+        for side, state in head.sides.items()
+    )

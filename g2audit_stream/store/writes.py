@@ -6,7 +6,7 @@ import numpy as np
 
 from g2audit_stream.audit.arrays import Table, digits, integers_or
 from g2audit_stream.audit.assign import NEVER, Moves
-from g2audit_stream.audit.claims import Claimed
+from g2audit_stream.audit.claims import Claimed, is_unused
 from g2audit_stream.audit.counts import Counts, Mask
 from g2audit_stream.audit.ids import FIELD, ITEM
 from g2audit_stream.audit.rosters import Spill
@@ -35,10 +35,13 @@ def of_records(moves: Moves) -> Iterator[Edit]:
 
 def of_claims(side: Side, claimed: Claimed) -> Iterator[Edit]:
     rows = claimed.claimants
-    blank = (rows["stamp"] == "") & (rows["version"] == "") & (rows["losses"] == "0")
+    unused = is_unused(rows)
+    # An emptied entity is remembered for a while, since an older event may be in another partition.
+    emptied = unused & (rows["changed"] != "")
+    blank, ids = unused & ~emptied, rows["entity"]
     kept = values_of(rows, ~blank)
-    ids = rows["entity"]
     yield Edit(f"{side}:claimants", ids[~blank].tolist(), kept, ids[blank].tolist())
+    yield Edit(f"{side}:emptied", ids[emptied].tolist(), rows["changed"][emptied].tolist())
     yield _spilling(f"{side}:losing", claimed.spill)
 
 

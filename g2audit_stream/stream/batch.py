@@ -1,15 +1,16 @@
 """One batch of one topic's messages, and its commit."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import attrgetter
 
 import numpy as np
 
 from g2audit_stream import auditor
-from g2audit_stream.audit.events import Events
+from g2audit_stream.audit.events import Events, Routes
 from g2audit_stream.audit.order import kafka_route
 from g2audit_stream.audit.sides import Form, Side
 from g2audit_stream.formats.events.decode import Decoded
@@ -26,7 +27,7 @@ from g2audit_stream.stream.seam import Displaced, Fetched, Message, Partition
 Decoder = Callable[[Sequence[bytes | None], Sequence[bytes | None], Sequence[int]], Decoded]
 
 _TIED = (
-    "two different events for one record came through two partitions with one timestamp, so "
+    "two events for one record or entity came through two partitions with one timestamp, so "
     "their order is unknown: give all producers one partitioner, or give events a version"
 )
 _LATE = (
@@ -64,12 +65,22 @@ def decode_messages(decoder: Decoder, messages: Sequence[Message]) -> Decoded:
 def decode(cursor: "Cursor", topic: str, fetches: Sequence[Fetched], decoder: Decoder) -> Batch:
     messages = [message for fetched in fetches for message in fetched.messages]
     decoded = decode_messages(decoder, messages)
-    number = list(cursor.topics).index(topic)  # no topic ever leaves the head
-    routes = np.array([kafka_route(number, fetched.partition) for fetched in fetches])
-    events = Events(decoded.events, routes.repeat([len(each.messages) for each in fetches]))
+    events = Events(decoded.events, _routes(cursor, topic, fetches))
     return Batch(
         topic, cursor.topics[topic].side, fetches, decoded, events, provisos.form_of(decoded)
     )
+
+
+def _routes(cursor: "Cursor", topic: str, fetches: Sequence[Fetched]) -> Routes:
+    number = list(cursor.topics).index(topic)  # no topic ever leaves the head
+    former = cursor.topics[topic].read_before(cursor.topics[topic].id)
+    routes, lengths = [], []
+    for fetched in fetches:
+        reached = former[fetched.partition].offset if fetched.partition in former else 0
+        reread = bisect_left(fetched.messages, reached, key=attrgetter("offset"))
+        routes += [kafka_route(number, fetched.partition)] * 2
+        lengths += [reread, len(fetched.messages) - reread]
+    return Routes(np.repeat(routes, lengths), np.repeat([True, False] * len(fetches), lengths))
 
 
 class Cursor:

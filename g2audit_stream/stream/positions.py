@@ -24,6 +24,7 @@ class Survey:
 
     side: Side
     before: Head
+    asked: int  # the log is from no earlier than this
     log: Log
     at_export: AtExport | None = None  # for the side's `as_of`, where reading has yet to begin
     keeps_ms: float = 0  # how long retention leaves a message alone, at least
@@ -35,35 +36,38 @@ async def settle(store: Store, cluster: Cluster, topics: Sequence[TopicSettings]
             return store.read_head(link), link.now()
 
     before, asked = await asyncio.to_thread(head_and_time)
-    surveys = [await take_survey(cluster, topic, store, before) for topic in topics]
-    return await asyncio.to_thread(_store, store, surveys, asked)
+    surveys = [await take_survey(cluster, topic, store, before, asked) for topic in topics]
+    return await asyncio.to_thread(_store, store, surveys)
 
 
 async def take_survey(
-    cluster: Cluster, topic: TopicSettings, store: Store | None, before: Head
+    cluster: Cluster, topic: TopicSettings, store: Store | None, before: Head, asked: int
 ) -> Survey:
     log = await cluster.log(topic.name)
     stored, as_of = before.topics.get(topic.name), before.sides[topic.side].as_of
     if store is None or as_of is None or (stored and stored.positions):
-        return Survey(topic.side, before, log)
+        return Survey(topic.side, before, asked, log)
     try:
         config = await cluster.config(topic.name)
     except Unavailable:
         raise
     except AuditError:  # not ours to see
         config = {}
+    former = stored.read_before(log.id) if stored else {}
     start = await at_export(
         cluster,
         log,
         as_of,
         seen=await asyncio.to_thread(sightings.around, store, topic.name, as_of),
-        reached=stored.exported if stored else {},
+        reached={each: at.offset for each, at in former.items() if 0 < at.read_at <= as_of},
         brokers_stamp=config.get("message.timestamp.type") == "LogAppendTime",
         now=times.now(),
     )
     # Where age removes nothing, whatever is gone went for another reason.
     by_age = "delete" in config.get("cleanup.policy", "") and int(config["retention.bytes"]) < 0
-    return Survey(topic.side, before, log, start, int(config["retention.ms"]) if by_age else 0)
+    return Survey(
+        topic.side, before, asked, log, start, int(config["retention.ms"]) if by_age else 0
+    )
 
 
 async def look(store: Store, settings: Settings, topics: Sequence[TopicSettings]) -> None:
@@ -82,7 +86,7 @@ def _record(store: Store, logs: Sequence[Log], asked: int) -> None:
         sightings.record(store, log.name, Sighting(asked, answered, log.id, ends, stable))
 
 
-def _store(store: Store, surveys: Sequence[Survey], asked: int) -> Head:
+def _store(store: Store, surveys: Sequence[Survey]) -> Head:
     def changed(head: Head, now: int) -> bool:
         old = head.model_copy(deep=True)
         for survey in surveys:
@@ -95,7 +99,7 @@ def _store(store: Store, surveys: Sequence[Survey], asked: int) -> Head:
             begun.commit()
         return begun.head
 
-    _record(store, [survey.log for survey in surveys], asked)
+    _record(store, [survey.log for survey in surveys], surveys[0].asked)
     before = head = surveys[0].before
     if changed(before.model_copy(deep=True), 0):
         head = committing(store, work)
@@ -139,10 +143,10 @@ def _begin(survey: Survey, topic: Topic, side: SideState, now: int) -> None:
     """Give every partition its first position: at the export if there was one, else the start."""
     log, as_of = survey.log, side.as_of
     offsets, unproven = survey.at_export or (log.starts, set())
-    topic.id, topic.epoch, topic.exported = log.id, unique(), {}
+    topic.id, topic.epoch = log.id, unique()
     topic.positions = {each: Position(offset=at, read_at=now) for each, at in offsets.items()}
     for each in unproven:
-        topic.positions[each].unproven = Start(offset=log.ends[each], since=now)
+        topic.positions[each].unproven = Start(offset=log.ends[each], since=survey.asked)
     if as_of is not None and as_of < (topic.remade_at or 0):
         reason = f"the topic was made again after {times.iso(as_of)}"
         side.lost.append(Lost(topic=log.name, reason=reason))
@@ -150,7 +154,9 @@ def _begin(survey: Survey, topic: Topic, side: SideState, now: int) -> None:
         if start == 0 or offsets[partition] > start:
             continue  # nothing is gone, or a message from before the export is still there
         if as_of is None:
-            lost, reason = side.loaded_at is None, "retention removed the first events"
+            former = topic.read_before(log.id).get(partition)
+            lost = side.loaded_at is None or bool(former and former.offset < start)
+            reason = "retention removed the first events"
         else:
             if seen := topic.starts.get(partition):
                 lost = seen.offset != start or seen.since > as_of

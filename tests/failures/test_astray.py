@@ -54,6 +54,17 @@ def test_a_watching_worker_knows_what_came_after_the_export(rig):
     assert rig.assert_exact(each_once=False).stream.events == rig.sent + 200
 
 
+def test_what_is_read_again_does_not_undo_a_later_http_event(rig):
+    rig.worker()
+    as_of = times.now()
+    rig.send(rig.engine.resolve_all())
+    rig.audit.wait()
+    export, moves = rig.engine.export(), rig.engine.move_at_random(200)
+    rig.audit.send(orjson.loads(each["value"]) for each in as_messages(moves))
+    rig.load("newer", export, as_of)
+    rig.assert_exact(each_once=False)
+
+
 def test_with_no_worker_a_timestamp_that_goes_back_shows_it(rig):
     rig.send(rig.engine.resolve_all())
     time.sleep(0.002)

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from aiokafka import AIOKafkaProducer
 
+from g2audit_stream import times
 from g2audit_stream.errors import Behind, Conflict, NotFound
 from tests.failures.rig import as_messages, ready
 from tests.servers import topics, wait_until
@@ -207,3 +208,13 @@ def test_a_gate_waits_for_a_topic_of_its_settings_that_no_worker_has_met(rig, g2
     assert (code, f"No worker has looked at topic {rig.topic}" in errors) == (3, True)
     rig.launch()
     assert command(g2audit, rig, gate)[0] == 0
+
+
+def test_a_gate_waits_for_the_worker_that_follows_an_export(rig, g2audit):
+    rig.load("newer", rig.engine.truth_map(), times.now())
+    rig.send(glue(rig))
+    code, _, errors = command(g2audit, rig, "snapshot --min precision=0.9 --timeout 0.1")
+    assert (code, "no worker has run" in errors) == (3, True)
+    rig.launch()
+    code, _, errors = command(g2audit, rig, "snapshot --min precision=0.9")
+    assert (code, "precision is 0.00" in errors) == (3, True)

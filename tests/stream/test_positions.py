@@ -9,6 +9,7 @@ from g2audit_stream import auditor, times
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.decode import decode
 from g2audit_stream.settings import Settings, TopicSettings
+from g2audit_stream.store import sightings
 from g2audit_stream.stream import batch
 from g2audit_stream.stream.batch import Cursor
 from g2audit_stream.stream.cluster import connected
@@ -168,3 +169,20 @@ def test_a_topic_stays_with_its_side(settled):
     settled("newer")
     with pytest.raises(BadInput, match="bound to this audit's newer side"):
         settled("prior")
+
+
+def test_a_load_does_not_hide_what_a_detached_topic_lost(kafka, audit, topic, settled, write):
+    settled()
+    audit.detach(topic)
+    audit.load("newer", frame("AB"))
+    write(3)
+    topics.trim(kafka, topic)
+    settled()
+    assert state(audit, topic) == ("incomplete", 3, 0, [(0, 3)])
+
+
+def test_timestamps_are_tested_against_when_the_ends_were_asked_for(audit, topic, settled, write):
+    audit.load("newer", frame("AB"), as_of=write(3))
+    position = settled().topics[topic].positions[0]
+    _, sighting = sightings.around(audit.store, topic, 0)
+    assert (position.unproven.offset, position.unproven.since) == (3, sighting.asked)
