@@ -13,6 +13,7 @@ from pydantic import SecretStr
 
 from g2audit_stream import housekeeping, limits, logs, migration, tuning
 from g2audit_stream.alerts.loop import AlertLoop
+from g2audit_stream.alerts.outage import OutageAlert
 from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Loading
 from g2audit_stream.logs import Trouble, log
@@ -115,6 +116,7 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
         parts += [
             announcer.record(),
             alert_loop.run(send_alert),
+            OutageAlert(store, settings).run(send_alert),
             _every(_BEAT_SECONDS, "The heartbeat", partial(beat, store), at_once=True),
             _every(_BEAT_SECONDS, "Recovery", partial(housekeeping.recover, store)),
             _every(_TIDY_SECONDS, "Housekeeping", partial(housekeeping.tidy, store)),

@@ -1,0 +1,37 @@
+"""Receivers hear of a Redis that is full or down, though no incident can be stored in it."""
+
+import asyncio
+
+import pytest
+
+from g2audit_stream.alerts import outage
+from g2audit_stream.service import running
+from g2audit_stream.settings import Settings
+from tests.alerts.servers import Webhook
+from tests.servers import free_port, wait_until
+from tests.servers.redis import RedisServer
+
+
+@pytest.mark.parametrize("fault", ["memory is full", "cannot be reached"])
+async def test_an_outage_of_redis_opens_an_incident_and_ends_it(tmp_path, monkeypatch, fault):
+    monkeypatch.setattr(outage, "FRESH_MS", 200)
+    monkeypatch.setattr(outage, "_LOOK_SECONDS", 0.05)
+
+    def check(audit):
+        full = fault == "memory is full"
+        redis.call("CONFIG", "SET", "maxmemory", 1) if full else redis.kill()
+        [opened] = wait_until(lambda: webhook.bodies)
+        assert (opened["event"], opened["incident"]["rule"]) == ("opened", "stalled")
+        assert fault in opened["incident"]["summary"]
+
+        redis.call("CONFIG", "SET", "maxmemory", 0) if full else redis.start()
+        [resolved] = wait_until(lambda: webhook.bodies[1:])
+        assert (resolved["event"], resolved["id"]) == ("resolved", opened["id"][:-1] + "2")
+        [kept] = wait_until(audit.alerts.list)
+        assert (kept.id, kept.resolution) == (opened["incident"]["id"], "recovered")
+
+    with RedisServer(tmp_path, appendonly="yes") as redis, Webhook() as webhook:
+        audits = {"default": {"rules": {"stalled": {"for": "0s"}}}}
+        settings = Settings(redis=redis.url, port=free_port(), webhook=webhook.url, audits=audits)
+        async with running(settings) as client:
+            await asyncio.to_thread(check, client.audit())
