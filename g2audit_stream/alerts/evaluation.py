@@ -75,11 +75,14 @@ def evaluate(
         baseline_settling=look.now < memory.settled_at,
     )
     states = dict(memory.states)
+    # After a correction of the baseline, earlier figures are not of the same thing.
+    missed = () if view.baseline_settling else look.missed
     for name, rule in rules.items():
-        if waiting and rule.waits:
-            continue
         try:
-            state = _remembered(rule, look, view, states[name])
+            states[name] = _replayed(rule, missed, states[name])
+            if waiting and rule.waits:
+                continue
+            state = rule.remember(view, states[name])
             breach = rule.check(view, state)
         except AuditError:  # Redis failed, and not the rule
             raise
@@ -140,10 +143,12 @@ def _gather(look: Look, outcome: Outcome) -> None:
         unseen = combined([unseen, latest]) if unseen else latest
         start = filling.start if filling else now
         filling = Slice(start, now, combined([filling.activity, latest]) if filling else latest)
+    if look.snapshot.sequence != memory.sequence:
+        seen_at = times.parse_time(look.snapshot.time)
+        memory = replace(memory, sequence=look.snapshot.sequence, sequence_at=seen_at)
     is_behind = look.snapshot.status == "catching_up"
     outcome.memory = replace(
         memory,
-        sequence=look.snapshot.sequence,
         filling=filling,
         unseen=unseen,
         settled_at=now + _SETTLING_MS if unseen and unseen.baseline_changed else memory.settled_at,
@@ -165,13 +170,10 @@ def _must_wait(look: Look, memory: Memory) -> bool:
     return is_patient or look.snapshot.status == "loading"
 
 
-def _remembered(rule: Rule, look: Look, view: View, state: RuleState) -> RuleState:
-    # After a correction of the baseline, earlier figures are not of the same thing.
-    if rule.has_reference and not view.baseline_settling:
-        for past in look.missed:
-            earlier = View(times.parse_time(past.time), past, previous=view.previous)
-            state, view = rule.remember(earlier, state), replace(view, previous=earlier.standing)
-    return rule.remember(view, state)
+def _replayed(rule: Rule, missed: Sequence[Snapshot], state: RuleState) -> RuleState:
+    for past in missed if rule.has_reference else ():
+        state = rule.remember(View(times.parse_time(past.time), past), state)
+    return state
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ class Evaluator:
             unread = activity.unread(link, store.keys, head, snapshot, _sequence_of(adoption))
             reader = view.View(store, Tables(link, store.keys, head))
             entities = StoredEntities(reader, self._answers)
+            was_unwatched = is_takeover or checked is None
             look = Look(
                 now=now,
                 snapshot=snapshot,
@@ -84,9 +85,7 @@ class Evaluator:
                 entities=entities,
                 commits=unread.commits,
                 overflowed=unread.overflowed,
-                missed=self._missed(head, snapshot, adoption)
-                if is_takeover or checked is None
-                else [],
+                missed=self._missed(head, snapshot, adoption) if was_unwatched else [],
                 adoption=adoption,
                 silenced=parse_silence(silence, now) is not None,
             )
@@ -118,13 +117,11 @@ class Evaluator:
     def _missed(self, head: Head, snapshot: Snapshot, adoption: Adoption | None) -> list[Snapshot]:
         """Loads and commands record their snapshots, also while no worker runs."""
         after = max(self._memory.sequence, _sequence_of(adoption))
-        if after >= snapshot.sequence - 1:
-            return []
-        since = head.sides["prior"].loaded_at
+        since = max(head.sides["prior"].loaded_at or 0, self._memory.sequence_at)
         return [
             past
             for past in history.between(self._store, since, None, _MISSED_SNAPSHOTS)
-            if after < past.sequence < snapshot.sequence and past.status != "catching_up"
+            if after < past.sequence <= snapshot.sequence and past.status != "loading"
         ]
 
     def _writes(self, outcome: Outcome, incidents: list[Incident]) -> Iterator[Command]:

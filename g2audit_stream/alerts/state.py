@@ -44,7 +44,7 @@ class Reference(NamedTuple):
     shared: int
     reach: float  # it applies while the audit has no more shared records than this
     left: int | None = None  # when the score last fell away from it
-    before: Standing | None = None  # the audit just before that
+    before: Standing | None = None  # the audit when the score was last at it
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,7 @@ class Memory:
     newer: str = ""  # and of the newer
     adoption: str = ""  # the id of the last one that the rules have taken up
     sequence: int = 0  # of the last commit seen
+    sequence_at: int = 0  # when it was first seen
     standing: Standing | None = None  # when the rules that wait last judged
     filling: Slice | None = None
     unseen: Activity | None = None  # by the rules that wait

@@ -9,7 +9,7 @@ from g2audit_stream.store import activity
 from g2audit_stream.store.commit import committing
 from g2audit_stream.store.head import Lost
 from tests.alerts.rig import Rig, glued, load_both, merging, pairs_of, restoring
-from tests.helpers import assignments, frame
+from tests.helpers import assignments, commit, frame
 
 OFF = {name: {"enabled": False} for name in DEFAULTS}
 
@@ -307,3 +307,22 @@ def test_a_rule_that_raises_stops_no_other_and_is_reported(rig, monkeypatch, cap
     monkeypatch.undo()
     assert rig.wait(11) == [("precision_burst", "opened")]
     assert rig.alerts.status().checked
+
+
+def test_an_export_is_the_reference_for_the_backlog_that_follows_it(audit, stream):
+    load_both(audit, pairs_of(2000))
+    rig = Rig(audit)
+    stream("catching_up", lag=200)
+    rig.wait(1)
+    commit(audit, "newer", merging(range(0, 200, 2)))
+    stream("live", lag=0)
+    assert ("precision_fall", "opened") in rig.wait(11)
+
+
+def test_a_baseline_of_matches_only_excuses_no_fall(audit):
+    audit.load("prior", frame(pairs_of(2000)), matches_only=True)
+    audit.load("newer", frame(pairs_of(2000)))
+    rig = Rig(audit)
+    rig.wait(1)
+    audit.send(assignments({("WEB", f"w{n}"): f"e{n}" for n in range(200)}))
+    assert ("precision_fall", "opened") in rig.wait(11)

@@ -88,7 +88,7 @@ class Burst(Rule):
         errors = evidence.ERRORS[side]
         shown = evidence.present(view, replace(blame, match_keys=keys), figures, errors)
         summary = (
-            f"About {_standing(burst):,.0f} more {errors} than history explains."
+            f"About {_errors_left(burst):,.0f} more {errors} than history explains."
             f"{evidence.pointer(shown)}"
         )
         return replace(breach, summary=summary, evidence=shown)
@@ -123,13 +123,14 @@ def _was_just_repaired(view: View, side: Side, burst: BurstState, peak: float) -
     return False
 
 
-def _standing(burst: BurstState) -> float:
+def _errors_left(burst: BurstState) -> float:
     """The burst's errors that stand now. A change that churn could have made is left out."""
-    made, _ = _change(burst.errors, burst.rate * burst.arrived, burst)
-    most, noise = _change(burst.errors, _LEAST_RATE * burst.rate * burst.arrived, burst)
-    least, _ = _change(burst.errors, _MOST_RATE * burst.rate * burst.arrived, burst)
+    (most, noise), (change, _), (least, _) = (
+        _change(burst.errors, bound * burst.rate * burst.arrived, burst)
+        for bound in (_LEAST_RATE, 1, _MOST_RATE)
+    )
     is_clear = least > noise or most < -noise
-    return burst.initial + made if is_clear else max(burst.initial, burst.shown)
+    return burst.initial + change if is_clear else max(burst.initial, burst.shown)
 
 
 def _counted(view: View, side: Side, burst: BurstState) -> BurstState:

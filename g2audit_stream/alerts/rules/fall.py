@@ -50,11 +50,8 @@ class Fall(OnScore):
 
     def adopt(self, view: View, state: RuleState) -> RuleState:
         reading = self._read(view)
-        return (
-            replace(state, references=(_least([reading], _REACH * reading.shared),))
-            if reading
-            else state
-        )
+        levels = (_least([reading], _REACH * reading.shared),) if reading else ()
+        return replace(state, references=tuple(r._replace(before=view.standing) for r in levels))
 
     def check(self, view: View, state: RuleState) -> Breach | None:
         reading, held = state.readings[-1] if state.readings else None, state.breach
@@ -101,10 +98,10 @@ class Fall(OnScore):
 
     def _followed(self, view: View, reference: Reference, now: Reading) -> Reference:
         """A fall began when the score last came a quarter of the way."""
-        if reference.value - now.value <= self.by / 4:
-            return reference._replace(left=None, before=None)
-        return (
-            reference if reference.left else reference._replace(left=now.time, before=view.previous)
+        fall = reference.value - now.value
+        return reference._replace(
+            left=(reference.left or now.time) if fall > self.by / 4 else None,
+            before=(reference.before or view.previous) if fall > 0 else view.standing,
         )
 
     def _read(self, view: View) -> Reading | None:
@@ -223,7 +220,8 @@ def _best(references: Iterable[Reference]) -> tuple[Reference, ...]:
 
 def _lowered(state: RuleState, last: Reading, now: Reading, share: float) -> RuleState:
     """A drop that a correction of the baseline makes is no fall, so all that is known drops too."""
-    drop, lenient_drop = (share * max(0, last[at] - now[at]) for at in (1, 2))
+    drop = share * max(0, last.value - now.value)
+    lenient_drop = share * max(0, last.lenient - now.lenient)
 
     def lower(level: _Level) -> _Level:
         return level._replace(value=level.value - drop, lenient=level.lenient - lenient_drop)
