@@ -99,12 +99,16 @@ def _alarms(results, options):
         f"False alarms. The long churn is committed {options.step} s at a time",
         *("Healthy scenario", "Runs", "Default rules", "Plain threshold", "Burst in the totals"),
     )
+    excused = []
     for (name,), runs in _rows(results, "alarms", 1).items():
         ours, *plain = zip(*runs, strict=True)
         summaries = [summary for each in ours for summary in each]
         row(name, len(runs), len(summaries), *("-" if None in c else sum(c) for c in plain))
-        if not name.startswith("small"):  # the promise is for large audits
+        if name.startswith("small"):  # ordinary errors can make these scores really fall
+            excused += [f"{name}: {summary}" for summary in summaries]
+        else:
             yield from (f"{name}: no alert, but: {summary}" for summary in summaries)
+    print("", *excused, sep="\n")
 
 
 def _smallest(results):

@@ -5,7 +5,8 @@ from g2audit_stream.store.keys import Keys
 
 class AlertKeys:
     def __init__(self, keys: Keys) -> None:
-        self.lease = keys.of("alerts:lease")
+        # Not format 1's name: its workers go on renewing that while they can no longer look.
+        self.lease = keys.of("alerts:leader")
         self.checked = keys.of("alerts:checked")
         self.memory = keys.of("alerts:memory")
         self.token = keys.of("alerts:token")

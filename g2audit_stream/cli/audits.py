@@ -2,6 +2,7 @@
 
 import click
 
+from g2audit_stream.alerts.incidents import AlertStatus
 from g2audit_stream.api import Audit, Client
 from g2audit_stream.audit.scores import RANK_BY, RankBy
 from g2audit_stream.cli import render
@@ -9,6 +10,13 @@ from g2audit_stream.cli.options import with_settings
 from g2audit_stream.cli.output import json_option, print_json, show, text
 from g2audit_stream.settings import Settings
 from g2audit_stream.store.store import Store
+
+
+def _in_brief(alerts: AlertStatus) -> str:
+    words = [f"{len(alerts.open)} open"] if alerts.open or alerts.checked else []
+    return ", ".join(
+        words + ["unchecked"] * (not alerts.checked) + ["silenced"] * bool(alerts.silence)
+    )
 
 
 @click.command()
@@ -19,10 +27,12 @@ def audits(settings: Settings, by: RankBy, as_json: bool) -> None:
     """List the audits, the best first."""
     with Client(settings) as client:
         ranked, unreadable = client.snapshots(by), client.unreadable()
+        alerts = {s.audit: _in_brief(client.audit(s.audit).alerts.status()) for s in ranked}
     if as_json:
         print_json(ranked)
     else:
-        show(*render.summaries(("Audit", "Status"), [((s.audit, s.status), s) for s in ranked]))
+        rows = [((s.audit, s.status, alerts[s.audit]), s) for s in ranked]
+        show(*render.summaries(("Audit", "Status", "Alerts"), rows))
     for reason in unreadable.values():
         click.echo(f"Not listed: {text(reason)}", err=True)
 

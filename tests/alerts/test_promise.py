@@ -126,17 +126,17 @@ def test_a_fall_from_a_level_that_was_held_has_an_open_incident(seed):
     assert checked and not rig.failures
 
 
-@pytest.mark.parametrize("seconds", [20, 200, 4000])
-@pytest.mark.parametrize("wrong", [0.002, 0.05])
+@pytest.mark.parametrize("seconds", [80, 4000])
+@pytest.mark.parametrize("wrong", [0.002, 0.12])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_first_load_of_steady_quality_is_quiet(seed, wrong, seconds):
     random = np.random.default_rng(seed)
     truth = random.integers(7000, size=20_000)
     plan = np.where(random.random(len(truth)) < wrong, random.permutation(truth), truth)
     rig = Offline(truth)
-    for arrived in range(1000, len(truth) + 1, 1000):
+    for arrived in range(250, len(truth) + 1, 250):
         rig.show(np.where(np.arange(len(truth)) < arrived, plan, ABSENT))
-        assert rig.wait(seconds / 20, step=seconds / 40) == []
+        assert rig.wait(seconds / 80, step=seconds / 160) == []
     assert rig.wait(120, step=10) == []
 
 

@@ -229,6 +229,7 @@ def test_an_incomplete_audit(rig):
     sides["newer"].lost = [Lost(topic="events", reason="retention")]
     change_head(rig.audit, sides=sides)
     assert rig.wait(11) == [("incomplete", "opened")]
+    assert "may be wrong: retention. Load the newer side" in rig.open()["incomplete"].summary
     rig.audit.load("newer", frame(pairs_of(2000)))
     assert rig.wait(11) == [("incomplete", "resolved")]
 

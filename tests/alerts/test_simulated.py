@@ -88,7 +88,7 @@ def test_arrivals_that_stop_matching_are_noticed_until_that_is_past(audit):
     assert rig.run(500, lambda: [world.arrive(200)]) == [("unjudged_shift", "resolved")]
 
 
-@pytest.mark.parametrize(("sources", "batches", "step"), [(1, 10, 10), (2, 40, 5)])
+@pytest.mark.parametrize(("sources", "batches", "step"), [(1, 40, 10), (2, 40, 10)])
 def test_a_first_load_is_quiet_though_errors_come_ever_faster(audit, sources, batches, step):
     rig = Rig(audit)
     engine = Engine(Population(20_000, data_sources=("CRM", "WEB")), seed=7)

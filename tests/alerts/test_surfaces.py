@@ -76,6 +76,8 @@ def test_an_audit_whose_rules_nobody_checks_says_so(audit, client, redis_url):
     def check(checked, words):
         listed = CliRunner().invoke(g2audit, ["alerts", "--redis", redis_url, "--audit", name])
         assert words in listed.output and ("No incidents" in listed.output) == checked
+        audits = CliRunner().invoke(g2audit, ["audits", "--redis", redis_url]).output
+        assert ("0 open" in audits, "unchecked" in audits) == (checked, not checked)
         status = web.get(f"/audits/{name}/alerts/status").json()
         assert status in web.get("/alerts").json()
         assert status["checked"] == audit.alerts.status().checked == checked

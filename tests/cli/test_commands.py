@@ -45,7 +45,10 @@ def test_history_and_freeze(loaded):
     assert before["sequence"] == 2
     assert json.loads(loaded("snapshot --at now --json")[1]) == before
     assert "Froze 13 records" in loaded("freeze")[1]
-    assert "1.0000" in loaded("history --since 1h")[1].splitlines()[-1]
+    *_, earlier, frozen = (
+        row for row in loaded("history --since 1h")[1].splitlines() if "live" in row
+    )
+    assert "1.0000" in frozen and "1.0000" not in earlier
 
 
 def test_audits_are_ranked_and_deleted(loaded, client, audit_name, redis_server):

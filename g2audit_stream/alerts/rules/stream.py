@@ -113,6 +113,6 @@ class Incomplete(_OnStream):
             return None
         summary = (
             f"Events of topic {quoted(lost[0].topic)} were lost, so the figures may be wrong: "
-            f"load the {lost[0].side} side again."
+            f"{lost[0].reason.rstrip('.')}. Load the {lost[0].side} side again."
         )
         return Breach(summary, Evidence([Change("lost ranges", 0, len(lost))]))
