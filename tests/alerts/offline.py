@@ -19,6 +19,12 @@ from g2audit_stream.store.snapshot import Snapshot, Stream
 _MEMORY = TypeAdapter(Memory)
 
 
+def pairs(count, merged=0):
+    """Entities of two records, of which the first `merged` twos are joined."""
+    truth = np.arange(2 * count) // 2
+    return np.where(truth < 2 * merged, truth // 2 * 2, truth)
+
+
 class Groupings:
     """An Inspector, and the totals. Only the counts that the scores need are filled in."""
 
@@ -55,21 +61,20 @@ class Groupings:
 
 
 class Offline:
-    """Set `status`, `stream` or `silenced` to change what the next look sees."""
+    """Set `status`, `stream` or `commits` to change what the next look sees."""
 
     def __init__(self, prior, **tables):
         self.prior, self.rules = prior, parse(tables, "offline")
         self.now = times.parse_time("2027-01-01T00:00:00Z")
-        self.status, self.stream, self.silenced = "live", {}, False
+        self.status, self.stream = "live", {}
         self.loads = self.repairs = self.sequence = 0
-        self.memory, self.slices, self.open, self.failures = Memory(), [], {}, {}
-        self.opened, self.commits = [], []
+        self.memory, self.slices, self.open = Memory(), [], {}
+        self.commits = []
         self.show(np.full_like(prior, ABSENT))
 
-    def show(self, newer, activity=None):
+    def show(self, newer):
         self.groupings = Groupings(self.prior, newer)
         self.sequence += 1
-        self.commits += [activity] if activity else []
 
     def load(self, newer):
         self.loads += 1
@@ -101,17 +106,10 @@ class Offline:
         for _ in range(round(seconds / step)):
             self.now += round(step * 1000)
             sides = "baseline", str(self.loads)
-            look = Look(
-                self.now,
-                self.snapshot,
-                *sides,
-                self.groupings,
-                self.commits,
-                silenced=self.silenced,
-            )
+            look = Look(self.now, self.snapshot, *sides, self.groupings, self.commits)
             outcome = evaluate(self.rules, look, self.memory, self.slices, self.open.values(), "")
             self.memory, self.slices, self.open = outcome.memory, outcome.slices, outcome.open
-            self.commits, self.failures = [], outcome.failures
+            self.commits = []
+            assert not outcome.failures
             notices += outcome.notices
-        self.opened += [each.incident for each in notices if each.event == "opened"]
         return [(notice.incident.rule, notice.event) for notice in notices]

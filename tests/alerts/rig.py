@@ -40,12 +40,14 @@ class Rig:
         rules = parse(tables, self.audit.store.audit)
         self.evaluator = Evaluator(self.audit.store, rules, "http://here", self.receivers)
 
-    def wait(self, seconds, step=1):
+    def wait(self, seconds, step=1, *, failing=False):
         """The (rule, event) of each notice in that time."""
         notices = []
         for _ in range(seconds // step):
             self.now += step * 1000
             notices += self.evaluator.look(self.now)
+        # A rule that raises is as quiet as one that finds nothing.
+        assert ("rules fail" in (self.alerts.why_unchecked() or "")) == failing
         return [(notice.incident.rule, notice.event) for notice in notices]
 
     def open(self):

@@ -302,7 +302,7 @@ def test_deleting_every_record_resolves_no_fall(rig):
 def test_a_rule_that_raises_stops_no_other_and_is_reported(rig, monkeypatch, caplog):
     monkeypatch.setattr(Burst, "check", lambda *_: 1 / 0)
     rig.audit.send(merging(range(0, 200, 2)))
-    assert rig.wait(11) == [("precision_fall", "opened")]
+    assert rig.wait(11, failing=True) == [("precision_fall", "opened")]
     assert "precision_burst, recall_burst" in rig.alerts.status().reason
     assert caplog.text.count("ZeroDivisionError") == 2
     monkeypatch.undo()
