@@ -142,7 +142,14 @@ def test_a_first_load_of_steady_quality_is_quiet(seed, wrong, seconds):
 
 def test_a_fall_stays_open_until_the_score_is_back_and_not_when_half_is_mended():
     rig = Offline(pairs(2000))
-    for merged, heard in [(0, []), (500, ["opened"]), (100, []), (6, []), (4, ["resolved"])]:
+    for merged, heard in [(0, []), (500, ["opened"]), (100, []), (12, []), (9, ["resolved"])]:
+        rig.show(pairs(2000, merged))
+        assert [event for _, event in rig.wait(30, step=5)] == heard
+
+
+def test_a_fall_that_only_just_opened_does_not_flap():
+    rig = Offline(pairs(2000))
+    for merged, heard in [(0, []), (12, ["opened"]), (9, []), (12, []), (5, ["resolved"])]:
         rig.show(pairs(2000, merged))
         assert [event for _, event in rig.wait(30, step=5)] == heard
 

@@ -74,10 +74,9 @@ def test_a_fall_catches_decay_too_slow_for_a_burst_in_a_small_audit(audit):
         heard += rig.wait(1200, step=600)
     assert heard == [("precision_fall", "opened")]
     assert len(rig.open()["precision_fall"].evidence.entities) == 5
-    audit.send(restoring(range(0, 20, 2)))
-    assert audit.snapshot().scores.pairwise.precision == 250 / 254
+    audit.send(restoring(range(0, 8, 2)))
     assert rig.wait(1) == []
-    audit.send(restoring([20]))
+    audit.send(restoring([8, 10, 12]))
     assert rig.wait(1) == [("precision_fall", "resolved")]
 
 

@@ -58,7 +58,7 @@ class Fall(OnScore):
         first = held.reference if held and state.is_open else None
         fallen = [r for r in state.references if reading and self._has_fallen(view, r, reading)]
         # A score that can no longer be worked out has not recovered.
-        if not fallen and (not first or (reading and self._has_recovered(first, reading))):
+        if not fallen and (not first or (reading and self._has_recovered(view, held, reading))):
             return None
         reference = first or max(fallen)
         began = reference.left or view.now
@@ -93,8 +93,12 @@ class Fall(OnScore):
         least = min(self.by, self.by / 2 + 2 * _SIGMAS * reference.error)
         return lost >= self.at_least and round(reference.lenient - now.lenient, 12) >= least
 
-    def _has_recovered(self, reference: Reference, now: Reading) -> bool:
-        return _weighed(reference, now) < self.by / 2
+    def _has_recovered(self, view: View, held: Breach | None, now: Reading) -> bool:
+        """A reference is a best, so even a whole repair may not bring the score quite back."""
+        assert held and held.reference
+        first = held.reference
+        stands = self._is_deep(first, now) and self._is_more_than_a_handful(view, first, now)
+        return not stands and _weighed(first, now) <= held.peak / 2
 
     def _followed(self, view: View, reference: Reference, now: Reading) -> Reference:
         """A fall began when the score last came a quarter of the way."""
