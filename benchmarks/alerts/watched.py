@@ -1,7 +1,7 @@
 """The jobs that use the Python API alone: the drops, and a real engine's results as first loads."""
 
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -30,7 +30,7 @@ class Watch:
     def wait(self, seconds, step):
         for _ in range(seconds // step):
             self.now += step * 1000
-            self.series.append(self.audit.snapshot())
+            self.series.append(replace(self.audit.snapshot(), time=times.iso(self.now)))
             for notice in self._evaluator.look(self.now):
                 if notice.event == "opened":
                     self.opened.append((notice.incident, len(self.series) - 1))
@@ -95,17 +95,18 @@ def _dropped(drop, scene, watch):
 
 
 def _score(snapshot, rule):
-    name = rule.partition("_")[0]
-    if name == "coverage":
+    if rule.startswith("coverage"):
         return snapshot.records.coverage
-    return getattr(snapshot.scores.headline, name, None)
+    return getattr(snapshot.scores.headline, "recall" if "recall" in rule else "precision")
 
 
 @dataclass
 class Alarm:
     rule: str
     summary: str
-    fall: float  # of the rule's score, from its best so far on a third of the records or more
+    # The deepest fall of the rule's score between the fault's start and the incident's opening,
+    # from its best on a third of the records or more.
+    fall: float
 
 
 def real_results(options, seed):
@@ -138,6 +139,12 @@ def real_results(options, seed):
 
 
 def _alarm(series, incident):
-    earlier = (each for each in series if 3 * each.records.shared >= series[-1].records.shared)
-    scores = [_score(each, incident.rule) or 0 for each in earlier]
-    return Alarm(incident.rule, incident.summary, max(scores) - scores[-1])
+    def fall_at(now):
+        earlier = (
+            e for e in series if e.time <= now.time and 3 * e.records.shared >= now.records.shared
+        )
+        best = max(_score(each, incident.rule) or 0 for each in earlier)
+        return best - (_score(now, incident.rule) or 0)
+
+    fall = max(fall_at(each) for each in series if each.time >= incident.began)
+    return Alarm(incident.rule, incident.summary, fall)
