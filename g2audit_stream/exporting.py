@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from g2audit_stream.audit import ids
 from g2audit_stream.audit.scores import figures
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.state import RECORDS
@@ -46,8 +47,8 @@ class Export:
         taken = picture(self._store, ["records", _DRAWN], self._progress)
         rows = _side(decode(taken.tables.pop("records"), RECORDS), side)
         self._progress(f"Writing {path}")
-        rows = _with_draws(rows, side, taken.tables[_DRAWN]).sort("entity", "record")
-        write_entity_map(rows, path)
+        rows = _as_loaded(rows, side, taken.head, taken.tables[_DRAWN])
+        write_entity_map(rows.sort("entity", "record"), path)
         return len(rows)
 
     def csv_parts(self, side: Side) -> Iterator[bytes]:
@@ -62,7 +63,7 @@ class Export:
             tables, part = Tables(link, self._store.keys, head), Path(folder, "part.csv")
             drawn = tables.whole(_DRAWN)
             for number, records in enumerate(parts(tables)):
-                write_entity_map(_with_draws(_side(records, side), side, drawn), part)
+                write_entity_map(_as_loaded(_side(records, side), side, head, drawn), part)
                 text = part.read_bytes()
                 yield text.partition(b"\n")[2] if number else text
             if self._store.read_head(link).generation != head.generation:
@@ -77,9 +78,14 @@ def _side(records: pl.DataFrame, side: Side) -> pl.DataFrame:
     return records.select("record", entity=side, match_key=f"{side}_key").drop_nulls("entity")
 
 
-def _with_draws(rows: pl.DataFrame, side: Side, drawn: pl.DataFrame) -> pl.DataFrame:
-    if side != "prior" or drawn.is_empty():
+def _as_loaded(rows: pl.DataFrame, side: Side, head: Head, drawn: pl.DataFrame) -> pl.DataFrame:
+    """With what a sample needs to be read again: its draws, and an id for each of its entities."""
+    if side != "prior" or not head.sample:
         return rows
+    if drawn.is_empty():  # so a blank would mean "not labelled"
+        is_alone = ids.entity_id_of(pl.col("entity")).is_null()
+        own = pl.format("alone-{}", pl.col("record").hash())
+        return rows.with_columns(entity=pl.when(is_alone).then(own).otherwise("entity"))
     draws = drawn.select(record="field", DRAWN=pl.col("value").cast(pl.Int64))
     return rows.join(draws, on="record", how="left")
 

@@ -17,6 +17,9 @@ _ESCAPE = "\x1b"
 _RAW = [_ESCAPE, FIELD, PART, ITEM, "\n", "\r", "\x00"]
 _ESCAPED = [_ESCAPE + letter for letter in "efpinr0"]
 
+# How the ids begin that a review gives to new entities of the baseline.
+ACCEPTED = "accepted-"
+
 # One side of an audit, with one row for each record.
 ENTITY_MAP = pl.Schema({"record": pl.String, "entity": pl.String, "match_key": pl.String})
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from g2audit_stream import limits
 from g2audit_stream.audit import rosters
-from g2audit_stream.audit.ids import PART
+from g2audit_stream.audit.ids import ACCEPTED, PART
 from g2audit_stream.audit.sides import Side
 from g2audit_stream.audit.state import is_late
 from g2audit_stream.errors import TooLarge
@@ -88,7 +88,7 @@ def _heirs(view: View, joined: pl.DataFrame) -> pl.DataFrame:
 def _labels(newers: Sequence[str], heirs: pl.DataFrame) -> dict[str, str]:
     """Each newer entity's label in the baseline: the id of its largest heir, or else a new one."""
     batch = unique()
-    labels = {newer: f"accepted-{batch}-{number}" for number, newer in enumerate(newers, 1)}
+    labels = {newer: f"{ACCEPTED}{batch}-{number}" for number, newer in enumerate(newers, 1)}
     named = heirs.filter(~pl.col("prior").str.contains(PART, literal=True))
     return labels | dict(named.unique("newer", keep="first").select("newer", "prior").iter_rows())
 

@@ -50,7 +50,8 @@ def _like(texts: pl.Series, pattern: str) -> pl.Series:
 
 
 def _words(texts: pl.Series) -> pl.Series:
-    return texts.filter(~_like(texts, f"{_NUMBER}|{MISSING}"))
+    """A review's ids are left out: an exported baseline may have one among its numbers."""
+    return texts.filter(~_like(texts, f"{_NUMBER}|{MISSING}|{ids.ACCEPTED}.+"))
 
 
 def _odd(entities: pl.Series) -> pl.Series:

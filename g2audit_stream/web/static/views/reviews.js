@@ -65,7 +65,7 @@ export function reviews(page) {
       ).finally(() => show(said));
     });
   const log = pager({ field: "reviews", read: (before) => page.get("reviews", { before }), draw });
-  const about = "Loading a new baseline discards accepted corrections, so download this one first.";
+  const about = "A new baseline must have the accepted corrections, so start it from this one.";
   page.root.append(
     heading(
       "Reviews",
