@@ -46,7 +46,9 @@ class Gate:
             pass
         raise BadInput(f"--min {text}: give a number from 0 to 1, as in {name}=0.98")
 
-    def failure(self, figures: Figures, *, shared_only: bool = False) -> str | None:
+    def failure(
+        self, figures: Figures, *, shared_only: bool = False, swapped: bool = False
+    ) -> str | None:
         """Why the gate fails. `shared_only` says that one-sided records are not meant."""
         if shared_only:
             return self._shortfall(self._value(figures, replace(figures.scores, estimated=None)))
@@ -64,7 +66,8 @@ class Gate:
             return None
         return (
             f"{self.name} is {value:.6g}, but may be {worst:.6g}, below {self.least:g}, with the "
-            f"one-sided records standing alone on the side that lacks them. {_advice(figures)}"
+            f"one-sided records standing alone on the side that lacks them. "
+            + _advice(figures, swapped)
         )
 
     def _value(self, figures: Figures, scores: Scores) -> float | None:
@@ -77,12 +80,14 @@ class Gate:
         return None if value >= self.least else f"{self.name} is {value:.6g}, below {self.least:g}"
 
 
-def _advice(figures: Figures) -> str:
-    ways = ["--shared-only to leave those records out"]
+def _advice(figures: Figures, swapped: bool) -> str:
     is_sample = figures.scores.estimated is not None
-    lacking = [OTHER[side] for side in SIDES if figures.has_unjudged(side)]
-    ways += (caveats.matches_only_flag(s) for s in lacking if s == "newer" or not is_sample)
-    if not is_sample:
+    also = ", and the strangers too" if is_sample else ""
+    ways = [f"--shared-only to leave those records out{also}"]
+    for side in SIDES:
+        if figures.has_unjudged(OTHER[side]) and (side == "newer" or not is_sample):
+            ways += caveats.flags(side, swapped=swapped)
+    if not (is_sample or swapped or caveats.SAMPLE_FLAG in ways):
         ways.append(caveats.SAMPLE_FLAG)
     return f"Say what is meant: {'; or '.join(ways)}"
 

@@ -103,6 +103,11 @@ class Scores:
         return self.estimated or self.pairwise
 
     @property
+    def worst_headline_precision(self) -> float | None:
+        """An estimate has counted the only-newer records already."""
+        return None if self.estimated else self.worst_case_precision
+
+    @property
     def worst_headline_recall(self) -> float | None:
         lost = self.worst_case_estimate
         return lost.recall if lost else self.worst_case_recall
@@ -142,21 +147,36 @@ class Figures:
         worst = f1(_either(precision, shared.precision), _either(recall, shared.recall))
         return Score(precision, recall, worst)
 
-    def rank(self, by: RankBy = "f1") -> tuple[float, bool, bool, float, float]:
-        """Sorts the best headline score first, with the worst-case recall for its recall.
+    def rank(self, by: RankBy = "f1") -> tuple[float, ...]:
+        """Sorts the best headline score first, so that a run does not win by losing records.
 
+        Precision and recall count at their worst. Precision cannot see a lost pair, so it is also
+        scaled by the share of the prior's pairs that were kept. F1 takes the worst of recall only:
+        where the prior knows few of the records, the worst precision favours a smaller run.
         Having no pair to judge beats only wrong pairs. A tie goes to the run that lost less.
         """
-        scores, headline = self.scores, self.scores.headline
+        scores, headline, pairs = self.scores, self.scores.headline, self.pairs
+        precision = _either(scores.worst_headline_precision, headline.precision)
         recall = _either(scores.worst_headline_recall, headline.recall)
-        ranked = Score.of(headline.precision or 0.0, recall)
+        kept = pairs.prior / (pairs.prior + pairs.unjudged_prior) if pairs.unjudged_prior else 1
+        ranked = Score(precision * kept, recall, f1(headline.precision or 0.0, recall))
         has_pairs = headline.f1 is not None or scores.worst_case_recall is not None
         coverage = self.records.coverage or 0.0
-        return -getattr(ranked, by), not self.records.shared, has_pairs, -coverage, -recall
+        return (
+            -getattr(ranked, by),
+            not self.records.shared,
+            has_pairs,
+            -coverage,
+            -recall,
+            -precision,
+        )
 
 
-def figures(totals: Totals, estimates: Estimates | None = None) -> Figures:
-    """There are `estimates` where the prior is a sample."""
+def figures(
+    totals: Totals, estimates: Estimates | None = None, *, swapped: bool = False
+) -> Figures:
+    """There are `estimates` where the prior is a sample. `swapped` exchanges the sides."""
+    totals = totals.swapped() if swapped else totals
     prior, newer = totals.prior, totals.newer
     shared, common = prior.shared, prior.common_pairs
     only_newer = newer.records - shared
@@ -193,19 +213,19 @@ def figures(totals: Totals, estimates: Estimates | None = None) -> Figures:
     )
     unjudged = Unjudged(_share(newer.matched, only_newer))
     strangers = Strangers(newer.with_strangers, newer.stranger_pairs) if estimates else None
-    caveat = _caveat(totals, scores) if shared else None
+    caveat = _caveat(totals, scores, swapped) if shared else None
     return Figures(records, entities, pairs, scores, unjudged, caveat, strangers=strangers)
 
 
-def _caveat(totals: Totals, scores: Scores) -> str | None:
-    sentences = []
-    if scores.estimated:
+def _caveat(totals: Totals, scores: Scores, swapped: bool) -> str | None:
+    sentences, estimated = [], bool(scores.estimated)
+    if estimated:
         sentences.append(caveats.of_estimate(totals.newer.stranger_pairs))
-    elif scores.worst_case_precision is not None:
-        sentences.append(caveats.of_precision(totals.newer.unjudged, scores.worst_case_precision))
+    elif (precision := scores.worst_case_precision) is not None:
+        sentences.append(caveats.of_precision(totals.newer.unjudged, precision, swapped=swapped))
     if (recall := scores.worst_headline_recall) is not None:
         sentences.append(
-            caveats.of_recall(totals.prior.unjudged, recall, estimated=bool(scores.estimated))
+            caveats.of_recall(totals.prior.unjudged, recall, estimated=estimated, swapped=swapped)
         )
     return " ".join(sentences) or None
 

@@ -41,8 +41,11 @@ def with_gates(command: Callable[..., Any]) -> Callable[..., Any]:
     )(command)
 
 
-def failures(gates: Iterable[Gate], figures: Figures, shared_only: bool) -> Iterator[str]:
-    return filter(None, (gate.failure(figures, shared_only=shared_only) for gate in gates))
+def failures(
+    gates: Iterable[Gate], figures: Figures, shared_only: bool, *, swapped: bool = False
+) -> Iterator[str]:
+    reasons = (gate.failure(figures, shared_only=shared_only, swapped=swapped) for gate in gates)
+    return filter(None, reasons)
 
 
 def exit_code(failed: Iterable[str]) -> int:

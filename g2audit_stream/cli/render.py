@@ -170,7 +170,7 @@ def summaries(
             "Shared-only scores do neither."
         )
     if any(_AT_WORST in line for line in lines):
-        yield "At worst, each pair with a one-sided record is an error. Rankings use that recall."
+        yield "At worst, each pair with a one-sided record is an error."
 
 
 def _headline(shown: Figures) -> Iterator[tuple[Cell, ...]]:

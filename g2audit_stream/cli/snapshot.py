@@ -51,7 +51,7 @@ def snapshot(
         return exit_code([behind])
     if (wait or gates) and taken.status != "live":
         return exit_code([f"the audit is {taken.status}, so these may not be the engine's figures"])
-    return exit_code(failures(gates, taken, shared_only))
+    return exit_code(failures(gates, taken, shared_only, swapped=swap))
 
 
 @click.command()

@@ -72,7 +72,7 @@ def read_snapshot(store: Store, *, swapped: bool = False, exact: bool = False) -
         sequence=head.sequence,
         time=times.iso(now),
         status=status,
-        **vars(figures(head.totals.swapped() if swapped else head.totals, estimated)),
+        **vars(figures(head.totals, estimated, swapped=swapped)),
         generation=head.generation,
         sample=head.sample.drawing if head.sample else None,
         stream=_stream(head, seen, reason, now),

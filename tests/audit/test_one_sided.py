@@ -11,6 +11,7 @@ import pytest
 
 from g2audit_stream import compare, times
 from g2audit_stream.audit.gates import FIGURES, Gate
+from g2audit_stream.audit.scores import RANK_BY
 from g2audit_stream.comparison import rank
 from tests import oracle
 from tests.helpers import frame
@@ -149,3 +150,42 @@ def test_a_snapshot_from_before_these_counts_invents_none(g2audit, audit):
     assert ("pairwise, shared-only" in out, "recombined" in out, "at worst" in out) == (1, 0, 0)
     assert "shared-only" in g2audit(f"history --until {moment}")[1]
     assert g2audit(f"snapshot --at {moment} --min recall=0.1 --shared-only")[0] == 0
+
+
+@pytest.mark.parametrize("sample", [None, "entities"])
+@pytest.mark.parametrize("by", RANK_BY)
+def test_a_cut_run_does_not_win_by_what_is_left(sample, by):
+    prior, runs = "AB CD EF GH IJ K L", ["AB", "AB CD EF GH IJ KL", "ABCDEFGHIJKL"]
+    cut, whole, runaway = (compare(frame(prior), frame(run), sample=sample) for run in runs)
+    assert cut.scores.headline.precision > whole.scores.headline.precision
+    assert whole.rank(by) < cut.rank(by)
+    nearly = compare(frame(prior), frame("AB CD EF GH I K L"), sample=sample)
+    assert (nearly.rank(by) < runaway.rank(by)) == (by != "recall")
+
+
+def test_rankings_mind_the_pairs_that_the_prior_cannot_judge():
+    runs = ("12 78 3456", "12 78 3 4 5 6", "1278 3 4 5 6")
+    glued, clean, merged = (compare(frame("12 78"), frame(run)) for run in runs)
+    assert all(clean.rank(by) < glued.rank(by) for by in RANK_BY)
+    assert merged.rank("precision") < glued.rank("precision")
+
+
+def test_a_cut_run_is_last_against_a_truth_set_of_few_records():
+    """By the worst case of its F1, it would be first: it also lost the pairs that nobody judged."""
+    cut, whole = (compare(frame("AB CD"), frame(run)) for run in ("AB", "AB CD 123456"))
+    assert cut.worst_case.f1 > whole.worst_case.f1
+    assert whole.rank() < cut.rank()
+
+
+@pytest.mark.parametrize(("short", "score"), [("newer", "precision"), ("prior", "recall")])
+def test_a_swapped_view_advises_on_the_side_as_it_was_loaded(g2audit, files, short, score):
+    files(**{"prior": "12 34", "newer": "12 34", short: "12"})
+    for side in ("prior", "newer"):
+        g2audit(f"load --{side} {side}.csv")
+    code, out, err = g2audit(f"snapshot --swap --min {score}=0.9")
+    assert code == 3
+    for advice in (" ".join(out.split()), err):
+        assert f"--matches-only to load --{short} " in advice
+        assert "r-matches-only" not in advice and "--sample" not in advice
+    g2audit(f"load --{short} {short}.csv --matches-only")
+    assert "shared-only" not in g2audit("snapshot --swap")[1]

@@ -32,7 +32,7 @@ export async function audits(page) {
   page.root.append(
     heading(
       "Audits",
-      "The best first. Recall counts at its worst. Scores are comparable only against the same baseline.",
+      "The best first. Lost pairs lower a rank. Scores are comparable only against the same baseline.",
       ranking,
     ),
     body,
