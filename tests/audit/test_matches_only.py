@@ -7,7 +7,7 @@ from dataclasses import fields
 
 import pytest
 
-from g2audit_stream import compare
+from g2audit_stream import InputWarning, compare
 from g2audit_stream.audit.scores import Figures
 from g2audit_stream.audit.sides import OTHER, SIDES
 from g2audit_stream.errors import BadInput
@@ -134,5 +134,8 @@ def test_what_cannot_be_matches_only(audit):
         audit.load("prior", frame("AB"), sample="entities", matches_only=True)
     with pytest.raises(BadInput, match="one or the other"):
         compare(frame("AB"), frame("AB"), sample="entities", prior_matches_only=True)
-    with pytest.raises(BadInput, match="no record is on both sides"):
+    with (
+        pytest.raises(BadInput, match="no record is on both sides"),
+        pytest.warns(InputWarning, match="look like one record"),
+    ):
         compare(frame("AB"), frame("ab"), prior_matches_only=True)

@@ -19,8 +19,6 @@ from tests.servers import HOST, free_port, wait_until
 from tests.servers.debezium import Debezium
 from tests.servers.postgres import Postgres
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*a blank entity")  # the tables have NULLs
-
 RECORDS = 120
 PRIOR = {(source, str(n)): str(n // 3) for source in ("CRM", "WEB") for n in range(RECORDS)}
 

@@ -18,8 +18,6 @@ from tests.debezium.layouts import LAYOUTS, REKEY
 from tests.debezium.recording import recorded
 from tests.helpers import frame
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*a blank entity")  # the tables have NULLs
-
 TOPIC = "assignments"
 
 

@@ -1,13 +1,14 @@
 """Every wrong pair is in exactly one finding."""
 
+import csv
+import json
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from g2audit_stream import compare
-from g2audit_stream.audit import ids
-from g2audit_stream.audit.counts import Counts
-from g2audit_stream.audit.recount import recount, side_by_side
+from g2audit_stream.audit.sides import SIDES
+from g2audit_stream.findings.categories import ERRORS
 from tests import oracle
 from tests.findings.cases import Case, events, random_case
 from tests.helpers import commit, frame
@@ -32,20 +33,25 @@ def test_damage_adds_up_live(audit, findings, seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_damage_adds_up_in_compare(seed):
+def test_damage_adds_up_in_compare(g2audit, seed):
+    """`compare` counts the findings, and its report has the records that give their damage."""
     case = random_case(seed, records=90)
-    prior, newer = case.entities("prior"), case.entities("newer")
-    expected = Counter(category for category, _ in case.findings())
-    figures = compare(frame(prior), frame(newer))
-    assert {category: getattr(figures.entities, category) for category in expected} == expected
+    for side in SIDES:
+        frame(case.entities(side)).write_csv(f"{side}.csv")
+    printed = json.loads(g2audit("compare -p prior.csv -n newer.csv -o report --json")[1])
+    reported = Case({}, {})
+    for row in csv.DictReader(Path("report.csv").read_text().splitlines()):
+        for side in SIDES:
+            if (entity := row[f"{side.upper()}_ID"]) != "unknown":
+                getattr(reported, side)[row["DATA_SOURCE"], row["RECORD_ID"]] = entity or None, None
+    damage = {name: damage for name, (_, _, damage) in reported.findings().items()}
+    assert damage == {name: damage for name, (_, _, damage) in case.findings().items()}
 
-    # The entities that `compare` counts as findings, with their damage.
-    maps = (ids.entity_map((*record, e) for record, e in side.items()) for side in (prior, newer))
-    counted = recount(side_by_side(*maps)).entities
-    for error, side in (("joins", "newer"), ("splits", "prior")):
-        counts = Counts.of(counted[side])
-        damage = sum(counts.damage[rows].sum() for rows in counts.kinds.values())
-        assert damage == wrong_pairs(case)[error]
+    for error, kind in (("joins", "new_positive"), ("splits", "new_negative")):
+        own = [(name[0], pairs) for name, pairs in damage.items() if name[0] in ERRORS[error]]
+        assert sum(pairs for _, pairs in own) == printed["pairs"][kind] == wrong_pairs(case)[error]
+        for category, count in Counter(category for category, _ in own).items():
+            assert printed["entities"][category] == count
 
 
 def test_a_false_merge_of_parts_is_the_worst_finding(audit, findings):

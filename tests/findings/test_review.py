@@ -41,6 +41,7 @@ def move(audit, record, entity, side="newer"):
 
 
 @pytest.mark.parametrize("sample", [None, "entities"])
+@pytest.mark.filterwarnings("ignore:.* left out of the sample")
 def test_accepting_all_agrees_and_undoing_all_restores(
     audit, findings, reviews, accept, baseline, sample, either_size
 ):
