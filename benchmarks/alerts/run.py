@@ -14,6 +14,7 @@ from g2audit_stream.alerts.rules import parse
 from g2audit_stream.audit.events import Events
 from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.simulation.world import World, together
+from tests.servers import wait_until
 from tests.servers.redis import RedisServer
 
 RESERVE = 600_000  # records that are yet to arrive
@@ -83,7 +84,9 @@ class Run:
 
     def checkpoint(self):
         """Gives a function that takes Redis, the engine and the clock back to this moment."""
-        self._server.call("SAVE")
+        # On a busy machine, SAVE can outlast the client's patience.
+        self._server.call("BGSAVE")
+        wait_until(lambda: not self._server.client().info()["rdb_bgsave_in_progress"], 600)
         saved = copy.deepcopy((self.world, self.now, self.threshold, self.totals))
 
         def restore():
