@@ -61,7 +61,8 @@ def evaluate(
 ) -> Outcome:
     """`incidents` are those stored as open, though a load or an adoption may have closed some."""
     outcome = Outcome(memory, slices, {incident.rule: incident for incident in incidents})
-    _start_afresh_where_needed(rules, look, outcome)
+    adopted = look.adoption if look.adoption and look.adoption.id != memory.adoption else None
+    _start_afresh_where_needed(rules, look, outcome, adopted=adopted is not None)
     _gather(look, outcome)
     memory, waiting = outcome.memory, _must_wait(look, outcome.memory)
     view = View(
@@ -79,6 +80,8 @@ def evaluate(
     missed = () if view.baseline_settling else look.missed
     for name, rule in rules.items():
         try:
+            if adopted:
+                states[name] = rule.adopt(View(look.now, adopted.snapshot), states[name])
             states[name] = _replayed(rule, missed, states[name])
             if waiting and rule.waits:
                 continue
@@ -96,11 +99,12 @@ def evaluate(
     return outcome
 
 
-def _start_afresh_where_needed(rules: Mapping[str, Rule], look: Look, outcome: Outcome) -> None:
+def _start_afresh_where_needed(
+    rules: Mapping[str, Rule], look: Look, outcome: Outcome, *, adopted: bool
+) -> None:
     """Only a new baseline, an adoption or a change to the rule makes a rule forget."""
     memory, adoption = outcome.memory, look.adoption
     replaced = memory.baseline != look.baseline
-    adopted = adoption if adoption and adoption.id != memory.adoption else None
 
     def why_forget(name: str) -> Resolution | None:
         rule, state = rules.get(name), memory.states.get(name)
@@ -113,10 +117,10 @@ def _start_afresh_where_needed(rules: Mapping[str, Rule], look: Look, outcome: O
     for name, incident in list(outcome.open.items()):
         if resolution := incident.resolution or why_forget(name):
             _close(outcome, name, look.now, resolution)
-    states = {}
-    for name, rule in rules.items():
-        state = RuleState(rule.definition) if why_forget(name) else memory.states[name]
-        states[name] = rule.adopt(View(look.now, adopted.snapshot), state) if adopted else state
+    states = {
+        name: RuleState(rule.definition) if why_forget(name) else memory.states[name]
+        for name, rule in rules.items()
+    }
     if replaced or adopted:
         memory, outcome.slices = Memory(newer=look.newer), []
     outcome.memory = replace(

@@ -3,6 +3,7 @@ import pytest
 from g2audit_stream.alerts.loop import AlertLoop
 from g2audit_stream.alerts.rules import DEFAULTS, parse
 from g2audit_stream.alerts.rules.burst import Burst
+from g2audit_stream.alerts.rules.fall import Fall
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Settings
 from g2audit_stream.store import activity
@@ -307,6 +308,14 @@ def test_a_rule_that_raises_stops_no_other_and_is_reported(rig, monkeypatch, cap
     monkeypatch.undo()
     assert rig.wait(11) == [("precision_burst", "opened")]
     assert rig.alerts.status().checked
+
+
+def test_a_rule_that_raises_on_an_adoption_stops_no_other(rig, monkeypatch):
+    monkeypatch.setattr(Fall, "adopt", lambda *_: 1 / 0)
+    rig.alerts.adopt()
+    rig.audit.send(merging(range(0, 200, 2)))
+    rig.wait(1, failing=True)
+    assert rig.wait(10) == [("precision_burst", "opened")]
 
 
 def test_an_export_is_the_reference_for_the_backlog_that_follows_it(audit, stream):
