@@ -335,3 +335,10 @@ def test_a_baseline_of_matches_only_excuses_no_fall(audit):
     rig.wait(1)
     audit.send(assignments({("WEB", f"w{n}"): f"e{n}" for n in range(200)}))
     assert ("precision_fall", "opened") in rig.wait(11)
+
+
+def test_a_shared_only_score_is_given_with_its_worst_case(rig):
+    rig.audit.send([*merging(range(0, 200, 2)), *strangers(2, "new")])
+    rig.wait(11)
+    said = f"is {2000 / 2400:.4f} (shared-only, {2000 / 2401:.4f} at worst), down from 1.0000."
+    assert said in rig.open()["precision_fall"].summary

@@ -74,9 +74,16 @@ class OnScore(Rule):
                 shown = evidence.present(view, blame, figures, unit, worst_first=True)
         else:
             shown = Evidence(figures + evidence.pair_figures(view, "newer", held.before)[2:])
-        summary = f"The {name} is {number(self.value(view))}, {words}.{evidence.pointer(shown)}"
+        value = number(self.value(view)) + self._basis(view)
+        summary = f"The {name} is {value}, {words}.{evidence.pointer(shown)}"
         peak = max(held.peak, damage)
         return replace(held, summary=summary, evidence=shown, peak=peak, blame=blame)
+
+    def _basis(self, view: View) -> str:
+        """A pairwise score that leaves out one-sided records says so, with its worst case."""
+        part = self.score.removeprefix("pairwise.")
+        worst = None if self.is_estimate(view) else vars(view.snapshot.worst_case).get(part)
+        return "" if worst is None else f" (shared-only, {number(worst)} at worst)"
 
     def _has_strangers(self, view: View, side: Side) -> bool:
         """A sample's entities are complete, so any other record that joins one is wrong."""
