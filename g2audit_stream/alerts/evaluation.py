@@ -202,6 +202,8 @@ class _Follower:
         state = replace(state, breach=breach, since=state.since if held else now)
         if incident is None and now - state.since < self.rule.duration:
             return state
+        if incident is None:
+            state = replace(state, excused=(0, 0))
         if incident is None or _has_worsened(breach, state, now):
             incident = replace(incident, acknowledged=None) if incident else self._opened(state)
             state = replace(state, is_open=True, known_peak=breach.peak, known_at=now, untold=True)

@@ -97,6 +97,8 @@ class RuleState:
     mark: Mark | None = None
     readings: tuple[Reading, ...] = ()
     references: tuple[Reference, ...] = ()
+    # How far the baseline has lowered values and lenients, since an incident last opened.
+    excused: tuple[float, float] = (0, 0)
     faults: Spans = ()  # of past breaches, whose slices are no guide to health
     breach: Breach | None = None
     since: int = 0  # when the breach was first found

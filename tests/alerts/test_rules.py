@@ -342,3 +342,26 @@ def test_a_shared_only_score_is_given_with_its_worst_case(rig):
     rig.wait(11)
     said = f"is {2000 / 2400:.4f} (shared-only, {2000 / 2401:.4f} at worst), down from 1.0000."
     assert said in rig.open()["precision_fall"].summary
+
+
+def test_a_baseline_that_changes_and_changes_back_wears_no_reference_down(rig):
+    heard = []
+    for step in range(20):
+        alone = assignments({("CRM", f"{n}a"): None for n in range(1990, 1996)})
+        for events, side in (
+            (alone, "prior"),
+            (restoring(range(1990, 1996)), "prior"),
+            (merging([2 * step]), "newer"),
+        ):
+            rig.audit.send(events, side)
+            heard += rig.wait(20, step=20)
+    assert heard == [("precision_fall", "opened")]
+
+
+def test_a_bad_load_that_more_than_triples_the_audit_is_judged_too(audit):
+    audit.load("prior", frame(pairs_of(4000)))
+    audit.load("newer", frame(pairs_of(500)))
+    rig = Rig(audit)
+    rig.wait(70, step=10)
+    audit.load("newer", frame(pairs_of(4000) | glued(range(0, 2000, 2))))
+    assert rig.wait(600, step=10) == [("precision_fall", "opened")]

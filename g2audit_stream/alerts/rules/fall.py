@@ -56,7 +56,8 @@ class Fall(OnScore):
     def check(self, view: View, state: RuleState) -> Breach | None:
         reading, held = state.readings[-1] if state.readings else None, state.breach
         first = held.reference if held and state.is_open else None
-        fallen = [r for r in state.references if reading and self._has_fallen(view, r, reading)]
+        applying = (each for each in state.references if _applies(each, state.readings))
+        fallen = [r for r in applying if reading and self._has_fallen(view, r, reading)]
         # A score that can no longer be worked out has not recovered.
         if not fallen and (not first or (reading and self._has_recovered(view, held, reading))):
             return None
@@ -77,8 +78,7 @@ class Fall(OnScore):
 
     def _has_fallen(self, view: View, reference: Reference, now: Reading) -> bool:
         return (
-            now.shared <= reference.reach
-            and self._is_deep(reference, now)
+            self._is_deep(reference, now)
             and self._is_more_than_a_handful(view, reference, now)
             and _is_more_than_chance(reference, now)
         )
@@ -157,6 +157,12 @@ class Fall(OnScore):
         return 1 - ratio(made, made + revised)
 
 
+def _applies(reference: Reference, readings: Sequence[Reading]) -> bool:
+    """A level that was held stays until the next can be, however fast the audit grows past it."""
+    was_held = reference.reach >= _REACH * reference.shared
+    return any(each.shared <= reference.reach for each in (readings if was_held else readings[-1:]))
+
+
 def _is_more_than_chance(reference: Reference, now: Reading) -> bool:
     """A score over part of the records is only an estimate of the score over more of them."""
     unknown = max(0, 1 - ratio(reference.shared, now.shared) ** 2) if now.shared else 0
@@ -223,12 +229,18 @@ def _best(references: Iterable[Reference]) -> tuple[Reference, ...]:
 
 
 def _lowered(state: RuleState, last: Reading, now: Reading, share: float) -> RuleState:
-    """A drop that a correction of the baseline makes is no fall, so all that is known drops too."""
-    drop = share * max(0, last.value - now.value)
-    lenient_drop = share * max(0, last.lenient - now.lenient)
+    """A drop that a correction of the baseline makes is no fall, so all that is known drops too.
+
+    A rise takes that back, or a baseline that goes to and fro would wear the references down.
+    Drops from before an incident stay, or the review that ends it would be taken for such a rise.
+    """
+    owed, lenient_owed = state.excused
+    drop = max(-owed, share * (last.value - now.value))
+    lenient_drop = max(-lenient_owed, share * (last.lenient - now.lenient))
 
     def lower(level: _Level) -> _Level:
-        return level._replace(value=level.value - drop, lenient=level.lenient - lenient_drop)
+        value, lenient = min(1, level.value - drop), min(1, level.lenient - lenient_drop)
+        return level._replace(value=value, lenient=lenient)
 
     breach = state.breach
     if breach and breach.reference:
@@ -237,5 +249,6 @@ def _lowered(state: RuleState, last: Reading, now: Reading, share: float) -> Rul
         state,
         readings=tuple(map(lower, state.readings)),
         references=tuple(map(lower, state.references)),
+        excused=(owed + drop, lenient_owed + lenient_drop),
         breach=breach,
     )
