@@ -1,7 +1,8 @@
-"""Bring an audit from storage format 1 to the present one. No other module knows format 1.
+"""Bring an audit from storage format 1 to the present one.
 
 The tables are rebuilt from the records, as in a repair, and the switch stores the new format. So
-the audit is whole in one format or the other, wherever this is killed.
+the audit is whole in one format or the other, wherever this is killed. The alert rules' memory is
+read as it was stored: see `alerts/format_1.py`.
 """
 
 import time

@@ -56,6 +56,8 @@ def load(
         _begin_side(stage.head, side, now, sample)
         stage.head.sides[side].as_of = as_of
         stage.head.sides[side].matches_only = matches_only
+        if side == "prior" and _is_same_baseline(stage, records, entity_map):
+            stage.head.reloaded = stage.old.head.baseline  # so the alert rules forget nothing
         for topic in stage.head.topics_of(side):
             topic.start_afresh()
         # A first file does not say how old its records are. A later one brings arrivals.
@@ -124,10 +126,29 @@ def _check_as_of(head: Head, side: Side, as_of: int | None, now: int) -> None:
         raise BadInput(f"--as-of {times.iso(as_of)} is in the future: check its time zone")
 
 
+def _is_same_baseline(stage: Staging, records: pl.DataFrame, entity_map: pl.DataFrame) -> bool:
+    """Whether the prior side is declared, drawn and grouped as before, under any entity ids."""
+    old, new = stage.old.head, stage.head
+    stored = records.select("record", "prior").drop_nulls()
+    if (old.sample, old.matches_only, len(stored)) != (
+        new.sample,
+        new.matches_only,
+        len(entity_map),
+    ):
+        return False
+    if new.sample:
+        table, draws = _draws(entity_map)
+        if not stage.old.whole(table).sort("field").equals(draws.cast(pl.String).sort("field")):
+            return False
+    both = stored.join(entity_map.select("record", "entity"), on="record")
+    cells = both.select("prior", "entity").unique()
+    return len(both) == len(stored) and all(side.is_unique().all() for side in cells)
+
+
 def _begin_side(head: Head, side: Side, now: int, sample: Sample | None) -> None:
     head.sides[side] = SideState(generation=head.generation, loaded_at=now)
     if side == "prior":
-        head.sample = sample
+        head.sample, head.reloaded = sample, None
 
 
 def _draws(sample: pl.DataFrame) -> tuple[str, pl.DataFrame]:

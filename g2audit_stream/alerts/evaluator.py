@@ -80,7 +80,7 @@ class Evaluator:
             look = Look(
                 now=now,
                 snapshot=snapshot,
-                baseline=head.sides["prior"].generation,
+                baseline=head.baseline.generation,
                 newer=head.sides["newer"].generation,
                 entities=entities,
                 commits=unread.commits,
@@ -117,7 +117,7 @@ class Evaluator:
     def _missed(self, head: Head, snapshot: Snapshot, adoption: Adoption | None) -> list[Snapshot]:
         """Loads and commands record their snapshots, also while no worker runs."""
         after = max(self._memory.sequence, _sequence_of(adoption))
-        since = max(head.sides["prior"].loaded_at or 0, self._memory.sequence_at)
+        since = max(head.baseline.loaded_at or 0, self._memory.sequence_at)
         return [
             past
             for past in history.between(self._store, since, None, _MISSED_SNAPSHOTS)

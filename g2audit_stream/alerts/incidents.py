@@ -104,7 +104,7 @@ class Incident:
     note: str | None = None  # the latest
     notices: int = 0  # how often receivers have been told of it: 0 while a silence holds it back
     acknowledgements: list[Acknowledgement] = field(default_factory=list)
-    baseline: str | None = None  # the prior side's generation; storage format 1 lacks it
+    baseline: str | None = None  # the baseline's generation; storage format 1 lacks it
 
     def __post_init__(self) -> None:
         if self.acknowledged and not self.acknowledgements:  # format 1 kept only one
@@ -116,7 +116,7 @@ class Incident:
 
     def as_of(self, head: Head, now: int) -> Incident:
         """Replacing the baseline closes an incident, whether or not a worker has seen that yet."""
-        prior = head.sides["prior"]
+        prior = head.baseline
         is_later = times.iso(prior.loaded_at or 0) >= self.opened
         replaced = self.baseline != prior.generation if self.baseline else is_later
         if self.resolved or self.kind in ON_STREAM or not replaced:
@@ -159,7 +159,7 @@ def parse_incident(stored: bytes) -> Incident:
 def parse_adoption(stored: bytes | None, head: Head) -> Adoption | None:
     """None if it was against another baseline."""
     adoption = _adapter(Adoption).validate_json(stored) if stored else None
-    return adoption if adoption and adoption.baseline == head.sides["prior"].generation else None
+    return adoption if adoption and adoption.baseline == head.baseline.generation else None
 
 
 def parse_silence(stored: bytes | None, now: int) -> Silence | None:
@@ -245,7 +245,7 @@ class Alerts:
                     for incident in self.list(open_only=True)
                     if incident.kind in WITH_REFERENCE
                 ]
-                baseline, ids = head.sides["prior"].generation, [each.id for each in ended]
+                baseline, ids = head.baseline.generation, [each.id for each in ended]
                 adoption = Adoption(unique(), note, baseline, snapshot, ids)
                 # They stay among the open ones until a worker has told the receivers.
                 writes = [("HSET", keys.open, each.id, orjson.dumps(each)) for each in ended]

@@ -110,7 +110,7 @@ class RuleState:
 
 @dataclass(frozen=True)
 class Memory:
-    baseline: str = ""  # the generation of the prior side
+    baseline: str = ""  # its generation
     newer: str = ""  # and of the newer
     adoption: str = ""  # the id of the last one that the rules have taken up
     sequence: int = 0  # of the last commit seen

@@ -33,7 +33,7 @@ def note(keys: Keys, head: Head, side: Side, moves: Moves, tally: Tally) -> list
 def unread(link: Link, keys: Keys, head: Head, snapshot: Snapshot, after: int) -> Unread:
     """The commits since a side was last loaded, from sequence `after` up to the snapshot's."""
     key = keys.of("activity")
-    loaded_at = max(side.loaded_at or 0 for side in head.sides.values())
+    loaded_at = max(side.loaded_at or 0 for side in (head.baseline, head.sides["newer"]))
     entries = link.call("XRANGE", key, "-", "+")
     commits, read = [], []
     for entry, (_, sequence, _, generation, _, activity) in entries:

@@ -101,6 +101,13 @@ class Sample(_Stored):
     labelled_at: int | None = None
 
 
+class Baseline(_Stored):
+    """The first load of the prior side's grouping, which loading the same again leaves as it is."""
+
+    generation: str
+    loaded_at: int | None
+
+
 class Head(_Stored):
     format: int = FORMAT
     token: str = Field(default_factory=unique)
@@ -110,6 +117,7 @@ class Head(_Stored):
     totals: Totals = Totals()
     sides: dict[Side, SideState] = Field(default_factory=lambda: {s: SideState() for s in SIDES})
     sample: Sample | None = None
+    reloaded: Baseline | None = None  # the baseline, if the prior side is a repeat of it
     topics: dict[str, Topic] = {}
     events: int = 0
     rejected: int = 0
@@ -139,6 +147,11 @@ class Head(_Stored):
     @property
     def labelled_at(self) -> int | None:
         return self.sample.labelled_at if self.sample else None
+
+    @property
+    def baseline(self) -> Baseline:
+        prior = self.sides["prior"]
+        return self.reloaded or Baseline(generation=prior.generation, loaded_at=prior.loaded_at)
 
     @property
     def attached(self) -> dict[str, Topic]:

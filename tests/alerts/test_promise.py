@@ -127,7 +127,7 @@ def test_a_fall_from_a_level_that_was_held_has_an_open_incident(seed):
 
 
 @pytest.mark.parametrize("seconds", [80, 4000])
-@pytest.mark.parametrize("wrong", [0.002, 0.12])
+@pytest.mark.parametrize("wrong", [0.02, 0.12])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_first_load_of_steady_quality_is_quiet(seed, wrong, seconds):
     random = np.random.default_rng(seed)

@@ -365,3 +365,29 @@ def test_a_bad_load_that_more_than_triples_the_audit_is_judged_too(audit):
     rig.wait(70, step=10)
     audit.load("newer", frame(pairs_of(4000) | glued(range(0, 2000, 2))))
     assert rig.wait(600, step=10) == [("precision_fall", "opened")]
+
+
+def test_a_fall_names_a_second_key_after_a_partial_repair(rig):
+    second = merging(range(500, 600, 2), "ZIP")
+    for events in (merging(range(0, 400, 2)), restoring(range(160)), second):
+        rig.audit.send(events)
+        rig.wait(20, step=10)
+    keys = rig.open()["precision_fall"].evidence.match_keys
+    assert [cause.name for cause in keys] == ["NAME", "ZIP"]
+
+
+@pytest.mark.parametrize("sample", [None, "entities"])
+def test_loading_the_same_baseline_again_erases_no_level_and_closes_no_incident(audit, sample):
+    truth = pairs_of(2000)
+    renamed = {record: f"renamed-{entity}" for record, entity in truth.items()}
+    audit.load("prior", frame(truth), sample=sample)
+    audit.load("newer", frame(truth))
+    rig = Rig(audit)
+    rig.wait(70, step=10)
+    for night in (renamed, truth):
+        audit.load("prior", frame(night), sample=sample)
+        audit.load("newer", frame(truth | glued(range(0, 400, 2))))
+        heard = rig.wait(70, step=10)
+        assert heard == [("precision_fall", "opened")] * (night is renamed)
+    audit.load("prior", frame(truth | glued([1000])), sample=sample)
+    assert rig.wait(20, step=10) == [("precision_fall", "resolved")]

@@ -166,7 +166,9 @@ def _applies(reference: Reference, readings: Sequence[Reading]) -> bool:
 def _is_more_than_chance(reference: Reference, now: Reading) -> bool:
     """A score over part of the records is only an estimate of the score over more of them."""
     unknown = max(0, 1 - ratio(reference.shared, now.shared) ** 2) if now.shared else 0
-    return reference.value - now.value >= _SIGMAS * reference.error * sqrt(unknown)
+    # A lucky level has few errors, and so seems certain. The present errors can say otherwise.
+    error = max(reference.error, now.error * sqrt(ratio(now.shared, reference.shared)))
+    return reference.value - now.value >= _SIGMAS * error * sqrt(unknown)
 
 
 def _weighed(reference: Reference, now: Reading) -> float:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 from g2audit_stream.alerts import evidence
 from g2audit_stream.alerts.incidents import Change, Evidence
 from g2audit_stream.alerts.messages import number
-from g2audit_stream.alerts.rules.base import Rule
+from g2audit_stream.alerts.rules.base import Rule, least_count
 from g2audit_stream.alerts.state import Blame, Breach, Mark, RuleState, Suspect
 from g2audit_stream.alerts.view import WINDOWS_MS, View
 from g2audit_stream.audit.activity import Activity, Standing, groups_in
@@ -56,7 +56,8 @@ class OnScore(Rule):
         """A new breach blames the activity `since`. A `held` one adds that which deepens it."""
         name = f"estimated {self.score}" if self.is_estimate(view) else self.score
         if held:
-            parts = [view.latest] if view.latest and damage > held.peak else []
+            deepens = damage > held.peak or self._has_fresh_errors(view)
+            parts = [view.latest] if view.latest and deepens else []
         else:
             parts = [each.activity for each in view.since(since)]
             held = Breach("", Evidence(), before=standing)
@@ -84,6 +85,11 @@ class OnScore(Rule):
         part = self.score.removeprefix("pairwise.")
         worst = None if self.is_estimate(view) else vars(view.snapshot.worst_case).get(part)
         return "" if worst is None else f" (shared-only, {number(worst)} at worst)"
+
+    def _has_fresh_errors(self, view: View) -> bool:
+        """A further fault after a partial repair may not reach the old peak."""
+        errors = [view.latest.errors[side] for side in self.sides() if view.latest]
+        return sum(e.made - e.fixed for e in errors) >= least_count(view.snapshot.records.shared)
 
     def _has_strangers(self, view: View, side: Side) -> bool:
         """A sample's entities are complete, so any other record that joins one is wrong."""
