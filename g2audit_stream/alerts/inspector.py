@@ -58,6 +58,8 @@ class StoredEntities:
 
     def _once(self, question: Hashable, read: Callable[[], T]) -> T:
         if question not in self.answers:
+            # Redis's own errors must end the look, and not pass for the fault of one rule.
+        with self._stored.store.server.guard():
             self.answers[question] = self._known[question] if question in self._known else read()
         answer: T = self.answers[question]
         return answer

@@ -1,14 +1,16 @@
 import pytest
+import redis
 
 from g2audit_stream.alerts.loop import AlertLoop
 from g2audit_stream.alerts.rules import DEFAULTS, parse
 from g2audit_stream.alerts.rules.burst import Burst
 from g2audit_stream.alerts.rules.fall import Fall
-from g2audit_stream.errors import BadInput
+from g2audit_stream.errors import BadInput, Unavailable
 from g2audit_stream.settings import Settings
 from g2audit_stream.store import activity
 from g2audit_stream.store.commit import committing
 from g2audit_stream.store.head import Lost
+from g2audit_stream.store.view import View
 from tests.alerts.rig import Rig, glued, load_both, merging, pairs_of, restoring
 from tests.helpers import assignments, commit, frame
 
@@ -391,3 +393,14 @@ def test_loading_the_same_baseline_again_erases_no_level_and_closes_no_incident(
         assert heard == [("precision_fall", "opened")] * (night is renamed)
     audit.load("prior", frame(truth | glued([1000])), sample=sample)
     assert rig.wait(20, step=10) == [("precision_fall", "resolved")]
+
+
+def test_a_connection_that_breaks_under_a_rule_ends_the_look(rig, monkeypatch):
+    def broken(*_):
+        raise redis.ConnectionError("Connection closed by server.")
+
+    rig.audit.send(merging(range(0, 100, 2)))
+    with monkeypatch.context() as patch, pytest.raises(Unavailable, match="cannot be reached"):
+        patch.setattr(View, "entities", broken)
+        rig.wait(1)
+    assert ("precision_fall", "opened") in rig.wait(11)
