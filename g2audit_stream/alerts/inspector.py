@@ -23,6 +23,8 @@ class StoredEntities:
         self._stored, self._known = stored, known
         self._commit = stored.head.generation, stored.head.sequence
         self.answers: Answers = {}
+        # Redis's own errors must end the look, and not pass for the fault of one rule.
+        self._guard = stored.store.server.guard
 
     def worst(self, side: Side) -> list[EntityCounts]:
         def read() -> list[EntityCounts]:
@@ -37,11 +39,13 @@ class StoredEntities:
 
     def larger_than(self, size: int) -> list[EntityCounts]:
         key, bounds = self._stored.key("newer", "large"), ("+inf", f"({size}", "LIMIT", 0, _LARGEST)
-        found = self._stored.link.call("ZREVRANGEBYSCORE", key, *bounds)
+        with self._guard():
+            found = self._stored.link.call("ZREVRANGEBYSCORE", key, *bounds)
         return self.named("newer", [entity.decode() for entity in found])
 
     def named(self, side: Side, ids: Sequence[str]) -> list[EntityCounts]:
-        found = self._stored.entities((side, entity) for entity in ids).values()
+        with self._guard():
+            found = self._stored.entities((side, entity) for entity in ids).values()
         return [EntityCounts(e.id, e.size, e.shared, e.degree, e.squares) for e in found]
 
     def strays(self, side: Side, entity: EntityCounts) -> int:
@@ -58,8 +62,8 @@ class StoredEntities:
 
     def _once(self, question: Hashable, read: Callable[[], T]) -> T:
         if question not in self.answers:
-            # Redis's own errors must end the look, and not pass for the fault of one rule.
-        with self._stored.store.server.guard():
-            self.answers[question] = self._known[question] if question in self._known else read()
+            with self._guard():
+                known = self._known
+                self.answers[question] = known[question] if question in known else read()
         answer: T = self.answers[question]
         return answer
