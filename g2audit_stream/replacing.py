@@ -13,7 +13,7 @@ from g2audit_stream.errors import BadInput, Conflict, Torn
 from g2audit_stream.formats.files.respellings import note_respellings
 from g2audit_stream.logs import log
 from g2audit_stream.store import derived
-from g2audit_stream.store.commit import TORN, Transaction
+from g2audit_stream.store.commit import TORN, whole_head
 from g2audit_stream.store.edit import Edit
 from g2audit_stream.store.generations import Staging, staging
 from g2audit_stream.store.head import Head, Sample, SideState
@@ -98,9 +98,7 @@ def repair(store: Store, progress: Progress) -> None:
 def repair_if_torn(store: Store) -> None:
     """The records can be trusted: the torn commit's events are read again, and rewrite theirs."""
     try:
-        with store.link() as link:
-            Transaction(store, link).check_whole()
-            link.call("UNWATCH")
+        whole_head(store)
     except Torn:
         repair(store, lambda step: None)
         log.warning("Repaired audit %s: %s", store.audit, TORN)

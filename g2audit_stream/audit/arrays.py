@@ -60,6 +60,12 @@ def digits(numbers: Ints) -> list[str]:
     return list(map(str, numbers.tolist()))
 
 
+def repeated_digits(numbers: Ints) -> Texts:
+    """For numbers of which few are distinct, such as a batch's times: each is written once."""
+    distinct, places = np.unique(numbers, return_inverse=True)
+    return texts(digits(distinct))[places]
+
+
 def joined(first: Texts, second: Texts) -> Texts:
     """It may be one of its arguments: a copy visits each string, and they lie all over memory."""
     return (

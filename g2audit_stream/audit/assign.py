@@ -8,9 +8,9 @@ from g2audit_stream.audit.arrays import (
     ABSENT,
     Table,
     Texts,
-    digits,
     integers_or,
     last_of,
+    repeated_digits,
     texts,
 )
 from g2audit_stream.audit.counts import Ints
@@ -85,6 +85,5 @@ def note_seen(side: Side, records: Table, rows: Ints, times: Ints) -> None:
     seconds = stored.copy()
     np.minimum.at(seconds, rows, times // 1000)
     changed = seconds != stored
-    distinct, places = np.unique(seconds[changed], return_inverse=True)
     records["seen"] = records["seen"].copy()
-    records["seen"][changed] = texts(digits(distinct))[places]
+    records["seen"][changed] = repeated_digits(seconds[changed])

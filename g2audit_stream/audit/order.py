@@ -12,7 +12,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from g2audit_stream.audit.arrays import ABSENT, Table, Texts, digits, integers_or, last_of, texts
+from g2audit_stream.audit.arrays import (
+    ABSENT,
+    Table,
+    Texts,
+    integers_or,
+    last_of,
+    repeated_digits,
+)
 from g2audit_stream.audit.counts import Ints, Mask
 from g2audit_stream.audit.events import HTTP, Events
 from g2audit_stream.audit.sides import Side
@@ -51,8 +58,7 @@ class LastEvents(NamedTuple):
 
 
 def _stored(numbers: Ints) -> Texts:
-    distinct, places = np.unique(numbers, return_inverse=True)
-    return np.where(distinct < 0, "", texts(digits(distinct)))[places]
+    return np.where(numbers < 0, "", repeated_digits(numbers))
 
 
 class Crossings(NamedTuple):

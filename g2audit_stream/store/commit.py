@@ -74,6 +74,15 @@ class Transaction:
         self.committed = True
 
 
+def whole_head(store: Store) -> Head:
+    """The head, without taking the turn. Raises `Torn` unless the tables agree with it."""
+    with store.link() as link:
+        begun = Transaction(store, link)
+        begun.check_whole()
+        link.call("UNWATCH")
+    return begun.head
+
+
 def committing(store: Store, work: Callable[[Transaction], T], seconds: float = TURN_SECONDS) -> T:
     """Run `work` in the audit's turn, held for `seconds` at most, and again if it is overtaken."""
     turn = Lease(store, store.keys.turn, seconds)

@@ -14,7 +14,7 @@ import orjson
 import polars as pl
 
 from g2audit_stream.errors import AuditError, Conflict, Unwritable
-from g2audit_stream.store.commit import Transaction, committing
+from g2audit_stream.store.commit import Transaction, committing, whole_head
 from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.link import Command
 from g2audit_stream.store.store import Store
@@ -45,11 +45,7 @@ def picture(store: Store, names: Iterable[str], progress: Callable[[str], None])
     try:
         start = committing(store, put_in)
     except Unwritable:
-        with store.link() as link:
-            begun = Transaction(store, link)
-            begun.check_whole()
-            link.call("UNWATCH")
-        start = begun.head
+        start = whole_head(store)
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in names}
     with store.link() as link:
         for name, found in parts.items():
