@@ -92,6 +92,14 @@ def _unsent(
             "None of the latest messages is a delete, and the transform can drop them.",
             "See that its delete.tombstone.handling.mode is not drop.",
         )
+    if not seen.old_rows:
+        yield subject.warning(
+            "updates",
+            "None of the latest messages is an update with its old row. Without those, changing a "
+            "record's id outside the primary key leaves the old record in the audit.",
+            "If the connector has message.key.columns, see that the database logs whole rows "
+            "(on PostgreSQL, REPLICA IDENTITY FULL).",
+        )
     stands_alone = (events["entity"] == events["record"]).any()
     if not (stands_alone or topic.alone or events.is_empty()):
         yield subject.warning(

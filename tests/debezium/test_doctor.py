@@ -38,12 +38,19 @@ def advice_on(advice):
 
 
 def test_it_names_the_settings_under_which_debezium_sends_nothing(advice_on):
-    [(name, text)] = advice_on("src_rid_schemas_envelopes_3").items()
-    assert (name, "skipped.operations=none" in text) == ("warning truncates", True)
+    found = advice_on("src_rid_schemas_envelopes_3")
+    assert list(found) == ["warning truncates", "warning updates"]
+    assert "skipped.operations=none" in found["warning truncates"]
     found = advice_on("src_rid_tombstone_3", lambda value: b"null" not in value)
     assert "ExtractNewRecordState" in found["warning truncates"]
     assert "delete.tombstone.handling.mode" in found["warning deletes"]
     assert KEEP_NULL in found["warning nulls"]
+
+
+def test_it_doubts_that_old_rows_are_logged_until_an_update_has_one(advice_on):
+    assert "warning updates" not in advice_on("id_full_envelopes_1")
+    found = advice_on("id_full_envelopes_1", lambda value: b'"op":"u"' not in value)
+    assert "REPLICA IDENTITY FULL" in found["warning updates"]
 
 
 def test_it_finds_a_wrong_key_before_the_first_delete_does(advice_on):

@@ -125,14 +125,17 @@ class Traits(NamedTuple):
     flattened: bool
     deletes: bool
     truncates: bool
+    old_rows: bool  # an update has the row as it was
 
 
 def traits(values: Sequence[bytes | None]) -> Traits:
-    ops = {op for op, _, _ in _changes(values)}
+    changes = _changes(values)
+    ops = {op for op, _, _ in changes}
     return Traits(
         flattened=not ops.isdisjoint((_FLAT_ROW, _FLAT_DELETE)),
         deletes=not ops.isdisjoint((_DELETE, _FLAT_DELETE, _TOMBSTONE)),
         truncates=_TRUNCATE in ops,
+        old_rows=any(op == _UPDATE and before for op, before, _ in changes),
     )
 
 
