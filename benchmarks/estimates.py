@@ -7,7 +7,7 @@ import polars as pl
 
 from benchmarks.harness import peer, row, run, scratch, table
 from g2audit_stream import compare
-from g2audit_stream.audit.estimate import estimate
+from g2audit_stream.core.estimate import estimate
 from g2audit_stream.formats.files.writer import write_entity_map
 from g2audit_stream.simulation.engine import Engine, Population
 

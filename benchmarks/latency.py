@@ -11,7 +11,7 @@ from benchmarks.harness import row, table
 from benchmarks.rig import broker, rig
 from benchmarks.scale import running
 from g2audit_stream.formats.events.encode import encode
-from g2audit_stream.stream.sender import murmur2
+from g2audit_stream.kafka.producer import murmur2
 
 TICK, PARTITIONS, WARM_SECONDS = 0.01, 3, 20
 QUERIES = {

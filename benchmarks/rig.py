@@ -11,11 +11,12 @@ from pathlib import Path
 from aiokafka import AIOKafkaProducer
 
 from benchmarks.harness import check, scratch
-from g2audit_stream import connect, replacing
+from g2audit_stream import connect
 from g2audit_stream.formats.events.encode import encode
+from g2audit_stream.kafka.admin import connected
+from g2audit_stream.kafka.producer import Sender, producing
+from g2audit_stream.pipeline.load import load_side
 from g2audit_stream.settings import load_settings
-from g2audit_stream.stream.cluster import connected
-from g2audit_stream.stream.sender import Sender, producing
 from tests.servers import free_port
 from tests.servers.kafka import Kafka
 from tests.servers.process import Process
@@ -55,7 +56,7 @@ class Rig:
         self.worker = None
 
     def load(self, side, entity_map):
-        replacing.load(self.audit.store, side, entity_map, progress=lambda step: None)
+        load_side(self.audit.store, side, entity_map, progress=lambda step: None)
 
     def launch(self):
         self.worker = Process(

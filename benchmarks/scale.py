@@ -10,9 +10,8 @@ import numpy as np
 from benchmarks.harness import check, row, spread, table
 from benchmarks.rig import broker, rig
 from benchmarks.workloads import MOVES, SHAPES, Workload
-from g2audit_stream import auditor
-from g2audit_stream.audit.events import Events
 from g2audit_stream.formats.events.encode import encode
+from g2audit_stream.pipeline.commit import commit_events
 
 GIANT, RUNAWAY = 100_000, 70_000
 
@@ -70,9 +69,7 @@ def runaway(kafka, seed):
         costs = []
         for part in engine.put(np.arange(RUNAWAY), np.zeros(RUNAWAY, np.int64)).iter_slices(1000):
             began = time.perf_counter()
-            auditor.commit(
-                bench.audit.store, lambda draft, part=part: draft.take("newer", Events(part))
-            )
+            commit_events(bench.audit.store, "newer", part)
             costs.append(1000 * (time.perf_counter() - began))
         check("the runaway's pairs", bench.audit.snapshot().pairs.newer, comb(RUNAWAY, 2))
     return costs[0], costs[-1]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from g2audit_stream.audit.recount import recount, side_by_side
-from g2audit_stream.audit.scores import figures
+from g2audit_stream.core.recount import recount, side_by_side
+from g2audit_stream.core.scores import figures
 from g2audit_stream.simulation.engine import Engine, Population
 
 MOVES = 300_000

@@ -10,28 +10,30 @@ from typing import TYPE_CHECKING, Self
 
 import orjson
 
-from g2audit_stream import migration, times
-from g2audit_stream.audit.scores import RANK_BY, RankBy
-from g2audit_stream.audit.sides import DRAWINGS, SIDES, Drawing, Side, one_of
+from g2audit_stream import times
+from g2audit_stream.core.scores import RANK_BY, RankBy
+from g2audit_stream.core.sides import DRAWINGS, SIDES, Drawing, Side, one_of
 from g2audit_stream.errors import AuditError, BadInput, NotFound, Unreadable
+from g2audit_stream.pipeline import migration
+from g2audit_stream.pipeline.detach import detach
+from g2audit_stream.queries import history
+from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
+from g2audit_stream.queries.waiting import wait_for_stream
 from g2audit_stream.settings import Settings, load_settings
-from g2audit_stream.store import connection, embedded, history
-from g2audit_stream.store.detaching import detach
 from g2audit_stream.store.head import Sample
-from g2audit_stream.store.snapshot import Snapshot, read_snapshot
+from g2audit_stream.store.redis import connection, embedded
 from g2audit_stream.store.store import Store, audit_names
-from g2audit_stream.store.waiting import wait_for_stream
 from g2audit_stream.store.workers import check_unserved
 
 if TYPE_CHECKING:
     from g2audit_stream.alerts.incidents import Alerts
-    from g2audit_stream.exporting import Export
-    from g2audit_stream.findings.browsing import Findings
-    from g2audit_stream.findings.review import Reviews
     from g2audit_stream.formats.files.columns import Columns
     from g2audit_stream.formats.files.reader import Input
-    from g2audit_stream.store.history import Gap
-    from g2audit_stream.verifying import Disagreements, Verdict
+    from g2audit_stream.queries.export import Export
+    from g2audit_stream.queries.findings.browsing import Findings
+    from g2audit_stream.queries.findings.review import Reviews
+    from g2audit_stream.queries.history import Gap
+    from g2audit_stream.queries.verify import Disagreements, Verdict
 
 Moment = str | datetime
 
@@ -59,13 +61,13 @@ class Audit:
 
     @property
     def findings(self) -> Findings:
-        from g2audit_stream.findings.browsing import Findings
+        from g2audit_stream.queries.findings.browsing import Findings
 
         return Findings(self.store)
 
     @property
     def reviews(self) -> Reviews:
-        from g2audit_stream.findings.review import Reviews
+        from g2audit_stream.queries.findings.review import Reviews
 
         return Reviews(self.store)
 
@@ -77,7 +79,7 @@ class Audit:
 
     @property
     def export(self) -> Export:
-        from g2audit_stream.exporting import Export
+        from g2audit_stream.queries.export import Export
 
         return Export(self.store, self.progress)
 
@@ -121,10 +123,10 @@ class Audit:
         `matches_only` says that the file leaves out the records that matched nothing.
         `discard` drops accepted corrections, and events sent over HTTP since `as_of`.
         """
-        from g2audit_stream import replacing
-        from g2audit_stream.audit.estimate import labelled
-        from g2audit_stream.audit.matches_only import check_no_sample
+        from g2audit_stream.core.estimate import labelled
+        from g2audit_stream.core.matches_only import check_no_sample
         from g2audit_stream.formats.files.reader import name_of, read_entity_map
+        from g2audit_stream.pipeline.load import load_side
 
         one_of(side, SIDES)
         one_of(sample, (*DRAWINGS, None))
@@ -141,7 +143,7 @@ class Audit:
         self.progress(f"Reading {name_of(source)}")
         read = read_entity_map(source, columns, side=side, sample=bool(sample))
         records = labelled(read.records, read.drawn) if sample else read.records
-        replacing.load(
+        load_side(
             self.store,
             side,
             records,
@@ -155,15 +157,15 @@ class Audit:
 
     def freeze(self) -> Snapshot:
         """Make the newer side, as it stands, the baseline."""
-        from g2audit_stream import replacing
+        from g2audit_stream.pipeline.load import freeze
 
-        replacing.freeze(self.store, self.progress)
+        freeze(self.store, self.progress)
         return self._recorded()
 
     def send(self, events: Iterable[Mapping[str, object]], side: Side = "newer") -> Snapshot:
         """Commit events, all or none."""
         from g2audit_stream.formats.events.decode import decode_request
-        from g2audit_stream.ingest import ingest
+        from g2audit_stream.pipeline.ingest import ingest
 
         one_of(side, SIDES)
         try:
@@ -178,7 +180,7 @@ class Audit:
     def sample(self, path: Path | str, count: int = 400, *, seed: int = 0) -> int:
         """Write a labelling sheet of `count` random records. Gives its number of rows."""
         from g2audit_stream.formats.files.writer import write_entity_map
-        from g2audit_stream.sampling import draw_sheet
+        from g2audit_stream.queries.sheet import draw_sheet
 
         sheet = draw_sheet(self.store, count, seed, self.progress)
         write_entity_map(sheet, path)
@@ -186,9 +188,9 @@ class Audit:
 
     def verify(self) -> Verdict:
         """Recount from the stored records, and compare all that is kept up step by step."""
-        from g2audit_stream import verifying
+        from g2audit_stream.queries.verify import verify
 
-        return verifying.verify(self.store, self.progress)
+        return verify(self.store, self.progress)
 
     def verify_against(
         self,
@@ -199,18 +201,18 @@ class Audit:
         columns: Columns | None = None,
     ) -> Disagreements:
         """Records that the engine's export has elsewhere, less those changed since `as_of`."""
-        from g2audit_stream import verifying
         from g2audit_stream.formats.files.reader import read_entity_map
+        from g2audit_stream.queries.verify import against
 
         one_of(side, SIDES)
         records = read_entity_map(export, columns).records
-        return verifying.against(self.store, side, records, _moment(as_of), self.progress)
+        return against(self.store, side, records, _moment(as_of), self.progress)
 
     def repair(self) -> Snapshot:
         """Rebuild all that follows from the stored records."""
-        from g2audit_stream import replacing
+        from g2audit_stream.pipeline.load import repair
 
-        replacing.repair(self.store, self.progress)
+        repair(self.store, self.progress)
         return self._recorded()
 
     def detach(self, topic: str) -> None:
@@ -230,7 +232,7 @@ class Audit:
         import asyncio
         from concurrent.futures import ThreadPoolExecutor
 
-        from g2audit_stream.stream.positions import look
+        from g2audit_stream.kafka.offsets import look
 
         topics = [topic for topic in settings.topics if topic.side == side]
         # In a thread, since the caller's may run an event loop. A load needs no Kafka.

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import polars as pl
 
-from g2audit_stream.audit import ids
-from g2audit_stream.audit.estimate import estimates, labelled
-from g2audit_stream.audit.listing import listing, with_match_keys
-from g2audit_stream.audit.matches_only import check_no_sample, completed_map
-from g2audit_stream.audit.recount import recount, side_by_side
-from g2audit_stream.audit.scores import Estimates, Figures, figures
-from g2audit_stream.audit.sides import DRAWINGS, Drawing, one_of
+from g2audit_stream.core import ids
+from g2audit_stream.core.estimate import estimates, labelled
+from g2audit_stream.core.listing import listing, with_match_keys
+from g2audit_stream.core.matches_only import check_no_sample, completed_map
+from g2audit_stream.core.recount import recount, side_by_side
+from g2audit_stream.core.scores import Estimates, Figures, figures
+from g2audit_stream.core.sides import DRAWINGS, Drawing, one_of
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.reader import EntityMap, Input, name_of, read_entity_map

@@ -19,11 +19,11 @@ log = logging.getLogger("g2audit_stream")
 _REPEAT_SECONDS = 60
 # These log each retry of an outage that we report once, and at debug level users' data.
 # Faust gives its subclasses the logger of their own module.
-_TALKATIVE = ("aiokafka", "faust", "mode", "g2audit_stream.stream.seam")
+_TALKATIVE = ("aiokafka", "faust", "mode", "g2audit_stream.kafka.faust_consumer")
 _URL_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|password=([^&]+)")
 
 
-class Trouble:
+class OutageLog:
     """One activity's outage: a line when it begins, one a minute, and one when it ends."""
 
     def __init__(

@@ -18,7 +18,7 @@ from pydantic import (
     ValidationError,
 )
 
-from g2audit_stream.audit.sides import Side
+from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.source import Fields, Format, Source
 

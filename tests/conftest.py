@@ -10,7 +10,7 @@ import uuid
 import pytest
 
 from g2audit_stream import cli, connect
-from g2audit_stream.store import embedded
+from g2audit_stream.store.redis import embedded
 from tests.servers.kafka import Kafka
 from tests.servers.process import Process
 from tests.servers.redis import RedisServer

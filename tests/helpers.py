@@ -3,9 +3,9 @@
 import orjson
 import polars as pl
 
-from g2audit_stream import auditor
-from g2audit_stream.audit.events import Events
 from g2audit_stream.formats.events.decode import NATIVE, decode
+from g2audit_stream.pipeline.commit import commit_events
+from g2audit_stream.store.transaction import committing
 from tests import oracle
 
 
@@ -31,9 +31,17 @@ def commit(audit, side, events, times=None, source=NATIVE):
     values = [orjson.dumps(event) for event in events]
     decoded = decode(values, [None] * len(values), times or [0] * len(values), source)
     assert decoded.rejected == {}
-    return auditor.commit(audit.store, lambda draft: draft.take(side, Events(decoded.events)))
+    return commit_events(audit.store, side, decoded.events)
 
 
 def assert_exact(audit, prior, newer):
     assert oracle.counts_of(audit.snapshot()) == oracle.counts(prior, newer)
     assert audit.verify().mismatches == []
+
+
+def edit_head(audit, change):
+    def work(transaction):
+        change(transaction.head)
+        transaction.commit()
+
+    committing(audit.store, work)

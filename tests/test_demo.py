@@ -9,10 +9,10 @@ import httpx
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from g2audit_stream.demo import play, stage
-from g2audit_stream.demo.story import BAD_KEY, Story
+from g2audit_stream.cli.demo import play, stage
+from g2audit_stream.cli.demo.story import BAD_KEY, Story
 from g2audit_stream.errors import Conflict
-from g2audit_stream.stream.outputs import CONFIGS
+from g2audit_stream.kafka.outputs import CONFIGS
 from tests.alerts.servers import Webhook
 from tests.helpers import frame
 from tests.servers import free_port, topics

@@ -2,10 +2,10 @@ import orjson
 import pytest
 
 from g2audit_stream import connect
-from g2audit_stream.doctor.examine import examine
+from g2audit_stream.cli.doctor.examine import examine
 from g2audit_stream.settings import Settings
-from g2audit_stream.store.commit import committing
 from g2audit_stream.store.head import Lost
+from g2audit_stream.store.transaction import committing
 from tests.helpers import assignments, frame
 from tests.senzing_server import SenzingServer, info
 from tests.servers import HOST, free_port, topics, wait_until
@@ -146,9 +146,9 @@ def test_the_audit(faults, server, audit):
     assert set(faults(audit="misspelt")) == {"warning baseline"}
     assert not server.call("KEYS", "*misspelt*")
 
-    def lose(begun):
-        begun.head.sides["newer"].lost = [Lost(topic="events", reason="they went")]
-        begun.commit()
+    def lose(transaction):
+        transaction.head.sides["newer"].lost = [Lost(topic="events", reason="they went")]
+        transaction.commit()
 
     committing(audit.store, lose)
     assert "they went" in faults()["problem state"]

@@ -6,18 +6,16 @@ from pathlib import Path
 import g2audit_stream
 
 LAYERS = [
-    {"errors", "limits", "times", "tuning"},
-    {"audit"},
+    {"errors", "limits", "times"},
+    {"core"},
     {"formats", "simulation"},
     {"store", "settings", "logs", "comparison"},
-    {"auditor", "housekeeping", "keeping", "migration", "replacing", "sampling", "verifying"},
-    {"ingest", "findings", "exporting"},
-    {"stream"},
+    {"pipeline"},
+    {"queries"},
+    {"kafka"},
     {"alerts"},
     {"api"},
-    {"web", "doctor"},
-    {"service"},
-    {"demo"},
+    {"worker"},
     {"cli"},
     {"__init__", "__main__"},
 ]
@@ -39,11 +37,11 @@ def imports():
 
 def test_imports_point_one_way():
     ours = {(part, name.split(".")[1]) for part, name in imports() if name.startswith(ROOT.name)}
-    assert ("auditor", "store") in ours
+    assert ("pipeline", "store") in ours
     assert [(part, used) for part, used in ours if DEPTH[used] > DEPTH[part]] == []
 
 
 def test_each_server_is_known_to_one_package():
-    users = {"redis": {"store"}, "faust": {"stream"}, "fastapi": {"web"}, "click": {"cli"}}
+    users = {"redis": {"store"}, "faust": {"kafka"}, "fastapi": {"worker"}, "click": {"cli"}}
     for library, expected in users.items():
         assert {part for part, name in imports() if name.split(".")[0] == library} == expected

@@ -7,11 +7,12 @@ import polars as pl
 
 from benchmarks.alerts.plain import Threshold, TotalsBurst
 from benchmarks.harness import scratch
-from g2audit_stream import auditor, connect, replacing, times
+from g2audit_stream import connect, times
 from g2audit_stream.alerts.evaluator import Evaluator
 from g2audit_stream.alerts.incidents import Alerts
 from g2audit_stream.alerts.rules import parse
-from g2audit_stream.audit.events import Events
+from g2audit_stream.pipeline.commit import commit_events
+from g2audit_stream.pipeline.load import load_side
 from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.simulation.world import World, together
 from tests.servers import wait_until
@@ -52,13 +53,11 @@ class Run:
         self.false_alarms = []
 
     def load(self, side, entity_map):
-        replacing.load(self.audit.store, side, entity_map, progress=lambda step: None)
+        load_side(self.audit.store, side, entity_map, progress=lambda step: None)
 
     def commit(self, events, side="newer"):
         events = events.with_columns(time=pl.lit(self.now, pl.Int64))
-        auditor.commit(
-            self.audit.store, lambda draft: draft.take(side, Events(events)), len(events)
-        )
+        commit_events(self.audit.store, side, events)
 
     def tick(self, seconds=1, arrive=None):
         """One commit for all the traffic of that time, then one look. Gives what has opened."""

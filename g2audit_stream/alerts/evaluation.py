@@ -4,15 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from g2audit_stream import times
+from g2audit_stream.alerts.delivery.outbox import Event, Notice
 from g2audit_stream.alerts.incidents import Adoption, Evidence, Incident, Resolution
-from g2audit_stream.alerts.outbox import Event, Notice
 from g2audit_stream.alerts.rules.base import Rule
 from g2audit_stream.alerts.state import Breach, Memory, RuleState
-from g2audit_stream.alerts.view import SLICE_MS, SLICES, Inspector, NoEntities, Slice, View
-from g2audit_stream.audit.activity import Activity, combined
+from g2audit_stream.alerts.view import SLICE_MS, SLICES, Inspector, NoEntities, RuleInput, Slice
+from g2audit_stream.core.activity import Activity, combined
 from g2audit_stream.errors import AuditError
+from g2audit_stream.queries.snapshot import Snapshot
 from g2audit_stream.store.head import unique
-from g2audit_stream.store.snapshot import Snapshot
 
 # The estimate from a large sample trails a commit by some seconds.
 _SETTLING_MS = 10_000
@@ -65,7 +65,7 @@ def evaluate(
     _start_afresh_where_needed(rules, look, outcome, adopted=adopted is not None)
     _gather(look, outcome)
     memory, waiting = outcome.memory, _must_wait(look, outcome.memory)
-    view = View(
+    view = RuleInput(
         now=look.now,
         snapshot=look.snapshot,
         entities=look.entities,
@@ -81,7 +81,7 @@ def evaluate(
     for name, rule in rules.items():
         try:
             if adopted:
-                states[name] = rule.adopt(View(look.now, adopted.snapshot), states[name])
+                states[name] = rule.adopt(RuleInput(look.now, adopted.snapshot), states[name])
             states[name] = _replayed(rule, missed, states[name])
             if waiting and rule.waits:
                 continue
@@ -176,7 +176,7 @@ def _must_wait(look: Look, memory: Memory) -> bool:
 
 def _replayed(rule: Rule, missed: Sequence[Snapshot], state: RuleState) -> RuleState:
     for past in missed if rule.has_reference else ():
-        state = rule.remember(View(times.parse_time(past.time), past), state)
+        state = rule.remember(RuleInput(times.parse_time(past.time), past), state)
     return state
 
 

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from g2audit_stream import times
 from g2audit_stream.alerts import format_1
+from g2audit_stream.alerts.delivery.outbox import Notice, Outbox, ReceiverKind
 from g2audit_stream.alerts.evaluation import Look, Outcome, evaluate
 from g2audit_stream.alerts.incidents import (
     CHECKED_SECONDS,
@@ -19,15 +20,15 @@ from g2audit_stream.alerts.incidents import (
 )
 from g2audit_stream.alerts.inspector import Answers, StoredEntities
 from g2audit_stream.alerts.keys import AlertKeys
-from g2audit_stream.alerts.outbox import Notice, Outbox, ReceiverKind
 from g2audit_stream.alerts.rules.base import Rule
 from g2audit_stream.alerts.state import Memory
 from g2audit_stream.alerts.view import SLICES, Slice
 from g2audit_stream.logs import log
-from g2audit_stream.store import activity, history, view
+from g2audit_stream.queries import history
+from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
+from g2audit_stream.store import activity, view
 from g2audit_stream.store.head import Head, unique
-from g2audit_stream.store.link import Command, Link
-from g2audit_stream.store.snapshot import Snapshot, read_snapshot
+from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
 
@@ -54,15 +55,15 @@ class Evaluator:
     def look(self, now: int | None = None) -> list[Notice]:
         """Gives the notices that it queued. The time is Redis's, unless `now` is given."""
         keys, store = self._keys, self._store
-        with store.link() as link:
-            link.call("WATCH", keys.token, keys.open, keys.silence, keys.adoption)
+        with store.pinned() as connection:
+            connection.call("WATCH", keys.token, keys.open, keys.silence, keys.adoption)
             snapshot = read_snapshot(store)
             now = times.parse_time(snapshot.time) if now is None else now
-            head = store.read_head(link)
+            head = store.read_head(connection)
             if head.generation != snapshot.generation:
-                link.call("UNWATCH")
+                connection.call("UNWATCH")
                 return []
-            (token, silence, adopted, checked), stored = link.pipeline(
+            (token, silence, adopted, checked), stored = connection.pipeline(
                 [
                     ("MGET", keys.token, keys.silence, keys.adoption, keys.checked),
                     ("HVALS", keys.open),
@@ -70,11 +71,13 @@ class Evaluator:
             )
             is_takeover = token is None or token != self._token
             if is_takeover:
-                self._reload(link, head, token)
+                self._reload(connection, head, token)
             incidents = [parse_incident(value).as_of(head, now) for value in stored]
             adoption = parse_adoption(adopted, head)
-            unread = activity.unread(link, store.keys, head, snapshot, _sequence_of(adoption))
-            reader = view.View(store, Tables(link, store.keys, head))
+            unread = activity.unread(
+                connection, store.keys, head, snapshot.sequence, _sequence_of(adoption)
+            )
+            reader = view.View(store, Tables(connection, store.keys, head))
             entities = StoredEntities(reader, self._answers)
             was_unwatched = is_takeover or checked is None
             look = Look(
@@ -97,17 +100,17 @@ class Evaluator:
             writes += self._history_kept(outcome, incidents, snapshot)
             heartbeat = ("SET", keys.checked, self._problem(), "EX", CHECKED_SECONDS)
             if not writes:
-                link.pipeline([("UNWATCH",), heartbeat])
+                connection.pipeline([("UNWATCH",), heartbeat])
                 return []
             token = unique().encode()
-            if link.atomically([*writes, heartbeat, ("SET", keys.token, token)]) is None:
+            if connection.atomically([*writes, heartbeat, ("SET", keys.token, token)]) is None:
                 return []
         self._token, self._memory, self._slices = token, outcome.memory, outcome.slices
         return outcome.notices
 
-    def _reload(self, link: Link, head: Head, token: bytes | None) -> None:
+    def _reload(self, connection: PinnedConnection, head: Head, token: bytes | None) -> None:
         keys = self._keys
-        memory, slices = link.pipeline([("GET", keys.memory), ("LRANGE", keys.slices, 0, -1)])
+        memory, slices = connection.pipeline([("GET", keys.memory), ("LRANGE", keys.slices, 0, -1)])
         self._memory = _MEMORY.validate_python(
             format_1.upgraded(orjson.loads(memory or "{}"), head)
         )

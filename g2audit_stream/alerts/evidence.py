@@ -9,22 +9,14 @@ from typing import Literal
 
 import polars as pl
 
+from g2audit_stream.alerts.delivery.messages import quoted
 from g2audit_stream.alerts.incidents import Cause, Change, Entity, Evidence
-from g2audit_stream.alerts.messages import quoted
 from g2audit_stream.alerts.state import Blame, Suspect
-from g2audit_stream.alerts.view import View
-from g2audit_stream.audit import ids
-from g2audit_stream.audit.activity import (
-    Activity,
-    Gain,
-    Group,
-    Harm,
-    Placements,
-    Standing,
-    gains_in,
-)
-from g2audit_stream.audit.scores import ratio
-from g2audit_stream.audit.sides import Side
+from g2audit_stream.alerts.view import RuleInput
+from g2audit_stream.core import ids
+from g2audit_stream.core.activity import Activity, Gain, Group, Harm, Placements, Standing, gains_in
+from g2audit_stream.core.scores import ratio
+from g2audit_stream.core.sides import Side
 
 Label = Literal["match_key", "data_source"]
 LABELS: tuple[Label, Label] = ("match_key", "data_source")
@@ -106,7 +98,7 @@ def _excess(cause: Cause) -> float:
 
 
 def present(
-    view: View, blame: Blame, figures: list[Change], unit: str, *, worst_first: bool = False
+    view: RuleInput, blame: Blame, figures: list[Change], unit: str, *, worst_first: bool = False
 ) -> Evidence:
     """Suspects are shown as they stand now, and left out once they are right."""
     entities = _entities(view, blame.suspects)
@@ -115,7 +107,7 @@ def present(
     return readable(Evidence(figures, shown, blame.match_keys, blame.data_sources, unit))
 
 
-def _entities(view: View, among: Sequence[Suspect]) -> Iterator[Entity]:
+def _entities(view: RuleInput, among: Sequence[Suspect]) -> Iterator[Entity]:
     def side_of(harm: Harm) -> Side:
         return "prior" if harm == "prior" else "newer"
 
@@ -152,7 +144,7 @@ def readable(evidence: Evidence) -> Evidence:
     )
 
 
-def pair_figures(view: View, side: Side, before: Standing | None) -> list[Change]:
+def pair_figures(view: RuleInput, side: Side, before: Standing | None) -> list[Change]:
     """The side's pairwise score, its wrong pairs, and the shared records."""
 
     def of(standing: Standing) -> tuple[float | None, int, int]:

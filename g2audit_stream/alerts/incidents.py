@@ -11,10 +11,10 @@ from pydantic import TypeAdapter
 
 from g2audit_stream import times
 from g2audit_stream.alerts.keys import AlertKeys
-from g2audit_stream.audit.sides import Side
+from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import BadInput, Conflict, NotFound, TooLarge
+from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store.head import Head, unique
-from g2audit_stream.store.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store.store import Store
 
 T = TypeVar("T")
@@ -177,9 +177,9 @@ class Alerts:
         """The open ones first, then the latest first. `open_only` is cheap enough to poll."""
         # No transaction, which a full Redis refuses. One that resolves meanwhile is read twice.
         past = [] if open_only else [("LRANGE", self._keys.resolved, 0, -1)]
-        with self._store.link() as link:
-            parts = link.pipeline([("HVALS", self._keys.open), *past])
-            head, now = self._store.read_head(link), link.now()
+        with self._store.pinned() as connection:
+            parts = connection.pipeline([("HVALS", self._keys.open), *past])
+            head, now = self._store.read_head(connection), connection.now()
         stored = (parse_incident(value) for part in parts for value in part)
         found = [*{incident.id: incident.as_of(head, now) for incident in stored}.values()]
         found.sort(key=lambda incident: (not incident.resolved, incident.opened), reverse=True)
@@ -192,8 +192,8 @@ class Alerts:
         return AlertStatus(self._store.audit, not reason, reason, incidents, self.silenced())
 
     def why_unchecked(self) -> str | None:
-        with self._store.link() as link:
-            problem: bytes | None = link.call("GET", self._keys.checked)
+        with self._store.pinned() as connection:
+            problem: bytes | None = connection.call("GET", self._keys.checked)
         return _UNCHECKED if problem is None else problem.decode() or None
 
     def get(self, incident_id: str) -> Incident:
@@ -209,19 +209,19 @@ class Alerts:
         """Say that somebody is on it. That lapses if it worsens."""
         _check_note(note)
         while True:
-            with self._store.link() as link:
-                link.call("WATCH", self._keys.open)
+            with self._store.pinned() as connection:
+                connection.call("WATCH", self._keys.open)
                 incident = self.get(incident_id)
                 if incident.resolved:
                     raise Conflict(f"incident {incident.id} has already resolved")
-                new = Acknowledgement(times.iso(link.now()), note or None)
+                new = Acknowledgement(times.iso(connection.now()), note or None)
                 incident = replace(
                     incident,
                     acknowledged=new.time,
                     note=note or incident.note,
                     acknowledgements=[*incident.acknowledgements, new][-_ACKNOWLEDGEMENTS_KEPT:],
                 )
-                if link.atomically(
+                if connection.atomically(
                     [("HSET", self._keys.open, incident.id, orjson.dumps(incident))]
                 ):
                     return incident
@@ -231,9 +231,9 @@ class Alerts:
         _check_note(note)
         keys = self._keys
         while True:
-            with self._store.link() as link:
-                link.call("WATCH", keys.open)
-                head = self._store.read_head(link)
+            with self._store.pinned() as connection:
+                connection.call("WATCH", keys.open)
+                head = self._store.read_head(connection)
                 snapshot = read_snapshot(self._store, exact=True)
                 if snapshot.status == "loading":
                     raise Conflict(
@@ -249,7 +249,7 @@ class Alerts:
                 adoption = Adoption(unique(), note, baseline, snapshot, ids)
                 # They stay among the open ones until a worker has told the receivers.
                 writes = [("HSET", keys.open, each.id, orjson.dumps(each)) for each in ended]
-                if link.atomically([*writes, ("SET", keys.adoption, orjson.dumps(adoption))]):
+                if connection.atomically([*writes, ("SET", keys.adoption, orjson.dumps(adoption))]):
                     return adoption
 
     def silence(self, duration: str, note: str | None = None) -> Silence:
@@ -258,21 +258,21 @@ class Alerts:
         seconds = times.parse_duration(duration)
         if not 0 < seconds <= _LONGEST_SILENCE_DAYS * 86400:
             raise BadInput(f"a silence lasts more than 0s and at most {_LONGEST_SILENCE_DAYS}d")
-        with self._store.link() as link:
-            self._store.read_head(link)
-            silence = Silence(times.iso(link.now() + round(seconds * 1000)), note)
-            link.call("SET", self._keys.silence, orjson.dumps(silence))
+        with self._store.pinned() as connection:
+            self._store.read_head(connection)
+            silence = Silence(times.iso(connection.now() + round(seconds * 1000)), note)
+            connection.call("SET", self._keys.silence, orjson.dumps(silence))
         return silence
 
     def unsilence(self) -> None:
-        with self._store.link() as link:
-            self._store.read_head(link)
-            link.call("DEL", self._keys.silence)
+        with self._store.pinned() as connection:
+            self._store.read_head(connection)
+            connection.call("DEL", self._keys.silence)
 
     def silenced(self) -> Silence | None:
-        with self._store.link() as link:
-            self._store.read_head(link)
-            return parse_silence(link.call("GET", self._keys.silence), link.now())
+        with self._store.pinned() as connection:
+            self._store.read_head(connection)
+            return parse_silence(connection.call("GET", self._keys.silence), connection.now())
 
 
 def _check_note(note: str | None) -> None:

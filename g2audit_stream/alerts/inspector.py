@@ -5,8 +5,8 @@ from math import isqrt
 from typing import Any, TypeVar
 
 from g2audit_stream.alerts.view import HANDFUL, EntityCounts
-from g2audit_stream.audit.sides import Side
-from g2audit_stream.audit.totals import KINDS
+from g2audit_stream.core.sides import Side
+from g2audit_stream.core.totals import KINDS
 from g2audit_stream.store import view
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class StoredEntities:
     def worst(self, side: Side) -> list[EntityCounts]:
         def read() -> list[EntityCounts]:
             stored = self._stored
-            tops = stored.link.pipeline(
+            tops = stored.connection.pipeline(
                 ("ZREVRANGE", stored.key(side, kind), 0, HANDFUL - 1) for kind in KINDS
             )
             found = self.named(side, [entity.decode() for top in tops for entity in top])
@@ -40,7 +40,7 @@ class StoredEntities:
     def larger_than(self, size: int) -> list[EntityCounts]:
         key, bounds = self._stored.key("newer", "large"), ("+inf", f"({size}", "LIMIT", 0, _LARGEST)
         with self._guard():
-            found = self._stored.link.call("ZREVRANGEBYSCORE", key, *bounds)
+            found = self._stored.connection.call("ZREVRANGEBYSCORE", key, *bounds)
         return self.named("newer", [entity.decode() for entity in found])
 
     def named(self, side: Side, ids: Sequence[str]) -> list[EntityCounts]:

@@ -6,14 +6,21 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from g2audit_stream.alerts.delivery.outbox import Outbox
+from g2audit_stream.alerts.delivery.receivers import (
+    HttpReceiver,
+    KafkaReceiver,
+    Receiver,
+    Send,
+    Undelivered,
+    endpoints,
+)
 from g2audit_stream.alerts.evaluator import Evaluator
 from g2audit_stream.alerts.incidents import Alerts
 from g2audit_stream.alerts.keys import AlertKeys
-from g2audit_stream.alerts.outbox import Outbox
-from g2audit_stream.alerts.receivers import Endpoint, Receiver, Send, Topic, Undelivered, endpoints
 from g2audit_stream.alerts.rules import rules_of
 from g2audit_stream.errors import AuditError
-from g2audit_stream.logs import Trouble, log
+from g2audit_stream.logs import OutageLog, log
 from g2audit_stream.settings import Settings
 from g2audit_stream.store.lease import Lease
 from g2audit_stream.store.store import Store
@@ -35,7 +42,7 @@ class AlertLoop:
 
     async def run(self, send: Send | None) -> None:
         """Until cancelled. `send` writes a key and a value to the topic for alerts."""
-        receivers: list[Receiver] = [*self._endpoints, *([Topic(send)] if send else [])]
+        receivers: list[Receiver] = [*self._endpoints, *([KafkaReceiver(send)] if send else [])]
         evaluator = Evaluator(
             self._store, self._rules, self._url, (each.kind for each in receivers)
         )
@@ -82,7 +89,7 @@ class AlertLoop:
 
     async def _restate(self, receiver: Receiver) -> None:
         due = time.monotonic() >= self._restate_at
-        if due and isinstance(receiver, Endpoint) and receiver.kind == "alertmanager":
+        if due and isinstance(receiver, HttpReceiver) and receiver.kind == "alertmanager":
             incidents = await asyncio.to_thread(Alerts(self._store).list, open_only=True)
             if told := [incident for incident in incidents if incident.notices]:
                 await receiver.restate(told)
@@ -91,7 +98,7 @@ class AlertLoop:
 
 async def _repeat(what: str, work: Callable[[], Awaitable[None]], longest_wait: float) -> None:
     """Backs off while `work` fails. A fault here must not end the audit itself."""
-    wait, trouble = LOOK_SECONDS, Trouble(what)
+    wait, trouble = LOOK_SECONDS, OutageLog(what)
     while True:
         try:
             await work()

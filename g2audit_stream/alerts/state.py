@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from g2audit_stream.alerts.incidents import Cause, Evidence
 from g2audit_stream.alerts.view import Slice, Spans
-from g2audit_stream.audit.activity import Activity, Errors, Harm, Standing
+from g2audit_stream.core.activity import Activity, Errors, Harm, Standing
 
 
 class Suspect(NamedTuple):
@@ -83,7 +83,7 @@ class Breach:
 
 
 @dataclass(frozen=True)
-class Mark:
+class Figure:
     """A figure that a simple rule measures from."""
 
     value: float
@@ -94,7 +94,7 @@ class Mark:
 @dataclass(frozen=True)
 class RuleState:
     definition: str = ""  # of the rule that this is the state of
-    mark: Mark | None = None
+    mark: Figure | None = None
     readings: tuple[Reading, ...] = ()
     references: tuple[Reference, ...] = ()
     # How far the baseline has lowered values and lenients, since an incident last opened.

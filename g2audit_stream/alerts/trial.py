@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from g2audit_stream import times
+from g2audit_stream.alerts.delivery.outbox import Notice, ReceiverKind
+from g2audit_stream.alerts.delivery.receivers import KafkaReceiver, endpoints
 from g2audit_stream.alerts.incidents import Evidence, Incident
-from g2audit_stream.alerts.outbox import Notice, ReceiverKind
-from g2audit_stream.alerts.receivers import Topic, endpoints
 from g2audit_stream.alerts.rules import rules_of
 from g2audit_stream.errors import AuditError, BadInput
 from g2audit_stream.settings import Settings
@@ -51,11 +51,11 @@ async def trial(settings: Settings) -> dict[ReceiverKind, str | None]:
 
 async def _to_kafka(settings: Settings, notice: Notice) -> None:
     # Faust takes a while to import.
-    from g2audit_stream.stream.cluster import connected
-    from g2audit_stream.stream.outputs import ALERTS, outputs
+    from g2audit_stream.kafka.admin import connected
+    from g2audit_stream.kafka.outputs import ALERTS, outputs
 
     async with connected(settings) as cluster, outputs(cluster, settings.audit) as topics:
-        await Topic(partial(topics.send, ALERTS)).deliver(notice)
+        await KafkaReceiver(partial(topics.send, ALERTS)).deliver(notice)
 
 
 async def _problem(attempt: Awaitable[None]) -> str | None:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from g2audit_stream.audit.activity import Activity, Standing
-from g2audit_stream.audit.counts import damage_of
-from g2audit_stream.audit.scores import ratio
-from g2audit_stream.audit.sides import Side
-from g2audit_stream.store.snapshot import Snapshot
+from g2audit_stream.core.activity import Activity, Standing
+from g2audit_stream.core.counts import damage_of
+from g2audit_stream.core.scores import ratio
+from g2audit_stream.core.sides import Side
+from g2audit_stream.queries.snapshot import Snapshot
 
 SLICE_MS = 10_000
 SLICES = 150
@@ -113,7 +113,7 @@ class NoEntities:
 
 
 @dataclass(frozen=True)
-class View:
+class RuleInput:
     now: int
     snapshot: Snapshot
     entities: Inspector = field(default_factory=NoEntities)
@@ -126,7 +126,7 @@ class View:
     def since(self, moment: int) -> list[Slice]:
         return [each for each in self.slices if each.end > moment]
 
-    def without(self, spans: Spans) -> "View":
+    def without(self, spans: Spans) -> "RuleInput":
         kept = [s for s in self.slices if not any(start <= s.start <= end for start, end in spans)]
         return replace(self, slices=kept)
 

@@ -16,7 +16,7 @@ BUG = 70
 
 # Each command's module in this package, and its line in the help.
 COMMANDS = {
-    "demo": ("demo", "Watch a simulated engine go wrong."),
+    "demo": ("demo.command", "Watch a simulated engine go wrong."),
     "serve": ("serve", "Stream an audit, and answer queries for all."),
     "load": ("replace", "Replace a side with a file."),
     "freeze": ("replace", "Make the live state the baseline."),
@@ -30,7 +30,7 @@ COMMANDS = {
     "alerts": ("alerts", "List, acknowledge, silence or test alerts."),
     "sample": ("sample", "Draw a labelling sheet from the live side."),
     "export": ("export", "Write sz_audit's report, or a side as an entity map."),
-    "doctor": ("doctor", "Check a set-up, and say how to fix it."),
+    "doctor": ("doctor.command", "Check a set-up, and say how to fix it."),
     "verify": ("verify", "Recount from the stored records."),
     "audits": ("audits", "List the audits."),
     "detach": ("audits", "Go on without one of an audit's topics."),

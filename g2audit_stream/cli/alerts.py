@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import click
 
+from g2audit_stream.alerts.delivery.messages import details, number
+from g2audit_stream.alerts.delivery.outbox import deliveries
 from g2audit_stream.alerts.incidents import Alerts, Incident, Silence
-from g2audit_stream.alerts.messages import details, number
-from g2audit_stream.alerts.outbox import deliveries
 from g2audit_stream.api import Client
 from g2audit_stream.cli.options import with_settings
 from g2audit_stream.cli.output import json_option, print_json, show, table, text

@@ -8,8 +8,8 @@ from rich.console import RenderableType
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import Cell, json_option, print_json, show, table
 from g2audit_stream.cli.render import percent
-from g2audit_stream.findings.breakdowns import Share, Size
-from g2audit_stream.findings.browsing import Findings
+from g2audit_stream.queries.findings.breakdowns import Share, Size
+from g2audit_stream.queries.findings.browsing import Findings
 from g2audit_stream.settings import Settings
 
 _Columns = dict[str, Callable[[Share], Cell]]

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from g2audit_stream.audit.gates import Gate
-from g2audit_stream.audit.sides import Drawing
 from g2audit_stream.cli.columns import ManyNewer, expanded, showing_notes, with_columns_of_each_side
 from g2audit_stream.cli.gates import (
     exit_code,
@@ -19,6 +17,8 @@ from g2audit_stream.cli.gates import (
     with_gates,
 )
 from g2audit_stream.cli.output import json_option, print_json, progress, show, text
+from g2audit_stream.core.gates import Gate
+from g2audit_stream.core.sides import Drawing
 from g2audit_stream.formats.files.columns import Columns
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import text
+from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Settings
 

@@ -8,14 +8,14 @@ from typing import TypeVar, get_args
 
 import click
 
-from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.cli import grids, render
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import Command, json_option, print_json, show
-from g2audit_stream.findings.browsing import Findings
-from g2audit_stream.findings.categories import CATEGORIES, ERRORS, Category, Error
-from g2audit_stream.findings.models import EntityLookup, Grid, Order, RecordsPage
-from g2audit_stream.findings.naming import PAGE_ROWS
+from g2audit_stream.core.sides import SIDES, Side
+from g2audit_stream.queries.findings.browsing import Findings
+from g2audit_stream.queries.findings.categories import CATEGORIES, ERRORS, Category, Error
+from g2audit_stream.queries.findings.models import EntityLookup, Grid, Order, RecordsPage
+from g2audit_stream.queries.findings.naming import PAGE_ROWS
 from g2audit_stream.settings import Settings
 
 Paged = TypeVar("Paged", Grid, EntityLookup, RecordsPage)

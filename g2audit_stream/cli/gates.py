@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from g2audit_stream.audit.gates import Gate
-from g2audit_stream.audit.scores import Figures
-from g2audit_stream.audit.sides import DRAWINGS
 from g2audit_stream.cli import GATE_FAILED
 from g2audit_stream.cli.output import Command, text
+from g2audit_stream.core.gates import Gate
+from g2audit_stream.core.scores import Figures
+from g2audit_stream.core.sides import DRAWINGS
 
 sample_option = click.option(
     "--sample",

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 
 from g2audit_stream.cli.output import Cell, table, text
-from g2audit_stream.findings.models import EntityRow, Finding, Grid, Membership, RecordRow
+from g2audit_stream.queries.findings.models import EntityRow, Finding, Grid, Membership, RecordRow
 
 
 def findings(found: Sequence[Finding]) -> RenderableType:

@@ -25,7 +25,7 @@ def publish(
     config: str | None,
 ) -> None:
     """Send an entity map, or a JSON or JSON Lines file of events, to a Kafka topic."""
-    from g2audit_stream.stream import publishing
+    from g2audit_stream.kafka import publishing
 
     settings = load_settings(config, kafka=kafka, topic=topic)
     topics = [each.name for each in settings.topics if each.side == "newer"]

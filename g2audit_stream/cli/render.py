@@ -6,14 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
-from g2audit_stream.audit.scores import Figures, Records, Scores
 from g2audit_stream.cli.output import Cell, table, text
-from g2audit_stream.findings.categories import ERRORS, Category, Damage, counts_in, damage_in
+from g2audit_stream.core.scores import Figures, Records, Scores
+from g2audit_stream.queries.findings.categories import (
+    ERRORS,
+    Category,
+    Damage,
+    counts_in,
+    damage_in,
+)
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from g2audit_stream.store.snapshot import Snapshot
+    from g2audit_stream.queries.snapshot import Snapshot
 
 _SCORE_HEADERS = ("Scores", "Precision", "Recall", "F1")
 _AT_WORST = "  at worst"

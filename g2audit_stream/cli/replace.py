@@ -2,15 +2,15 @@
 
 import click
 
-from g2audit_stream.audit.sides import Drawing, Side
 from g2audit_stream.cli import render
 from g2audit_stream.cli.columns import with_columns
 from g2audit_stream.cli.gates import matches_only_option, sample_option
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import json_option, print_json, show
+from g2audit_stream.core.sides import Drawing, Side
 from g2audit_stream.formats.files.columns import Columns
+from g2audit_stream.queries.snapshot import Snapshot
 from g2audit_stream.settings import Settings
-from g2audit_stream.store.snapshot import Snapshot
 
 
 @click.command()

@@ -8,9 +8,9 @@ from g2audit_stream.cli import grids
 from g2audit_stream.cli.findings import gathered
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import Command, json_option, print_json, show, table
-from g2audit_stream.findings.browsing import Findings
-from g2audit_stream.findings.naming import PAGE_ROWS
-from g2audit_stream.findings.review import Reviews
+from g2audit_stream.queries.findings.browsing import Findings
+from g2audit_stream.queries.findings.naming import PAGE_ROWS
+from g2audit_stream.queries.findings.review import Reviews
 from g2audit_stream.settings import Settings
 from g2audit_stream.store.reviews import Review
 

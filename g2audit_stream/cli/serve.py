@@ -17,6 +17,6 @@ from g2audit_stream.settings import Settings
 @with_settings
 def serve(settings: Settings) -> None:
     """Stream one audit, and answer queries for all. Run more of these to share the work."""
-    from g2audit_stream import service
+    from g2audit_stream.worker import service
 
     service.serve(settings)

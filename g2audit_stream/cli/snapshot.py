@@ -4,11 +4,11 @@ import click
 
 from g2audit_stream import times
 from g2audit_stream.api import Client
-from g2audit_stream.audit.gates import Gate
 from g2audit_stream.cli import render
 from g2audit_stream.cli.gates import exit_code, failures, with_gates
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import json_option, print_json, show
+from g2audit_stream.core.gates import Gate
 from g2audit_stream.errors import Behind
 from g2audit_stream.settings import Settings
 

@@ -2,14 +2,14 @@
 
 import click
 
-from g2audit_stream.audit.sides import SIDES, Side
 from g2audit_stream.cli import MISMATCH
 from g2audit_stream.cli.columns import with_columns
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import json_option, print_json, show, table
+from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.formats.files.columns import Columns
+from g2audit_stream.queries.verify import Disagreements, Verdict
 from g2audit_stream.settings import Settings
-from g2audit_stream.verifying import Disagreements, Verdict
 
 _SHOWN = 100
 

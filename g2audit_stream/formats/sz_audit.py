@@ -8,9 +8,9 @@ from typing import TypedDict
 
 import polars as pl
 
-from g2audit_stream.audit import ids
-from g2audit_stream.audit.listing import listing, with_match_keys
-from g2audit_stream.audit.scores import Figures, Score
+from g2audit_stream.core import ids
+from g2audit_stream.core.listing import listing, with_match_keys
+from g2audit_stream.core.scores import Figures, Score
 from g2audit_stream.formats import spreadsheet
 
 SAMPLES = 500

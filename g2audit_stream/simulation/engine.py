@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from g2audit_stream.audit import ids
-from g2audit_stream.audit.counts import Ints
-from g2audit_stream.audit.events import EVENTS
+from g2audit_stream.core import ids
+from g2audit_stream.core.counts import Ints
+from g2audit_stream.core.events import EVENTS
 
 ABSENT = -1
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from g2audit_stream.audit.counts import Ints
+from g2audit_stream.core.counts import Ints
 from g2audit_stream.simulation.world import World, together
 
 Gluing = Literal["onto old entities", "in threes", "into one entity"]

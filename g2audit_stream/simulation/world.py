@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from g2audit_stream.audit.counts import Ints
+from g2audit_stream.core.counts import Ints
 from g2audit_stream.simulation.engine import ABSENT, Engine
 
 COMMON_KEY, RARE_KEY = "NAME+ADDRESS", "ADDRESS"

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import orjson
 from pydantic import TypeAdapter
 
-from g2audit_stream.audit.activity import Activity, summarise
-from g2audit_stream.audit.assign import Moves
-from g2audit_stream.audit.sides import Side
-from g2audit_stream.audit.tally import Tally
+from g2audit_stream.core.activity import Activity, summarise
+from g2audit_stream.core.assign import Moves
+from g2audit_stream.core.sides import Side
+from g2audit_stream.core.tally import Tally
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.keys import Keys
-from g2audit_stream.store.link import Command, Link
-from g2audit_stream.store.snapshot import Snapshot
+from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 
 COMMITS = 1000
 
@@ -30,14 +29,14 @@ def note(keys: Keys, head: Head, side: Side, moves: Moves, tally: Tally) -> list
     return [("XADD", keys.of("activity"), "MAXLEN", COMMITS, "*", *entry)]
 
 
-def unread(link: Link, keys: Keys, head: Head, snapshot: Snapshot, after: int) -> Unread:
-    """The commits since a side was last loaded, from sequence `after` up to the snapshot's."""
+def unread(connection: PinnedConnection, keys: Keys, head: Head, until: int, after: int) -> Unread:
+    """The commits since a side was last loaded, from sequence `after` up to `until`."""
     key = keys.of("activity")
     loaded_at = max(side.loaded_at or 0 for side in (head.baseline, head.sides["newer"]))
-    entries = link.call("XRANGE", key, "-", "+")
+    entries = connection.call("XRANGE", key, "-", "+")
     commits, read = [], []
     for entry, (_, sequence, _, generation, _, activity) in entries:
-        if int(sequence) <= snapshot.sequence:
+        if int(sequence) <= until:
             read.append(entry)
             # A repair begins a generation with the same sides. An entry's id begins with its time.
             same_sides = (

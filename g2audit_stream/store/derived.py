@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from g2audit_stream.audit import rosters
-from g2audit_stream.audit.claims import KEYED
-from g2audit_stream.audit.counts import Counts, Ints
-from g2audit_stream.audit.ids import FIELD, ITEM
-from g2audit_stream.audit.recount import Recount
-from g2audit_stream.audit.sides import OTHER, SIDES, Side
-from g2audit_stream.audit.state import CLAIMANTS, ENTITIES, RosterName
+from g2audit_stream.core import rosters
+from g2audit_stream.core.claims import KEYED
+from g2audit_stream.core.counts import Counts, Ints
+from g2audit_stream.core.ids import FIELD, ITEM
+from g2audit_stream.core.recount import Recount
+from g2audit_stream.core.sides import OTHER, SIDES, Side
+from g2audit_stream.core.state import CLAIMANTS, ENTITIES, RosterName
 from g2audit_stream.store.tables import encode
 
 # Newer entities of this size or more are ranked by size.

@@ -6,14 +6,14 @@ from contextlib import contextmanager, suppress
 import polars as pl
 
 from g2audit_stream.errors import AuditError, Conflict
-from g2audit_stream.store.commit import LOADER, Overtaken, Transaction, wait_for_turn
 from g2audit_stream.store.edit import Edit
 from g2audit_stream.store.head import FORMAT, Head, unique
 from g2audit_stream.store.keys import TABLES
 from g2audit_stream.store.lease import Lease
-from g2audit_stream.store.link import Command, Link
+from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
+from g2audit_stream.store.transaction import LOADER, CommitConflict, Transaction, wait_for_lease
 
 _LEASE_SECONDS = 10.0
 _ROWS_PER_WRITE = 100_000
@@ -24,13 +24,13 @@ _BYTES_PER_ENTRY = 80
 class Staging:
     """`old` reads the audit as it stands. `head` is what the switch will store."""
 
-    def __init__(self, store: Store, link: Link, generation: str) -> None:
-        self._store, self._link = store, link
+    def __init__(self, store: Store, connection: PinnedConnection, generation: str) -> None:
+        self._store, self._connection = store, connection
         # This empty commit fails any that a writer with a lapsed turn still has in flight.
-        fence = Transaction(store, link)
+        fence = Transaction(store, connection)
         known = (generation, *_generations(fence.head))
         fence.commit(commands=[("SADD", store.keys.generations, *known)])
-        self.old = Tables(link, store.keys, fence.head)
+        self.old = Tables(connection, store.keys, fence.head)
         self.head = fence.head.model_copy(update={"generation": generation, "taps": []}, deep=True)
 
     def write(
@@ -43,20 +43,23 @@ class Staging:
             key = self._store.keys.table(self.head, table)
             for part in rows.iter_slices(_ROWS_PER_WRITE):
                 progress(f"Writing to Redis: {done / total:.0%}")
-                self._link.pipeline(Edit(table, *part).commands(key))
+                self._connection.pipeline(Edit(table, *part).commands(key))
                 done += len(part)
 
     def switch(self, edits: Iterable[Edit] = ()) -> None:
         generations = self._store.keys.generations
-        self._link.call("WATCH", generations)
-        begun = Transaction(self._store, self._link)
-        swept = not self._link.call("SISMEMBER", generations, self.head.generation)
-        if swept or begun.head.token != self.old.head.token:
-            raise Overtaken
-        begun.head = self.head
-        begun.head.sequence += 1
-        begun.head.format, begun.head.commits = FORMAT, begun.counter  # the new tables are whole
-        begun.commit(edits)
+        self._connection.call("WATCH", generations)
+        transaction = Transaction(self._store, self._connection)
+        swept = not self._connection.call("SISMEMBER", generations, self.head.generation)
+        if swept or transaction.head.token != self.old.head.token:
+            raise CommitConflict
+        transaction.head = self.head
+        transaction.head.sequence += 1
+        transaction.head.format, transaction.head.commits = (
+            FORMAT,
+            transaction.counter,
+        )  # the new tables are whole
+        transaction.commit(edits)
 
     def _check_headroom(self, tables: list[pl.DataFrame]) -> None:
         free = self._store.server.headroom(self._store.keys.head)
@@ -72,15 +75,15 @@ class Staging:
 def staging(store: Store) -> Iterator[Staging]:
     """Commits pause meanwhile. Unless `switch` is called, the audit stays as it was."""
     generation = unique()
-    turn = Lease(store, store.keys.turn, _LEASE_SECONDS, LOADER + generation)
+    writer_lease = Lease(store, store.keys.writer_lease, _LEASE_SECONDS, LOADER + generation)
     try:
-        with store.link() as link:
-            wait_for_turn(turn, link)
-            with turn.kept():
+        with store.pinned() as connection:
+            wait_for_lease(writer_lease, connection)
+            with writer_lease.kept():
                 sweep(store)
-                yield Staging(store, link, generation)
-                link.call("UNWATCH")
-    except Overtaken:
+                yield Staging(store, connection, generation)
+                connection.call("UNWATCH")
+    except CommitConflict:
         raise Conflict(
             f"audit {store.audit} changed while this process stalled, so nothing was replaced"
         ) from None
@@ -92,15 +95,15 @@ def staging(store: Store) -> Iterator[Staging]:
 def sweep(store: Store, *also: str) -> None:
     """Drop replaced tables and those of dead loaders. Works when memory is full."""
     keys = store.keys
-    with store.link() as link:
-        known = {name.decode() for name in link.call("SMEMBERS", keys.generations)} | {*also}
-        head = Transaction(store, link).head
-        building = (link.call("GET", keys.turn) or b"").decode().removeprefix(LOADER)
+    with store.pinned() as connection:
+        known = {name.decode() for name in connection.call("SMEMBERS", keys.generations)} | {*also}
+        head = Transaction(store, connection).head
+        building = (connection.call("GET", keys.writer_lease) or b"").decode().removeprefix(LOADER)
         tables = {keys.table_of(name, table) for name in known - {building} for table in TABLES}
         unused = tables - {keys.table(head, table) for table in TABLES}
         ended = known - {building} - _generations(head)
         commands: list[Command] = [("UNLINK", key) for key in unused]
-        link.atomically(commands + [("SREM", keys.generations, name) for name in ended])
+        connection.atomically(commands + [("SREM", keys.generations, name) for name in ended])
 
 
 def _generations(head: Head) -> set[str]:

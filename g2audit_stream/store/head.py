@@ -6,8 +6,8 @@ from typing import Self
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
-from g2audit_stream.audit.sides import SIDES, Drawing, Form, Side
-from g2audit_stream.audit.totals import Totals
+from g2audit_stream.core.sides import SIDES, Drawing, Form, Side
+from g2audit_stream.core.totals import Totals
 from g2audit_stream.errors import Outdated, Unreadable
 
 FORMAT = 2

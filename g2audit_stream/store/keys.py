@@ -3,8 +3,8 @@
 import re
 
 from g2audit_stream import limits
-from g2audit_stream.audit.sides import SIDES
-from g2audit_stream.audit.totals import KINDS
+from g2audit_stream.core.sides import SIDES
+from g2audit_stream.core.totals import KINDS
 from g2audit_stream.errors import BadInput
 from g2audit_stream.store.head import Head
 
@@ -51,7 +51,7 @@ class Keys:
         self.prefix = f"g2audit:{{{check_name(audit)}}}:"
         self.head = self.of("head")
         self.commits = self.of("commits")
-        self.turn = self.of("turn")
+        self.writer_lease = self.of("turn")
         self.generations = self.of("generations")
 
     def of(self, name: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from g2audit_stream.errors import AuditError
 from g2audit_stream.store.head import unique
-from g2audit_stream.store.link import Command
+from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.store import Store
 
 # Whoever first finds the lease taken goes next, so a worker with a backlog starves nobody.
@@ -44,13 +44,13 @@ class Lease:
         return ("EVAL", _RELEASE, 1, self.key, self.name)
 
     def take(self) -> bool:
-        with self.store.link() as link:
-            return bool(link.call(*self.taking).decode() == self.name)
+        with self.store.pinned() as connection:
+            return bool(connection.call(*self.taking).decode() == self.name)
 
     def release(self) -> None:
         """If Redis cannot be reached, the lease runs out by itself."""
-        with suppress(AuditError), self.store.link() as link:
-            link.call(*self.releasing)
+        with suppress(AuditError), self.store.pinned() as connection:
+            connection.call(*self.releasing)
 
     @contextmanager
     def kept(self) -> Iterator[None]:
@@ -59,8 +59,10 @@ class Lease:
 
         def renew() -> None:
             while not done.wait(self.seconds / 5):
-                with suppress(AuditError), self.store.link() as link:
-                    link.call("EVAL", _RENEW, 1, self.key, self.name, int(self.seconds * 1000))
+                with suppress(AuditError), self.store.pinned() as connection:
+                    connection.call(
+                        "EVAL", _RENEW, 1, self.key, self.name, int(self.seconds * 1000)
+                    )
 
         threading.Thread(target=renew, daemon=True).start()
         try:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from g2audit_stream.audit.ids import FIELD, ITEM
-from g2audit_stream.audit.sides import Side
-from g2audit_stream.audit.totals import Kind
+from g2audit_stream.core.ids import FIELD, ITEM
+from g2audit_stream.core.sides import Side
+from g2audit_stream.core.totals import Kind
 from g2audit_stream.store.view import View
 from g2audit_stream.store.writes import RECENT_ENTRIES
 
@@ -68,9 +68,11 @@ def ranked(
         return []
     keys = [view.key(side, kind) for side, kind in tables]
     if start:
-        replies = view.link.call("EVAL", _RANKED, len(keys), *keys, *start, count)
+        replies = view.connection.call("EVAL", _RANKED, len(keys), *keys, *start, count)
     else:
-        replies = view.link.pipeline(("ZREVRANGE", key, 0, count - 1, "WITHSCORES") for key in keys)
+        replies = view.connection.pipeline(
+            ("ZREVRANGE", key, 0, count - 1, "WITHSCORES") for key in keys
+        )
     return [
         (int(float(score)), entity.decode(), side)
         for (side, _), rows in zip(tables, replies, strict=True)
@@ -81,7 +83,7 @@ def ranked(
 def recent(view: View, sequence: int, entries: int) -> list[Changes]:
     """Whole commits from `sequence` backwards, until about so many `entries` of the log."""
     key = view.tables.key("recent")
-    found = view.link.call("EVAL", _RECENT, 1, key, sequence, entries, RECENT_ENTRIES)
+    found = view.connection.call("EVAL", _RECENT, 1, key, sequence, entries, RECENT_ENTRIES)
     rows = (entry.decode().split(FIELD) for entry in found)
     return [
         Changes(int(at), int(time), view.stored(side), ids.split(ITEM))

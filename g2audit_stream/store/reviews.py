@@ -9,7 +9,7 @@ import orjson
 from pydantic import BaseModel
 
 from g2audit_stream.errors import NotFound
-from g2audit_stream.store.link import Command
+from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.view import View
 
 Action = Literal["accept", "confirm", "undo"]
@@ -55,16 +55,18 @@ class ReviewLog:
     """Writes are commands for the caller's commit."""
 
     def __init__(self, view: View) -> None:
-        self._link, self._baseline = view.link, view.head.sides["prior"].generation
+        self._connection, self._baseline = view.connection, view.head.sides["prior"].generation
         self._log, self._marks, self._reversals = (
             view.store.keys.of(name) for name in ("reviews", "reviews:marks", "reviews:undo")
         )
 
     def length(self) -> int:
-        return int(self._link.call("LLEN", self._log))
+        return int(self._connection.call("LLEN", self._log))
 
     def between(self, first: int, last: int) -> list[Review]:
-        found = self._link.call("LRANGE", self._log, first - 1, last - 1) if last >= first else []
+        found = (
+            self._connection.call("LRANGE", self._log, first - 1, last - 1) if last >= first else []
+        )
         return [Review(**orjson.loads(entry)) for entry in found]
 
     def get(self, number: int) -> Review:
@@ -80,7 +82,7 @@ class ReviewLog:
 
     def marks(self, findings: Sequence[str]) -> Iterator[tuple[str, Mark]]:
         """Asks now, and waits for the reply when it is read."""
-        replies = self._link.send([("HMGET", self._marks, *findings)] if findings else [])
+        replies = self._connection.send([("HMGET", self._marks, *findings)] if findings else [])
         found = zip(findings, chain.from_iterable(replies), strict=True)
         return ((finding, Mark(**orjson.loads(mark))) for finding, mark in found if mark)
 
@@ -91,18 +93,20 @@ class ReviewLog:
         return ("HDEL", self._marks, finding)
 
     def reversal(self, review: Review) -> Reversal:
-        return Reversal.model_validate_json(self._link.call("HGET", self._reversals, review.id))
+        return Reversal.model_validate_json(
+            self._connection.call("HGET", self._reversals, review.id)
+        )
 
     def keep_reversal(self, review: Review, reversal: Reversal) -> Iterator[Command]:
         """Those of a replaced baseline can never be used, and go now."""
-        if self._link.call("HGET", self._reversals, _BASELINE) != review.baseline.encode():
+        if self._connection.call("HGET", self._reversals, _BASELINE) != review.baseline.encode():
             yield ("UNLINK", self._reversals)
         stored = reversal.model_dump_json()
         yield ("HSET", self._reversals, _BASELINE, review.baseline, review.id, stored)
 
     def corrected_entities(self) -> dict[str, int]:
         """The baseline's entities that accepts have changed, each with one of those reviews."""
-        found = self._link.call("HGETALL", self._reversals)
+        found = self._connection.call("HGETALL", self._reversals)
         stored = dict(zip(found[::2], found[1::2], strict=True))
         if stored.pop(_BASELINE.encode(), None) != self._baseline.encode():
             return {}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import orjson
 
-from g2audit_stream.store.link import Command, Link
+from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.workers import FRESH_SECONDS
 
@@ -37,8 +37,8 @@ class Fresh(NamedTuple):
 
 def record(store: Store, topic: str, sighting: Sighting) -> None:
     key, aged = _key(store, topic), sighting.asked - _ALL_MS
-    with store.link() as link:
-        link.pipeline(
+    with store.pinned() as connection:
+        connection.pipeline(
             [
                 ("ZADD", key, sighting.asked, orjson.dumps(tuple(sighting))),
                 ("ZREMRANGEBYSCORE", key, aged - aged % _MINUTE_MS + _USUAL_GAP_MS, aged),
@@ -48,7 +48,9 @@ def record(store: Store, topic: str, sighting: Sighting) -> None:
         )
 
 
-def since(store: Store, link: Link, topics: Iterable[str], moment: int) -> dict[str, Fresh]:
+def since(
+    store: Store, connection: PinnedConnection, topics: Iterable[str], moment: int
+) -> dict[str, Fresh]:
     """The first and last sighting from `moment` on, for the topics that have one."""
 
     def ask(key: str) -> list[Command]:
@@ -56,7 +58,9 @@ def since(store: Store, link: Link, topics: Iterable[str], moment: int) -> dict[
         return [first, ("ZREVRANGEBYSCORE", key, "+inf", moment, "LIMIT", 0, 1)]
 
     topics = list(topics)
-    replies = link.pipeline(command for topic in topics for command in ask(_key(store, topic)))
+    replies = connection.pipeline(
+        command for topic in topics for command in ask(_key(store, topic))
+    )
     found = {}
     for topic, firsts, lasts in zip(topics, replies[::2], replies[1::2], strict=True):
         if firsts and lasts:
@@ -68,8 +72,8 @@ def since(store: Store, link: Link, topics: Iterable[str], moment: int) -> dict[
 def around(store: Store, topic: str, moment: int) -> tuple[Sighting | None, Sighting | None]:
     """The last sighting from wholly before `moment`, and the first from after it."""
     key = _key(store, topic)
-    with store.link() as link:
-        earlier, later = link.pipeline(
+    with store.pinned() as connection:
+        earlier, later = connection.pipeline(
             [
                 ("ZREVRANGEBYSCORE", key, moment, "-inf", "LIMIT", 0, 10),
                 ("ZRANGEBYSCORE", key, moment, "+inf", "LIMIT", 0, 1),

@@ -6,12 +6,12 @@ import numpy as np
 import orjson
 import polars as pl
 
-from g2audit_stream.audit.arrays import Table, Texts, integers, texts
-from g2audit_stream.audit.counts import Counts, Ints, Mask
-from g2audit_stream.audit.ids import FIELD
-from g2audit_stream.audit.sides import Side
-from g2audit_stream.audit.state import CLAIMANTS, ENTITIES, RECORDS, Entities, RosterName
-from g2audit_stream.audit.touched import Touched
+from g2audit_stream.core.arrays import Table, Texts, integers, texts
+from g2audit_stream.core.counts import Counts, Ints, Mask
+from g2audit_stream.core.ids import FIELD
+from g2audit_stream.core.sides import Side
+from g2audit_stream.core.state import CLAIMANTS, ENTITIES, RECORDS, Entities, RosterName
+from g2audit_stream.core.touched import Touched
 from g2audit_stream.store.tables import NO_ENTITY, Tables
 
 _ENTITY_FIELDS = ENTITIES.names()[1:]

@@ -3,10 +3,10 @@
 from contextlib import AbstractContextManager
 
 from g2audit_stream.errors import NotFound
-from g2audit_stream.store.connection import Server
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.keys import AUDITS, Keys
-from g2audit_stream.store.link import Link, link
+from g2audit_stream.store.redis.connection import Server
+from g2audit_stream.store.redis.pinned import PinnedConnection, pinned
 
 
 class Store:
@@ -17,36 +17,36 @@ class Store:
         self.audit = audit
         self.keys = Keys(audit)
 
-    def link(self) -> AbstractContextManager[Link]:
-        return link(self.server, self.keys.head)
+    def pinned(self) -> AbstractContextManager[PinnedConnection]:
+        return pinned(self.server, self.keys.head)
 
     def create(self) -> None:
         """Make the audit, empty, unless it exists."""
         self.server.check()
-        with link(self.server, AUDITS) as registry:
+        with pinned(self.server, AUDITS) as registry:
             registry.call("SADD", AUDITS, self.audit)
-        with self.link() as own:
+        with self.pinned() as own:
             own.call("SET", self.keys.head, Head().model_dump_json(), "NX")
             self.read_head(own)
 
     def exists(self) -> bool:
-        with self.link() as own:
+        with self.pinned() as own:
             return bool(own.call("EXISTS", self.keys.head))
 
     def check_writable(self) -> None:
         """Redis judges each command as it queues it, so a discarded transaction is a dry run."""
         key = self.keys.of("trial")
         trial = [("SET", key, 0), ("HSET", key, 0, 0), ("ZADD", key, 0, 0), ("RPUSH", key, 0)]
-        with self.link() as own:
+        with self.pinned() as own:
             own.call("MULTI")
             own.pipeline([*trial, ("EVAL", "return", 1, key), ("UNLINK", key), ("DISCARD",)])
 
     def head(self) -> Head:
-        with self.link() as own:
+        with self.pinned() as own:
             return self.read_head(own)
 
-    def read_head(self, link: Link) -> Head:
-        return self.parse_head(link.call("GET", self.keys.head))
+    def read_head(self, connection: PinnedConnection) -> Head:
+        return self.parse_head(connection.call("GET", self.keys.head))
 
     def parse_head(self, stored: bytes | None) -> Head:
         if stored is None:
@@ -58,7 +58,7 @@ class Store:
 
     def delete(self) -> None:
         """Allocates nothing, so it works when memory is full."""
-        with self.link() as own:
+        with self.pinned() as own:
             keys = [self.keys.head]
             cursor = None
             while cursor != b"0":
@@ -67,11 +67,11 @@ class Store:
                 keys += found
             if not own.call("UNLINK", *keys):
                 self.parse_head(None)
-        with link(self.server, AUDITS) as registry:
+        with pinned(self.server, AUDITS) as registry:
             registry.call("SREM", AUDITS, self.audit)
 
 
 def audit_names(server: Server) -> list[str]:
-    with link(server, AUDITS) as registry:
+    with pinned(server, AUDITS) as registry:
         names = sorted(name.decode() for name in registry.call("SMEMBERS", AUDITS))
     return [name for name in names if Store(server, name).exists()]

@@ -6,14 +6,14 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from g2audit_stream.audit.counts import Ints
-from g2audit_stream.audit.ids import FIELD
-from g2audit_stream.audit.sides import Side
-from g2audit_stream.audit.state import ENTITIES, RECORDS, RosterName
+from g2audit_stream.core.counts import Ints
+from g2audit_stream.core.ids import FIELD
+from g2audit_stream.core.sides import Side
+from g2audit_stream.core.state import ENTITIES, RECORDS, RosterName
 from g2audit_stream.store.edit import ROWS_PER_COMMAND, bulk
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.keys import HASHES, Keys
-from g2audit_stream.store.link import Link
+from g2audit_stream.store.redis.pinned import PinnedConnection
 
 NO_ENTITY = FIELD.join("0" if kind == pl.Int64 else "" for kind in ENTITIES.dtypes()[1:])
 _AFTER_FIELD = chr(ord(FIELD) + 1)
@@ -76,8 +76,8 @@ def roster_range(entity: str, after: str = "") -> tuple[str, str]:
 class Tables:
     """Reads one generation of an audit's tables."""
 
-    def __init__(self, link: Link, keys: Keys, head: Head) -> None:
-        self.link, self.head = link, head
+    def __init__(self, connection: PinnedConnection, keys: Keys, head: Head) -> None:
+        self.connection, self.head = connection, head
         self._keys = keys
 
     def key(self, table: str) -> str:
@@ -85,7 +85,7 @@ class Tables:
 
     def ask(self, table: str, fields: Sequence[str]) -> Iterator[list[bytes | None]]:
         """Send the read now. The result waits for the values, and gives them in parts."""
-        return self.link.send(bulk("HMGET", self.key(table), fields))
+        return self.connection.send(bulk("HMGET", self.key(table), fields))
 
     def records(self, ids: Sequence[str]) -> pl.DataFrame:
         return decode(self._pairs("records", ids), RECORDS)
@@ -99,14 +99,16 @@ class Tables:
 
     def spilled(self, side: Side, roster: RosterName, ids: Sequence[str]) -> list[list[str]]:
         key = self.key(f"{side}:{roster}")
-        found = self.link.pipeline(("ZRANGEBYLEX", key, *roster_range(entity)) for entity in ids)
+        found = self.connection.pipeline(
+            ("ZRANGEBYLEX", key, *roster_range(entity)) for entity in ids
+        )
         return [[entry.decode().partition(FIELD)[2] for entry in entries] for entries in found]
 
     def scan(self, table: str) -> Iterator[pl.DataFrame]:
         """A table's (field, value) rows, in parts. One may repeat if the table is being written."""
         command, cursor = "HSCAN" if table in HASHES else "ZSCAN", None
         while cursor != b"0":
-            cursor, found = self.link.call(
+            cursor, found = self.connection.call(
                 command, self.key(table), cursor or 0, "COUNT", ROWS_PER_COMMAND
             )
             yield pairs(found[::2], found[1::2])

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple, TypeVar
 
 import orjson
 
-from g2audit_stream.audit.counts import Counts, damage_of
-from g2audit_stream.audit.ids import FIELD, ITEM
-from g2audit_stream.audit.rosters import SPILLED
-from g2audit_stream.audit.sides import OTHER, SIDES, Side
-from g2audit_stream.audit.state import ENTITIES, RECORDS
+from g2audit_stream.core.counts import Counts, damage_of
+from g2audit_stream.core.ids import FIELD, ITEM
+from g2audit_stream.core.rosters import SPILLED
+from g2audit_stream.core.sides import OTHER, SIDES, Side
+from g2audit_stream.core.state import ENTITIES, RECORDS
 from g2audit_stream.errors import Unavailable
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables, roster_range
@@ -66,7 +66,7 @@ class View:
 
     def __init__(self, store: Store, tables: Tables, swap: bool = False) -> None:
         self.store, self.tables, self.swap = store, tables, swap
-        self.link, self.head = tables.link, tables.head
+        self.connection, self.head = tables.connection, tables.head
         self.totals = self.head.totals.swapped() if swap else self.head.totals
         self.sample = None if swap else self.head.sample
         sides = [self.stored(side) for side in SIDES]
@@ -101,7 +101,7 @@ class View:
         return found
 
     def scan_records(self, cursor: int, count: int) -> tuple[int, list[Record]]:
-        following, found = self.link.call(
+        following, found = self.connection.call(
             "HSCAN", self.tables.key("records"), cursor, "COUNT", count
         )
         return int(following), self._records([field.decode() for field in found[::2]], found[1::2])
@@ -142,7 +142,7 @@ class View:
     ) -> list[list[str]]:
         """For each entity, the first `count` items above `after`, in order."""
         keys = {side: self.key(side, name) for side in SIDES}
-        replies = self.link.send(
+        replies = self.connection.send(
             ("ZRANGEBYLEX", keys[e.side], *roster_range(e.id, after), "LIMIT", 0, count)
             for e in entities
             if getattr(e, name) == SPILLED
@@ -183,12 +183,12 @@ class View:
 
 def viewing(store: Store, work: Callable[[View], T], swap: bool = False) -> T:
     """Run `work`, and again if a load dropped its tables meanwhile. Commits may land during it."""
-    with store.link() as link:
-        stored = link.call("GET", store.keys.head)
+    with store.pinned() as connection:
+        stored = connection.call("GET", store.keys.head)
         for _ in range(_ATTEMPTS):
             head = store.parse_head(stored)
-            result = work(View(store, Tables(link, store.keys, head), swap))
-            stored = link.call("GET", store.keys.head)
+            result = work(View(store, Tables(connection, store.keys, head), swap))
+            stored = connection.call("GET", store.keys.head)
             if stored and orjson.loads(stored).get("generation") == head.generation:
                 return result
     raise Unavailable(f"audit {store.audit} is being loaded again and again: try later")

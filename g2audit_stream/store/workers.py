@@ -16,13 +16,13 @@ Place = tuple[str, int | None]
 
 def beat(store: Store) -> None:
     """Each worker does this every second or so."""
-    with store.link() as link:
-        link.call("SET", store.keys.of("served"), 1, "EX", FRESH_SECONDS)
+    with store.pinned() as connection:
+        connection.call("SET", store.keys.of("served"), 1, "EX", FRESH_SECONDS)
 
 
 def is_served(store: Store) -> bool:
-    with store.link() as link:
-        return bool(link.call("EXISTS", store.keys.of("served")))
+    with store.pinned() as connection:
+        return bool(connection.call("EXISTS", store.keys.of("served")))
 
 
 def check_unserved(store: Store) -> None:
@@ -35,24 +35,24 @@ def check_unserved(store: Store) -> None:
 
 def installation(store: Store) -> str | None:
     """The name by which this audit's workers know each other in Kafka."""
-    with store.link() as link:
-        name = link.call("GET", store.keys.of("installation"))
+    with store.pinned() as connection:
+        name = connection.call("GET", store.keys.of("installation"))
     return name.decode() if name else None
 
 
 def keep_installation(store: Store, name: str | None = None) -> str:
     """Renew that name and give it. If there is none, it becomes `name`, or a new one."""
     key, name = store.keys.of("installation"), name or unique()
-    with store.link() as link:
-        stored, _ = link.pipeline(
+    with store.pinned() as connection:
+        stored, _ = connection.pipeline(
             [("SET", key, name, "NX", "GET"), ("EXPIRE", key, _INSTALLATION_SECONDS)]
         )
     return stored.decode() if stored else name
 
 
 def note_troubles(store: Store, troubles: Mapping[Place, str]) -> None:
-    with store.link() as link:
-        link.pipeline(
+    with store.pinned() as connection:
+        connection.pipeline(
             ("SET", _trouble_key(store, place), reason, "EX", FRESH_SECONDS)
             for place, reason in troubles.items()
         )
@@ -60,8 +60,8 @@ def note_troubles(store: Store, troubles: Mapping[Place, str]) -> None:
 
 def trouble_at(store: Store, topic: str, partition: int | None) -> str | None:
     places = [(topic, partition), (topic, None)]
-    with store.link() as link:
-        found = link.call("MGET", *(_trouble_key(store, place) for place in places))
+    with store.pinned() as connection:
+        found = connection.call("MGET", *(_trouble_key(store, place) for place in places))
     return next((reason.decode() for reason in found if reason), None)
 
 

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from g2audit_stream.audit.arrays import Table, digits, integers_or
-from g2audit_stream.audit.assign import NEVER, Moves
-from g2audit_stream.audit.claims import Claimed, is_unused
-from g2audit_stream.audit.counts import Counts, Mask
-from g2audit_stream.audit.ids import FIELD, ITEM
-from g2audit_stream.audit.rosters import Spill
-from g2audit_stream.audit.sides import SIDES, Side
-from g2audit_stream.audit.tally import Tally
-from g2audit_stream.audit.touched import Touched
+from g2audit_stream.core.arrays import Table, digits, integers_or
+from g2audit_stream.core.assign import NEVER, Moves
+from g2audit_stream.core.claims import Claimed, is_unused
+from g2audit_stream.core.counts import Counts, Mask
+from g2audit_stream.core.ids import FIELD, ITEM
+from g2audit_stream.core.rosters import Spill
+from g2audit_stream.core.sides import SIDES, Side
+from g2audit_stream.core.tally import Tally
+from g2audit_stream.core.touched import Touched
 from g2audit_stream.store.derived import ranks
 from g2audit_stream.store.edit import Edit, parts
-from g2audit_stream.store.link import Command
+from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.state import entity_values, values_of
 from g2audit_stream.store.tables import cell_fields
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from g2audit_stream.alerts import evaluator
-from g2audit_stream.store.snapshot import read_snapshot
+from g2audit_stream.queries.snapshot import read_snapshot
 from tests.alerts.rig import Rig, load_both, pairs_of
 from tests.alerts.servers import Webhook
 

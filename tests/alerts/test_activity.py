@@ -3,10 +3,10 @@ from collections import Counter
 import polars as pl
 import pytest
 
-from g2audit_stream import auditor, replacing
-from g2audit_stream.audit import activity as summary
-from g2audit_stream.audit.activity import Errors, Standing, combined, total
-from g2audit_stream.audit.events import Events
+from g2audit_stream.core import activity as summary
+from g2audit_stream.core.activity import Errors, Standing, combined, total
+from g2audit_stream.pipeline.commit import commit_events
+from g2audit_stream.pipeline.load import load_side
 from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.store import activity
 from tests.alerts.rig import load_both, merging, pairs_of
@@ -14,17 +14,19 @@ from tests.helpers import assignments, commit, frame
 
 
 def drain(audit):
-    with audit.store.link() as link:
-        unread = activity.unread(link, audit.store.keys, audit.store.head(), audit.snapshot(), 0)
-        link.pipeline(unread.clear)
+    with audit.store.pinned() as connection:
+        unread = activity.unread(
+            connection, audit.store.keys, audit.store.head(), audit.snapshot().sequence, 0
+        )
+        connection.pipeline(unread.clear)
     return unread.commits
 
 
 def test_errors_are_those_counted_from_scratch_and_each_has_one_record_to_blame(audit):
     engine = Engine(Population(300, data_sources=("A", "B")), seed=1)
     engine.resolve_all()
-    replacing.load(audit.store, "prior", engine.truth_map(), progress=print)
-    replacing.load(audit.store, "newer", engine.export(), progress=print)
+    load_side(audit.store, "prior", engine.truth_map(), progress=print)
+    load_side(audit.store, "newer", engine.export(), progress=print)
 
     def errors():
         cells = set(zip(engine.truth, engine.entity, strict=True))
@@ -35,9 +37,7 @@ def test_errors_are_those_counted_from_scratch_and_each_has_one_record_to_blame(
     for size in (1, 2, 5, 40, 3, 200, 1, 30):
         was, figures = errors(), audit.snapshot()
         events = engine.move_at_random(size)
-        auditor.commit(
-            audit.store, lambda draft, events=events: draft.take("newer", Events(events))
-        )
+        commit_events(audit.store, "newer", events)
         [done] = drain(audit)
         pairs = figures.pairs
         assert done.before == Standing(300, 0, pairs.prior, pairs.newer, pairs.common)
@@ -88,15 +88,13 @@ def test_a_label_that_soon_follows_its_record_judges_the_engine(audit, delay, ex
 def test_the_log_is_bounded_whatever_the_keys_and_the_rate(audit, monkeypatch):
     monkeypatch.setattr(activity, "COMMITS", 2)
     engine = Engine(Population(2000), seed=1)
-    replacing.load(audit.store, "prior", engine.truth_map(), progress=print)
+    load_side(audit.store, "prior", engine.truth_map(), progress=print)
     for _ in range(3):
         keys = pl.col("event").cast(pl.String).str.pad_end(1000, "x")
         events = engine.move_at_random(2000).with_columns(match_key=keys)
-        auditor.commit(
-            audit.store, lambda draft, events=events: draft.take("newer", Events(events))
-        )
-    with audit.store.link() as link:
-        entries = link.call("XRANGE", audit.store.keys.of("activity"), "-", "+")
+        commit_events(audit.store, "newer", events)
+    with audit.store.pinned() as connection:
+        entries = connection.call("XRANGE", audit.store.keys.of("activity"), "-", "+")
     assert len(entries) == 2 and all(len(entry[1][-1]) < 25_000 for entry in entries)
     assert len(combined(drain(audit)).groups) == summary.GROUPS
 

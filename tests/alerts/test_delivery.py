@@ -9,8 +9,8 @@ import pytest
 
 from g2audit_stream import connect
 from g2audit_stream.alerts import loop as alert_loop
-from g2audit_stream.alerts import messages, receivers
-from g2audit_stream.alerts.outbox import Notice, deliveries
+from g2audit_stream.alerts.delivery import messages, receivers
+from g2audit_stream.alerts.delivery.outbox import Notice, deliveries
 from g2audit_stream.alerts.trial import trial
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Settings

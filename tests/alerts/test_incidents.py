@@ -3,8 +3,9 @@ import time
 import pytest
 
 from g2audit_stream import times
-from g2audit_stream.alerts import evaluator, outbox
-from g2audit_stream.alerts.outbox import Outbox, deliveries
+from g2audit_stream.alerts import evaluator
+from g2audit_stream.alerts.delivery import outbox
+from g2audit_stream.alerts.delivery.outbox import Outbox, deliveries
 from g2audit_stream.errors import BadInput, Conflict, NotFound
 from g2audit_stream.store import activity
 from tests.alerts.rig import Rig, glued, merging, pairs_of, restoring
@@ -301,7 +302,9 @@ def test_the_snapshots_around_an_incident_are_kept(rig):
     before = rig.audit.history()[-1]
     commit(rig.audit, "newer", merging(FAULT))
     assert rig.wait(11) == OPENED
-    with rig.audit.store.link() as link:
-        link.call("DEL", *(rig.audit.store.keys.of(f"history:{step}") for step in (1, 60, 1800)))
+    with rig.audit.store.pinned() as connection:
+        connection.call(
+            "DEL", *(rig.audit.store.keys.of(f"history:{step}") for step in (1, 60, 1800))
+        )
     *_, last_good, at_opening = rig.audit.history()
     assert (last_good, at_opening.pairs.new_positive) == (before, 40)

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from g2audit_stream.alerts import outage
-from g2audit_stream.service import running
+from g2audit_stream.alerts.delivery import outage
 from g2audit_stream.settings import Settings
+from g2audit_stream.worker.service import running
 from tests.alerts.servers import Webhook
 from tests.servers import free_port, wait_until
 from tests.servers.redis import RedisServer

@@ -8,8 +8,8 @@ from g2audit_stream.alerts.rules.fall import Fall
 from g2audit_stream.errors import BadInput, Unavailable
 from g2audit_stream.settings import Settings
 from g2audit_stream.store import activity
-from g2audit_stream.store.commit import committing
 from g2audit_stream.store.head import Lost
+from g2audit_stream.store.transaction import committing
 from g2audit_stream.store.view import View
 from tests.alerts.rig import Rig, glued, load_both, merging, pairs_of, restoring
 from tests.helpers import assignments, commit, frame
@@ -18,9 +18,9 @@ OFF = {name: {"enabled": False} for name in DEFAULTS}
 
 
 def change_head(audit, **fields):
-    def work(begun):
-        begun.head = begun.head.model_copy(update=fields)
-        begun.commit()
+    def work(transaction):
+        transaction.head = transaction.head.model_copy(update=fields)
+        transaction.commit()
 
     committing(audit.store, work)
 

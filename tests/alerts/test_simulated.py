@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from g2audit_stream import auditor, replacing
-from g2audit_stream.audit.events import Events
+from g2audit_stream.pipeline.commit import commit_events
+from g2audit_stream.pipeline.load import load_side
 from g2audit_stream.simulation import faults
 from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.simulation.world import COMMON_KEY, RARE_KEY, World, together
@@ -18,13 +18,11 @@ class Simulated(Rig):
         self.world = World(engine, 20_000, precision=0.95)
         self.world.arrive(20_000)
         prior = engine.export() if frozen else engine.truth_map()
-        replacing.load(audit.store, "prior", prior, progress=print)
-        replacing.load(audit.store, "newer", engine.export(), progress=print)
+        load_side(audit.store, "prior", prior, progress=print)
+        load_side(audit.store, "newer", engine.export(), progress=print)
 
     def commit(self, *events):
-        auditor.commit(
-            self.audit.store, lambda draft: draft.take("newer", Events(together(*events)))
-        )
+        commit_events(self.audit.store, "newer", together(*events))
 
     def run(self, seconds, traffic):
         """`traffic` gives ten seconds' events."""
@@ -93,11 +91,9 @@ def test_a_first_load_is_quiet_though_errors_come_ever_faster(audit, sources, ba
     rig = Rig(audit)
     engine = Engine(Population(20_000, data_sources=("CRM", "WEB")), seed=7)
     world = World(engine, 20_000, precision=0.8)
-    replacing.load(audit.store, "prior", engine.truth_map(), progress=print)
+    load_side(audit.store, "prior", engine.truth_map(), progress=print)
     source_by_source = np.argsort(world.admit(20_000) % sources, kind="stable")
     for records in np.split(source_by_source, batches):
         events = world.tell(records)
-        auditor.commit(
-            audit.store, lambda draft, events=events: draft.take("newer", Events(events))
-        )
+        commit_events(audit.store, "newer", events)
         assert rig.wait(step, step=step) == []

@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 from g2audit_stream.alerts.keys import AlertKeys
 from g2audit_stream.alerts.rules import DEFAULTS
 from g2audit_stream.cli import g2audit
-from g2audit_stream.web.app import create_app
+from g2audit_stream.worker.web.app import create_app
 from tests.alerts.rig import Rig, load_both, merging, pairs_of
 
 
@@ -88,8 +88,8 @@ def test_an_audit_whose_rules_nobody_checks_says_so(audit, client, redis_url):
     rig = Rig(audit)
     rig.wait(1)
     check(True, "being checked")
-    with audit.store.link() as link:
-        assert 0 < link.call("TTL", AlertKeys(audit.store.keys).checked) <= 15
+    with audit.store.pinned() as connection:
+        assert 0 < connection.call("TTL", AlertKeys(audit.store.keys).checked) <= 15
     rig.restart(**{rule: {"enabled": False} for rule in DEFAULTS})
     rig.wait(1)
     check(False, "disabled")

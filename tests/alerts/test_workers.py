@@ -3,8 +3,8 @@
 import orjson
 from aiokafka import AIOKafkaConsumer
 
+from g2audit_stream.alerts.delivery.outbox import deliveries
 from g2audit_stream.alerts.incidents import Alerts
-from g2audit_stream.alerts.outbox import deliveries
 from tests.alerts.rig import load_both, merging, pairs_of, restoring
 from tests.alerts.servers import SECRET
 from tests.servers import free_port, wait_until

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from g2audit_stream import cli
-from g2audit_stream.store.commit import committing
 from g2audit_stream.store.head import Lost
+from g2audit_stream.store.transaction import committing
 from g2audit_stream.store.workers import beat
 from tests import oracle
 from tests.helpers import assignments, frame
@@ -76,9 +76,9 @@ def test_verify_against_an_export(loaded):
 
 
 def test_an_incomplete_audit_passes_no_gate(loaded, audit):
-    def lose(begun):
-        begun.head.sides["newer"].lost.append(Lost(topic="moves", reason="retention"))
-        begun.commit()
+    def lose(transaction):
+        transaction.head.sides["newer"].lost.append(Lost(topic="moves", reason="retention"))
+        transaction.commit()
 
     committing(audit.store, lose)
     code, out, err = loaded("snapshot --min f1=0.5")

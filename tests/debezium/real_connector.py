@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from g2audit_stream import times
-from g2audit_stream.doctor.examine import examine
+from g2audit_stream.cli.doctor.examine import examine
 from g2audit_stream.settings import load_settings
 from tests.debezium.layouts import LAYOUTS, LOG_ROWS, Layout
 from tests.debezium.table import Table

@@ -3,7 +3,7 @@
 import orjson
 import pytest
 
-from g2audit_stream.doctor.examine import examine
+from g2audit_stream.cli.doctor.examine import examine
 from g2audit_stream.settings import Settings
 from tests.debezium.layouts import LAYOUTS, LOG_ROWS, REKEY
 from tests.debezium.recording import recorded

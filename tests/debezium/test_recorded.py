@@ -10,10 +10,10 @@ import pytest
 from g2audit_stream import times
 from g2audit_stream.formats.events.decode import decode
 from g2audit_stream.formats.events.source import Source
-from g2audit_stream.store.commit import committing
+from g2audit_stream.kafka import batch
+from g2audit_stream.kafka.faust_consumer import Fetched
 from g2audit_stream.store.head import Position, Topic
-from g2audit_stream.stream import batch
-from g2audit_stream.stream.seam import Fetched
+from g2audit_stream.store.transaction import committing
 from tests.debezium.layouts import LAYOUTS, REKEY
 from tests.debezium.recording import recorded
 from tests.helpers import frame
@@ -24,10 +24,10 @@ TOPIC = "assignments"
 def replay(audit, layout, messages, sizes):
     """Gives the rejected messages. One timestamp for all leaves only offsets to order them."""
 
-    def attach(begun):
+    def attach(transaction):
         positions = {each: Position(offset=0) for each in range(layout.partitions)}
-        begun.head.topics[TOPIC] = Topic(side="newer", positions=positions)
-        begun.commit()
+        transaction.head.topics[TOPIC] = Topic(side="newer", positions=positions)
+        transaction.commit()
 
     committing(audit.store, attach)
     unread = {}

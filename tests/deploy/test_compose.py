@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from g2audit_stream import connect
-from g2audit_stream.doctor.examine import examine
+from g2audit_stream.cli.doctor.examine import examine
+from g2audit_stream.kafka.topics import check_topics
 from g2audit_stream.settings import Settings, load_settings
-from g2audit_stream.stream.topics import check_topics
-from g2audit_stream.web.access import check_access
+from g2audit_stream.worker.web.access import check_access
 from tests.deploy.files import DEPLOY, parse_command, run
 from tests.helpers import assignments, frame
 from tests.servers import HOST, ROOT, free_port

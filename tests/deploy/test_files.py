@@ -8,10 +8,10 @@ import pytest
 
 from g2audit_stream.alerts.rules import DEFAULTS, rules_of
 from g2audit_stream.api import Client
+from g2audit_stream.kafka.topics import check_topics
 from g2audit_stream.settings import VARIABLE_PREFIX, Settings, load_settings
-from g2audit_stream.stream.topics import check_topics
-from g2audit_stream.web import metrics
-from g2audit_stream.web.app import create_app
+from g2audit_stream.worker.web import metrics
+from g2audit_stream.worker.web.app import create_app
 from tests.deploy.files import DEPLOY, parse_command, run
 from tests.helpers import assignments, frame
 from tests.servers import ROOT

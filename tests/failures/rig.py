@@ -9,9 +9,10 @@ from contextlib import contextmanager
 import httpx
 import polars as pl
 
-from g2audit_stream import connect, replacing, times
+from g2audit_stream import connect, times
 from g2audit_stream.errors import AuditError
 from g2audit_stream.formats.events.encode import encode
+from g2audit_stream.pipeline.load import load_side
 from g2audit_stream.simulation.engine import ABSENT, Engine, Population
 from tests import oracle
 from tests.servers import HOST, free_port, topics, wait_until
@@ -32,7 +33,7 @@ class Rig:
         self.load("prior", self.engine.truth_map())
 
     def load(self, side, entity_map, as_of=None):
-        replacing.load(self.audit.store, side, entity_map, as_of=as_of, progress=lambda _: None)
+        load_side(self.audit.store, side, entity_map, as_of=as_of, progress=lambda _: None)
 
     def reload(self):
         """What an operator does about events that cannot be read."""
@@ -114,8 +115,8 @@ class Rig:
         def caught():
             worker.stop()
             time.sleep(0.01)
-            with store.link() as link:
-                return link.call("EXISTS", store.keys.turn) or worker.cont()
+            with store.pinned() as connection:
+                return connection.call("EXISTS", store.keys.writer_lease) or worker.cont()
 
         wait_until(caught, interval=0.013)
 

@@ -10,8 +10,8 @@ from aiokafka.protocol.admin import CreateAclsRequest
 
 from g2audit_stream import times
 from g2audit_stream.errors import AuditError
-from g2audit_stream.service import running
 from g2audit_stream.settings import Settings
+from g2audit_stream.worker.service import running
 from tests.failures.rig import get
 from tests.helpers import assignments
 from tests.servers import HOST, free_port, topics, wait_until

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from g2audit_stream.web.__main__ import SILENCE_SECONDS
+from g2audit_stream.worker.web.__main__ import SILENCE_SECONDS
 from tests.failures.rig import get, ready
 from tests.servers import HOST, free_port, wait_until
 

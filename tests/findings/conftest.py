@@ -1,9 +1,9 @@
 import pytest
 
-from g2audit_stream.audit import rosters
-from g2audit_stream.findings import grid, listing, subjects
-from g2audit_stream.findings.browsing import Findings
-from g2audit_stream.findings.review import Reviews
+from g2audit_stream.core import rosters
+from g2audit_stream.queries.findings import grid, listing, subjects
+from g2audit_stream.queries.findings.browsing import Findings
+from g2audit_stream.queries.findings.review import Reviews
 
 
 @pytest.fixture

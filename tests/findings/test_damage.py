@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from g2audit_stream.audit.sides import SIDES
-from g2audit_stream.findings.categories import ERRORS
+from g2audit_stream.core.sides import SIDES
+from g2audit_stream.queries.findings.categories import ERRORS
 from tests import oracle
 from tests.findings.cases import Case, events, random_case
 from tests.helpers import commit, frame

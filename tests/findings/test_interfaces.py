@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from g2audit_stream.errors import Conflict
-from g2audit_stream.exporting import Export
 from g2audit_stream.formats.files.reader import read_entity_map
+from g2audit_stream.queries.export import Export
 from tests.findings.cases import Case, random_case, stream
 from tests.helpers import frame
 from tests.web.conftest import serving  # noqa: F401

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from g2audit_stream.errors import BadInput, Conflict
-from g2audit_stream.findings import listing
+from g2audit_stream.queries.findings import listing
 from g2audit_stream.store import rankings, writes
 from tests.findings.cases import Case, events, listed, random_case, stream
 from tests.helpers import assignments, commit, frame

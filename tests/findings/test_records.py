@@ -9,8 +9,8 @@ import pytest
 
 from g2audit_stream import Columns
 from g2audit_stream.errors import NotFound
-from g2audit_stream.exporting import Export
-from g2audit_stream.findings import breakdowns
+from g2audit_stream.queries.export import Export
+from g2audit_stream.queries.findings import breakdowns
 from tests.findings.cases import key, listed, pages, random_case, records_of, stream
 from tests.helpers import assignments, commit, frame
 

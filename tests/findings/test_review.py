@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 
 from g2audit_stream.errors import Conflict, NotFound, TooLarge
-from g2audit_stream.exporting import Export
-from g2audit_stream.findings import correction
+from g2audit_stream.queries.export import Export
+from g2audit_stream.queries.findings import correction
 from tests import oracle
 from tests.findings.cases import listed, random_case, stream
 from tests.helpers import assignments, commit, frame

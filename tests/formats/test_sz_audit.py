@@ -6,9 +6,9 @@ from collections import Counter
 import polars as pl
 import pytest
 
-from g2audit_stream.audit import ids
-from g2audit_stream.audit.recount import recount, side_by_side
-from g2audit_stream.audit.scores import figures
+from g2audit_stream.core import ids
+from g2audit_stream.core.recount import recount, side_by_side
+from g2audit_stream.core.scores import figures
 from g2audit_stream.formats import sz_audit
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.reader import read_entity_map

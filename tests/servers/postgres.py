@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import orjson
 
-from g2audit_stream.store import conda
+from g2audit_stream.store.redis import conda
 from tests.servers import HOST, free_port
 from tests.servers.process import Child, Service
 

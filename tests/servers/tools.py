@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from g2audit_stream.errors import AuditError
-from g2audit_stream.store import conda
-from g2audit_stream.store.embedded import CONDA_SPEC
+from g2audit_stream.store.redis import conda
+from g2audit_stream.store.redis.embedded import CONDA_SPEC
 from tests.servers import TOOLS
 from tests.servers.debezium import LIBS as DEBEZIUM_LIBS
 from tests.servers.kafka import LIBS as KAFKA_LIBS

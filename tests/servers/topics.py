@@ -8,9 +8,9 @@ from aiokafka.admin import NewPartitions, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from g2audit_stream.errors import Unavailable
+from g2audit_stream.kafka.admin import connected
+from g2audit_stream.kafka.producer import sending
 from g2audit_stream.settings import Settings
-from g2audit_stream.stream.cluster import connected
-from g2audit_stream.stream.sender import sending
 from tests.servers import wait_until
 
 

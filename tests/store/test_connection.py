@@ -9,7 +9,7 @@ import pytest
 import redis
 
 from g2audit_stream.errors import AuditError, BadInput, Conflict, Unavailable, Unwritable
-from g2audit_stream.store.connection import connect
+from g2audit_stream.store.redis.connection import connect
 from tests.servers import HOST, free_port, wait_until
 from tests.servers.redis import RedisCluster, RedisSentinel, RedisServer, SecureRedis
 

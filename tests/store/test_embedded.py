@@ -14,8 +14,8 @@ import pytest
 
 import g2audit_stream
 from g2audit_stream.errors import AuditError, Unavailable
-from g2audit_stream.store import embedded
-from g2audit_stream.store.connection import connect
+from g2audit_stream.store.redis import embedded
+from g2audit_stream.store.redis.connection import connect
 from tests.servers import wait_until
 from tests.servers.process import Child, tool
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from g2audit_stream import times
-from g2audit_stream.audit.scores import Score
-from g2audit_stream.store import history
+from g2audit_stream.core.scores import Score
+from g2audit_stream.queries import history
 
 DAY = 86_400_000
 

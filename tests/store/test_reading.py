@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from g2audit_stream import auditor, connect
-from g2audit_stream.store import sample
+from g2audit_stream import connect
+from g2audit_stream.queries import sample
+from g2audit_stream.queries.snapshot import read_snapshot
 from g2audit_stream.store.head import Topic
-from g2audit_stream.store.snapshot import read_snapshot
 from tests import oracle
-from tests.helpers import assert_exact, assignments, commit, frame
+from tests.helpers import assert_exact, assignments, commit, edit_head, frame
 from tests.servers.redis import RedisServer
 
 PRIOR, NEWER = "ABC D E", "AB CD E"
@@ -54,7 +54,7 @@ def test_a_full_redis_is_given_as_the_cause_of_a_stall(tmp_path):
     with RedisServer(tmp_path) as redis, connect(redis.url) as client:
         audit = client.audit()
         audit.store.create()
-        auditor.commit(audit.store, lambda draft: draft.head.topics.update(t=Topic(side="newer")))
+        edit_head(audit, lambda head: head.topics.update(t=Topic(side="newer")))
         assert "No worker has read topic t" in audit.snapshot().stream.reason
         redis.call("CONFIG", "SET", "maxmemory", 1)
         assert "memory is full" in audit.snapshot().stream.reason

@@ -10,8 +10,8 @@ from pathlib import Path
 import polars as pl
 
 from g2audit_stream import connect
-from g2audit_stream.store.commit import committing
 from g2audit_stream.store.head import FORMAT, Position, Topic
+from g2audit_stream.store.transaction import committing
 from tests.alerts.rig import Rig
 from tests.helpers import assignments, commit, frame
 from tests.servers.redis import RedisServer
@@ -35,9 +35,9 @@ def fill(client):
     rig.restart(floor={"kind": "floor", "score": "precision", "below": 0.99})
     rig.wait(12)
 
-    def read_kafka(begun):
-        begun.head.topics["events"] = Topic(side="newer", positions={0: Position(offset=6)})
-        begun.commit()
+    def read_kafka(transaction):
+        transaction.head.topics["events"] = Topic(side="newer", positions={0: Position(offset=6)})
+        transaction.commit()
 
     committing(claims.store, read_kafka)
 

@@ -7,7 +7,7 @@ import uvicorn
 
 from g2audit_stream.api import Client
 from g2audit_stream.settings import load_settings
-from g2audit_stream.web.app import create_app
+from g2audit_stream.worker.web.app import create_app
 from tests.servers import free_port, wait_until
 from tests.web.browsing import Tab, chromium
 

@@ -2,7 +2,7 @@ import pytest
 
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import load_settings
-from g2audit_stream.web.access import check_access
+from g2audit_stream.worker.web.access import check_access
 from tests.helpers import assignments
 
 TOKEN, READ_TOKEN = "w" * 20, "r" * 20

@@ -4,12 +4,12 @@ import orjson
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from g2audit_stream import auditor, connect, times
+from g2audit_stream import connect, times
 from g2audit_stream.store import sightings
 from g2audit_stream.store.head import Topic
-from g2audit_stream.web import metrics
+from g2audit_stream.worker.web import metrics
 from tests.alerts.rig import Rig
-from tests.helpers import assignments, frame
+from tests.helpers import assignments, edit_head, frame
 from tests.servers.process import tool
 from tests.servers.redis import RedisServer
 
@@ -85,7 +85,7 @@ def test_every_metric_is_served_and_passes_promtool(serving, tmp_path, audit_nam
         audit.load("prior", frame("AB CDE"), sample="entities")
         audit.send(assignments("ABX CD", match_key="USERS-OWN-TEXT"))
         topic, now = Topic(side="newer", id="x"), times.now()
-        auditor.commit(audit.store, lambda draft: draft.head.topics.update(t=topic))
+        edit_head(audit, lambda head: head.topics.update(t=topic))
         sightings.record(audit.store, "t", sightings.Sighting(now, now, "x", [], []))
         rig = Rig(audit)
         rig.restart(low={"kind": "floor", "score": "coverage", "below": 0.9, "for": "0s"})
@@ -108,8 +108,8 @@ def test_an_unreadable_audit_hides_no_other(serving, client, head):
     for name in ("good", "bad"):
         client.audit(name).load("prior", frame("AB"))
     bad = client.audit("bad").store
-    with bad.link() as link:
-        link.call("SET", bad.keys.head, head)
+    with bad.pinned() as connection:
+        connection.call("SET", bad.keys.head, head)
     value = Scrape(serving(audit="lost"))
     readable = [value("audit_readable", audit=name) for name in ("good", "bad", "lost")]
     assert (readable, value("redis_up")) == ([1, 0, 0], 1)

@@ -2,16 +2,15 @@
 
 from playwright.sync_api import expect
 
-from g2audit_stream import auditor
 from g2audit_stream.store.head import Topic
-from tests.helpers import frame
+from tests.helpers import edit_head, frame
 
 
 def test_a_stall_has_its_cause_and_an_unreadable_audit_hides_no_other(
     tab, serving, audit, audit_name, client
 ):
     audit.load("prior", frame("AB C"))
-    auditor.commit(audit.store, lambda draft: draft.head.topics.update(moves=Topic(side="newer")))
+    edit_head(audit, lambda head: head.topics.update(moves=Topic(side="newer")))
     redis = client.server.node("any")
     redis.pipeline().sadd("g2audit:audits", "later").set(
         "g2audit:{later}:head", '{"format": 99}'

@@ -12,8 +12,8 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from g2audit_stream import times
 from g2audit_stream.alerts.incidents import ON_STREAM, WITH_REFERENCE, Severity
 from g2audit_stream.alerts.state import Breach, RuleState
-from g2audit_stream.alerts.view import View
-from g2audit_stream.audit.scores import ratio
+from g2audit_stream.alerts.view import RuleInput
+from g2audit_stream.core.scores import ratio
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Section
 
@@ -50,16 +50,16 @@ class Rule(Section):
         """Its condition. What a rule remembers holds only while this is the same."""
         return self.model_dump_json(exclude={"severity", "duration"}, exclude_defaults=True)
 
-    def remember(self, view: View, state: RuleState) -> RuleState:
+    def remember(self, view: RuleInput, state: RuleState) -> RuleState:
         """Take note of what to measure from. `check` is given that, and so is the next look."""
         return state
 
-    def adopt(self, view: View, state: RuleState) -> RuleState:
+    def adopt(self, view: RuleInput, state: RuleState) -> RuleState:
         """Take the figures of `view` as the reference."""
         return state
 
     @abstractmethod
-    def check(self, view: View, state: RuleState) -> Breach | None: ...
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None: ...
 
 
 def least_count(records: int) -> int:

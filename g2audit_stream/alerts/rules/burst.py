@@ -18,10 +18,10 @@ from g2audit_stream.alerts.evidence import Label, counts
 from g2audit_stream.alerts.incidents import Cause, Evidence
 from g2audit_stream.alerts.rules.base import Rule, dispersion, least_count
 from g2audit_stream.alerts.state import Blame, Breach, BurstState, RuleState
-from g2audit_stream.alerts.view import WINDOWS_MS, Slice, View, Window
-from g2audit_stream.audit.activity import Errors, errors_in, groups_in
-from g2audit_stream.audit.scores import ratio
-from g2audit_stream.audit.sides import Side
+from g2audit_stream.alerts.view import WINDOWS_MS, RuleInput, Slice, Window
+from g2audit_stream.core.activity import Errors, errors_in, groups_in
+from g2audit_stream.core.scores import ratio
+from g2audit_stream.core.sides import Side
 
 # The errors allowed for each arrival from a source that history knows too little of.
 _UNFAMILIAR_RATE = 0.15
@@ -42,7 +42,7 @@ class Burst(Rule):
     def side(self) -> Side:
         return "newer" if self.of == "new_positives" else "prior"
 
-    def check(self, view: View, state: RuleState) -> Breach | None:
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
         """The breach stands until half of its errors are undone, however long ago it began."""
         held = state.breach
         known = (*state.faults, *(held.burst.past if held and held.burst else ()))
@@ -62,7 +62,7 @@ class Burst(Rule):
             view, _joined(view, self.side, held, found) if found else _calm(view, held)
         )
 
-    def _find(self, view: View) -> "_Judgement | None":
+    def _find(self, view: RuleInput) -> "_Judgement | None":
         """The shortest window with a burst, unless a longer one has clearly more."""
         least = self.at_least or least_count(view.snapshot.records.shared)
         lengths = {len(view.since(view.now - span)) for span in WINDOWS_MS}
@@ -77,7 +77,7 @@ class Burst(Rule):
                 found = judged
         return found
 
-    def _told(self, view: View, breach: Breach) -> Breach:
+    def _told(self, view: RuleInput, breach: Breach) -> Breach:
         burst, side = breach.burst, self.side
         assert burst
         blame = evidence.merged(burst.earlier, burst.lately, evidence.summed)
@@ -94,12 +94,12 @@ class Burst(Rule):
         return replace(breach, summary=summary, evidence=shown)
 
 
-def _is_a_load(view: View, window: Window) -> bool:
+def _is_a_load(view: RuleInput, window: Window) -> bool:
     """Most of the audit came in this window, so history says nothing of it. A fall judges it."""
     return view.snapshot.records.shared > 2 * window.recent[0].activity.before.shared
 
 
-def _has_jumped_back(view: View, side: Side, held: Breach) -> bool:
+def _has_jumped_back(view: RuleInput, side: Side, held: Breach) -> bool:
     """After a load, or commits that were dropped, only the totals can tell of a repair."""
     assert held.burst and held.before
     wrong, half = view.wrong_pairs(side), held.burst.damage / 2
@@ -112,7 +112,7 @@ def _is_half_undone(burst: BurstState, peak: float) -> bool:
     return burst.initial + change + noise <= peak / 2
 
 
-def _was_just_repaired(view: View, side: Side, burst: BurstState, peak: float) -> bool:
+def _was_just_repaired(view: RuleInput, side: Side, burst: BurstState, peak: float) -> bool:
     """Long churn blurs the sum since the burst, but a quick repair still stands out."""
     latest = [Slice(0, 0, view.latest)] if view.latest else []
     for recent in (latest, *(view.since(view.now - span) for span in WINDOWS_MS[:2])):
@@ -133,7 +133,7 @@ def _errors_left(burst: BurstState) -> float:
     return burst.initial + change if is_clear else max(burst.initial, burst.shown)
 
 
-def _counted(view: View, side: Side, burst: BurstState) -> BurstState:
+def _counted(view: RuleInput, side: Side, burst: BurstState) -> BurstState:
     burst = replace(burst, wrong_pairs=view.wrong_pairs(side))
     if not view.latest:
         return burst
@@ -144,7 +144,7 @@ def _counted(view: View, side: Side, burst: BurstState) -> BurstState:
     )
 
 
-def _calm(view: View, held: Breach) -> Breach:
+def _calm(view: RuleInput, held: Breach) -> Breach:
     """No window shows the burst any longer, so one that comes next is a further one."""
     assert held.burst and held.start is not None
     if held.burst.calm:
@@ -152,7 +152,7 @@ def _calm(view: View, held: Breach) -> Breach:
     return replace(held, burst=replace(held.burst, calm=True, past=((held.start, view.now),)))
 
 
-def _joined(view: View, side: Side, held: Breach, found: "_Judgement") -> Breach:
+def _joined(view: RuleInput, side: Side, held: Breach, found: "_Judgement") -> Breach:
     burst, blame = held.burst, found.blame()
     assert burst and held.before
     if burst.calm:
@@ -171,7 +171,7 @@ def _joined(view: View, side: Side, held: Breach, found: "_Judgement") -> Breach
 class _Judgement:
     """One window's errors, beside those that its history explains."""
 
-    def __init__(self, view: View, window: Window, side: Side, sigmas: float) -> None:
+    def __init__(self, view: RuleInput, window: Window, side: Side, sigmas: float) -> None:
         self._view, self._window, self._side, self._sigmas = view, window, side, sigmas
         self.before = window.recent[0].activity.before
         self._recent, self._past = (groups_in(s.activity for s in part) for part in window)

@@ -8,15 +8,15 @@ from g2audit_stream.alerts import evidence
 from g2audit_stream.alerts.incidents import Change, Entity, Evidence
 from g2audit_stream.alerts.rules.base import Rule
 from g2audit_stream.alerts.state import Blame, Breach, RuleState, Suspect
-from g2audit_stream.alerts.view import WINDOWS_MS, EntityCounts, View
-from g2audit_stream.audit.activity import groups_in
+from g2audit_stream.alerts.view import WINDOWS_MS, EntityCounts, RuleInput
+from g2audit_stream.core.activity import groups_in
 from g2audit_stream.store.derived import LARGE
 
 
 class EntitySize(Rule):
     above: int | None = Field(None, ge=LARGE)
 
-    def check(self, view: View, state: RuleState) -> Breach | None:
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
         records, held = view.snapshot.records, state.breach
         limit = self.above or min(max((records.shared + records.only_newer) // 20, 100), 1000)
         large = view.entities.larger_than(limit)
@@ -47,13 +47,13 @@ class EntitySize(Rule):
         peak = max(total, held.peak if held else 0)
         return Breach(summary + evidence.pointer(shown), shown, peak, blame=blame)
 
-    def _is_unexplained(self, view: View, entity: EntityCounts) -> bool:
+    def _is_unexplained(self, view: RuleInput, entity: EntityCounts) -> bool:
         """With no limit of the user's, an entity may be as large as the baseline says it is."""
         has_baseline = view.snapshot.records.shared > 0
         return bool(self.above) or (has_baseline and entity.size > 2 * entity.explained)
 
 
-def _blame(view: View, large: list[EntityCounts]) -> Blame:
+def _blame(view: RuleInput, large: list[EntityCounts]) -> Blame:
     """The key under which each last gained records, and the recent matches under the first's."""
     keys = {
         gain.entity: gain.match_key

@@ -10,11 +10,11 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from g2audit_stream.alerts.messages import number
+from g2audit_stream.alerts.delivery.messages import number
 from g2audit_stream.alerts.rules.score import OnScore
 from g2audit_stream.alerts.state import Breach, Reading, Reference, RuleState
-from g2audit_stream.alerts.view import SLICE_MS, View
-from g2audit_stream.audit.scores import ratio
+from g2audit_stream.alerts.view import SLICE_MS, RuleInput
+from g2audit_stream.core.scores import ratio
 
 # Readings are merged over up to a slice, so a level that held for a minute is seen for the rest.
 _HOLD_MS = 60_000 - SLICE_MS
@@ -36,7 +36,7 @@ class Fall(OnScore):
     by: float = Field(0.02, gt=0, lt=1)
     at_least: int = Field(20, ge=0)
 
-    def remember(self, view: View, state: RuleState) -> RuleState:
+    def remember(self, view: RuleInput, state: RuleState) -> RuleState:
         reading = self._read(view)
         if reading and state.readings and (share := self._baseline_share(view)):
             state = _lowered(state, state.readings[-1], reading, share)
@@ -48,12 +48,12 @@ class Fall(OnScore):
             references = tuple(self._followed(view, each, reading) for each in references)
         return replace(state, readings=readings, references=references)
 
-    def adopt(self, view: View, state: RuleState) -> RuleState:
+    def adopt(self, view: RuleInput, state: RuleState) -> RuleState:
         reading = self._read(view)
         levels = (_least([reading], _REACH * reading.shared),) if reading else ()
         return replace(state, references=tuple(r._replace(before=view.standing) for r in levels))
 
-    def check(self, view: View, state: RuleState) -> Breach | None:
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
         reading, held = state.readings[-1] if state.readings else None, state.breach
         first = held.reference if held and state.is_open else None
         applying = (each for each in state.references if _applies(each, state.readings))
@@ -76,7 +76,7 @@ class Fall(OnScore):
         )
         return replace(found, reference=reference, began=began)
 
-    def _has_fallen(self, view: View, reference: Reference, now: Reading) -> bool:
+    def _has_fallen(self, view: RuleInput, reference: Reference, now: Reading) -> bool:
         return (
             self._is_deep(reference, now)
             and self._is_more_than_a_handful(view, reference, now)
@@ -86,21 +86,21 @@ class Fall(OnScore):
     def _is_deep(self, reference: Reference, now: Reading) -> bool:
         return round(reference.value - now.value, 12) >= self.by
 
-    def _is_more_than_a_handful(self, view: View, reference: Reference, now: Reading) -> bool:
+    def _is_more_than_a_handful(self, view: RuleInput, reference: Reference, now: Reading) -> bool:
         """In a small audit, one ordinary error in a large entity moves a pair score a long way."""
         lost = (reference.value - now.value) * self._judged(view)
         # Half is enough, unless the level had errors whose churn could make up the rest.
         least = min(self.by, self.by / 2 + 2 * _SIGMAS * reference.error)
         return lost >= self.at_least and round(reference.lenient - now.lenient, 12) >= least
 
-    def _has_recovered(self, view: View, held: Breach | None, now: Reading) -> bool:
+    def _has_recovered(self, view: RuleInput, held: Breach | None, now: Reading) -> bool:
         """A reference is a best, so even a whole repair may not bring the score quite back."""
         assert held and held.reference
         first = held.reference
         stands = self._is_deep(first, now) and self._is_more_than_a_handful(view, first, now)
         return not stands and _weighed(first, now) <= held.peak / 2
 
-    def _followed(self, view: View, reference: Reference, now: Reading) -> Reference:
+    def _followed(self, view: RuleInput, reference: Reference, now: Reading) -> Reference:
         """A fall began when the score last came a quarter of the way."""
         fall = reference.value - now.value
         return reference._replace(
@@ -108,7 +108,7 @@ class Fall(OnScore):
             before=(reference.before or view.previous) if fall > 0 else view.standing,
         )
 
-    def _read(self, view: View) -> Reading | None:
+    def _read(self, view: RuleInput) -> Reading | None:
         if (value := self.value(view)) is None:
             return None
         wrong = sum(map(view.wrong_pairs, self.sides())) + self._strangers(view)
@@ -116,7 +116,7 @@ class Fall(OnScore):
         error = self._standard_error(view, value)
         return Reading(view.now, value, lenient, error, view.snapshot.records.shared)
 
-    def _handful(self, view: View) -> int:
+    def _handful(self, view: RuleInput) -> int:
         """The wrong pairs of the few worst errors, where those are of an ordinary size."""
         sides = self.sides() if self.at_least else ()
         pairs, errors = 0, _HANDFUL_OF_ERRORS
@@ -127,24 +127,24 @@ class Fall(OnScore):
                 errors, records = errors - (entity.degree - 1), records - entity.misplaced
         return pairs
 
-    def _judged(self, view: View) -> int:
+    def _judged(self, view: RuleInput) -> int:
         """What the score is a share of: records for coverage, and else pairs."""
         records, standing = view.snapshot.records, view.standing
         pairs = (getattr(standing, side) + self._strangers(view) for side in self.sides())
         return max(pairs, default=records.shared + records.only_prior)
 
-    def _strangers(self, view: View) -> int:
+    def _strangers(self, view: RuleInput) -> int:
         counts = self.is_estimate(view) and "newer" in self.sides()
         return view.snapshot.pairs.outside if counts else 0
 
-    def _standard_error(self, view: View, value: float) -> float:
+    def _standard_error(self, view: RuleInput, value: float) -> float:
         """A count of n errors is uncertain by its root."""
         if self.is_estimate(view):
             return getattr(view.snapshot.scores.estimated, f"{self.score}_error", None) or 0
         errors = sum(map(view.misplaced, self.sides())) / 2
         return ratio(1 - value, sqrt(errors))
 
-    def _baseline_share(self, view: View) -> float:
+    def _baseline_share(self, view: RuleInput) -> float:
         """How much of the latest change the prior side made, and not the engine."""
         changed = view.latest and view.latest.baseline_changed
         if view.jumped or not (view.baseline_settling if self.is_estimate(view) else changed):

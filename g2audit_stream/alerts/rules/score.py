@@ -7,14 +7,14 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from g2audit_stream.alerts import evidence
+from g2audit_stream.alerts.delivery.messages import number
 from g2audit_stream.alerts.incidents import Change, Evidence
-from g2audit_stream.alerts.messages import number
 from g2audit_stream.alerts.rules.base import Rule, least_count
-from g2audit_stream.alerts.state import Blame, Breach, Mark, RuleState, Suspect
-from g2audit_stream.alerts.view import WINDOWS_MS, View
-from g2audit_stream.audit.activity import Activity, Standing, groups_in
-from g2audit_stream.audit.gates import FIGURES
-from g2audit_stream.audit.sides import Side
+from g2audit_stream.alerts.state import Blame, Breach, Figure, RuleState, Suspect
+from g2audit_stream.alerts.view import WINDOWS_MS, RuleInput
+from g2audit_stream.core.activity import Activity, Standing, groups_in
+from g2audit_stream.core.gates import FIGURES
+from g2audit_stream.core.sides import Side
 
 
 def _known(score: str) -> str:
@@ -26,11 +26,11 @@ def _known(score: str) -> str:
 class OnScore(Rule):
     score: Annotated[str, AfterValidator(_known)]
 
-    def value(self, view: View) -> float | None:
+    def value(self, view: RuleInput) -> float | None:
         value: float | None = attrgetter(FIGURES[self.score])(view.snapshot)
         return value
 
-    def is_estimate(self, view: View) -> bool:
+    def is_estimate(self, view: RuleInput) -> bool:
         return "headline" in FIGURES[self.score] and view.snapshot.scores.estimated is not None
 
     def sides(self) -> tuple[Side, ...]:
@@ -44,7 +44,7 @@ class OnScore(Rule):
 
     def breach(
         self,
-        view: View,
+        view: RuleInput,
         held: Breach | None,
         words: str,
         *,
@@ -80,22 +80,22 @@ class OnScore(Rule):
         peak = max(held.peak, damage)
         return replace(held, summary=summary, evidence=shown, peak=peak, blame=blame)
 
-    def _basis(self, view: View) -> str:
+    def _basis(self, view: RuleInput) -> str:
         """A pairwise score that leaves out one-sided records says so, with its worst case."""
         part = self.score.removeprefix("pairwise.")
         worst = None if self.is_estimate(view) else vars(view.snapshot.worst_case).get(part)
         return "" if worst is None else f" (shared-only, {number(worst)} at worst)"
 
-    def _has_fresh_errors(self, view: View) -> bool:
+    def _has_fresh_errors(self, view: RuleInput) -> bool:
         """A further fault after a partial repair may not reach the old peak."""
         errors = [view.latest.errors[side] for side in self.sides() if view.latest]
         return sum(e.made - e.fixed for e in errors) >= least_count(view.snapshot.records.shared)
 
-    def _has_strangers(self, view: View, side: Side) -> bool:
+    def _has_strangers(self, view: RuleInput, side: Side) -> bool:
         """A sample's entities are complete, so any other record that joins one is wrong."""
         return side == "newer" and self.is_estimate(view)
 
-    def _blame(self, view: View, side: Side, parts: list[Activity]) -> Blame:
+    def _blame(self, view: RuleInput, side: Side, parts: list[Activity]) -> Blame:
         groups, strangers = groups_in(parts), self._has_strangers(view, side)
         keys, sources = (
             evidence.counts(groups, label, attrgetter(side))
@@ -111,12 +111,12 @@ class OnScore(Rule):
 class Floor(OnScore):
     below: float = Field(gt=0, le=1)
 
-    def remember(self, view: View, state: RuleState) -> RuleState:
+    def remember(self, view: RuleInput, state: RuleState) -> RuleState:
         """The last value that passed."""
         value = self.value(view)
-        return state if value is None or value < self.below else replace(state, mark=Mark(value))
+        return state if value is None or value < self.below else replace(state, mark=Figure(value))
 
-    def check(self, view: View, state: RuleState) -> Breach | None:
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
         value = self.value(view)
         # A score that can no longer be worked out has not recovered.
         if (not state.breach) if value is None else value >= self.below:

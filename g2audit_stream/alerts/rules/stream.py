@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from pydantic import Field
 
+from g2audit_stream.alerts.delivery.messages import quoted
 from g2audit_stream.alerts.incidents import Change, Evidence, Severity
-from g2audit_stream.alerts.messages import quoted
 from g2audit_stream.alerts.rules.base import Duration, Rule
-from g2audit_stream.alerts.state import Breach, Mark, RuleState
-from g2audit_stream.alerts.view import View
+from g2audit_stream.alerts.state import Breach, Figure, RuleState
+from g2audit_stream.alerts.view import RuleInput
 
 _STUCK_MS = 60_000
 
@@ -16,10 +16,10 @@ _STUCK_MS = 60_000
 class _OnStream(Rule):
     severity: Severity = "warning"
 
-    def mark(self, view: View, state: RuleState) -> Mark | None:
+    def mark(self, view: RuleInput, state: RuleState) -> Figure | None:
         return None
 
-    def remember(self, view: View, state: RuleState) -> RuleState:
+    def remember(self, view: RuleInput, state: RuleState) -> RuleState:
         return replace(state, mark=self.mark(view, state))
 
 
@@ -27,7 +27,7 @@ class Stalled(_OnStream):
     severity: Severity = "critical"
     duration: Duration = Field(30_000, alias="for")
 
-    def check(self, view: View, state: RuleState) -> Breach | None:
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
         status, reason = view.snapshot.status, view.snapshot.stream.reason
         if status == "loading":  # which hides whether the stream is read
             return state.breach
@@ -39,14 +39,14 @@ class Stalled(_OnStream):
 class Lag(_OnStream):
     above: int = Field(100_000, ge=0)
 
-    def mark(self, view: View, state: RuleState) -> Mark | None:
+    def mark(self, view: RuleInput, state: RuleState) -> Figure | None:
         """The least lag since it passed the limit, and when that was."""
         lag = view.snapshot.stream.lag
         if lag is None or (state.mark and lag >= state.mark.value):
             return state.mark
-        return Mark(lag, view.now) if lag > self.above else None
+        return Figure(lag, view.now) if lag > self.above else None
 
-    def check(self, view: View, state: RuleState) -> Breach | None:
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
         lag = view.snapshot.stream.lag
         if lag is None:
             return state.breach
@@ -56,7 +56,7 @@ class Lag(_OnStream):
         return Breach(summary, Evidence([Change("lag", None, lag)]))
 
 
-def _is_a_shrinking_backlog(view: View, state: RuleState) -> bool:
+def _is_a_shrinking_backlog(view: RuleInput, state: RuleState) -> bool:
     shrinking = state.mark is not None and view.now - state.mark.time < _STUCK_MS
     return view.snapshot.status == "catching_up" and shrinking and not state.breach
 
@@ -64,14 +64,14 @@ def _is_a_shrinking_backlog(view: View, state: RuleState) -> bool:
 class Silent(_OnStream):
     after: Duration = Field(gt=0)
 
-    def mark(self, view: View, state: RuleState) -> Mark:
+    def mark(self, view: RuleInput, state: RuleState) -> Figure:
         """The count of events, and when it last changed."""
         stream = view.snapshot.stream
         if state.mark and state.mark.value == stream.events:
             return state.mark
-        return Mark(stream.events, view.now - round((stream.last_event_age or 0) * 1000))
+        return Figure(stream.events, view.now - round((stream.last_event_age or 0) * 1000))
 
-    def check(self, view: View, state: RuleState) -> Breach | None:
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
         silent = view.now - self.mark(view, state).time
         if silent < self.after:
             return None
@@ -84,16 +84,16 @@ class Rejected(_OnStream):
     at_least: int = Field(1, ge=1)
     within: Duration = Field(300_000, gt=0)
 
-    def mark(self, view: View, state: RuleState) -> Mark:
+    def mark(self, view: RuleInput, state: RuleState) -> Figure:
         """The count before the present run of rejections, which a gap of `within` ends."""
         count, mark = view.snapshot.stream.rejected, state.mark
         if mark is None:
-            return Mark(count, view.now, count)
+            return Figure(count, view.now, count)
         if count != mark.last:
             return replace(mark, time=view.now, last=count)
         return mark if view.now - mark.time < self.within else replace(mark, value=count)
 
-    def check(self, view: View, state: RuleState) -> Breach | None:
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
         before, count = int(self.mark(view, state).value), view.snapshot.stream.rejected
         if count - before < self.at_least:
             return None
@@ -107,7 +107,7 @@ class Rejected(_OnStream):
 class Incomplete(_OnStream):
     severity: Severity = "critical"
 
-    def check(self, view: View, state: RuleState) -> Breach | None:
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
         lost = view.snapshot.stream.lost
         if not lost:
             return None

@@ -13,9 +13,9 @@ from g2audit_stream.alerts.evidence import Label, Measure, counts
 from g2audit_stream.alerts.incidents import Change, Evidence, Severity
 from g2audit_stream.alerts.rules.base import Rule, dispersion, least_count
 from g2audit_stream.alerts.state import Blame, Breach, RuleState
-from g2audit_stream.alerts.view import SLICE_MS, WINDOWS_MS, Slice, View, Window
-from g2audit_stream.audit.activity import Placements, groups_in, total
-from g2audit_stream.audit.scores import ratio
+from g2audit_stream.alerts.view import SLICE_MS, WINDOWS_MS, RuleInput, Slice, Window
+from g2audit_stream.core.activity import Placements, groups_in, total
+from g2audit_stream.core.scores import ratio
 
 _LEAST_HISTORY = 50
 _HOLD_MS = 60_000
@@ -28,7 +28,7 @@ class UnjudgedShift(Rule):
     at_least: int | None = Field(None, ge=1)
     sigmas: float = Field(6, gt=0)
 
-    def check(self, view: View, state: RuleState) -> Breach | None:
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
         found = max(self._shifts(view.without(state.faults)), key=attrgetter("peak"), default=None)
         held = state.breach
         if held is None or (found is None and view.now - held.seen > _HOLD_MS):
@@ -39,7 +39,7 @@ class UnjudgedShift(Rule):
         peak = max(held.peak, found.peak)
         return _told(view, replace(found, peak=peak, began=held.began, blame=blame))
 
-    def _shifts(self, view: View) -> Iterator[Breach]:
+    def _shifts(self, view: RuleInput) -> Iterator[Breach]:
         records = view.snapshot.records
         if not records.shared or not records.only_newer:
             return
@@ -52,7 +52,7 @@ class UnjudgedShift(Rule):
                 if arrivals.placed >= least and arrivals.has_history():
                     yield from self._judge(view, arrivals, least)
 
-    def _judge(self, view: View, arrivals: "_Arrivals", least: int) -> Iterator[Breach]:
+    def _judge(self, view: RuleInput, arrivals: "_Arrivals", least: int) -> Iterator[Breach]:
         least = max(least, round(self.by * arrivals.placed))
         # The more new records there are, the likelier the next is to match one.
         growth = arrivals.window.growth(attrgetter("only_newer"), view.snapshot.records.only_newer)
@@ -70,12 +70,12 @@ class UnjudgedShift(Rule):
                     return
 
 
-def _is_a_first_load(view: View, window: Window) -> bool:
+def _is_a_first_load(view: RuleInput, window: Window) -> bool:
     """The baseline's own records are still arriving."""
     return view.snapshot.records.shared > 1.25 * window.history[0].activity.before.shared
 
 
-def _told(view: View, breach: Breach) -> Breach:
+def _told(view: RuleInput, breach: Breach) -> Breach:
     matched, only_newer = breach.evidence.figures
     figures = [matched, replace(only_newer, after=view.snapshot.records.only_newer)]
     shown = evidence.present(view, breach.blame, figures, "matches")
@@ -132,7 +132,7 @@ class _Arrivals:
             residuals.append(residual)
         return dispersion(residuals, chance)
 
-    def breach(self, view: View, measure: Measure, shift: float) -> Breach:
+    def breach(self, view: RuleInput, measure: Measure, shift: float) -> Breach:
         sign, recent = 1 if shift > 0 else -1, self.window.recent
         keys = evidence.causes(*self.by("match_key", measure), sign)
         before, after = (

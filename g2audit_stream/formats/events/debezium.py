@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from g2audit_stream.formats.events.frame import Events
+from g2audit_stream.formats.events.frame import EventObjects
 from g2audit_stream.formats.events.objects import Mask, Object, Objects, mask, positions
 from g2audit_stream.formats.events.parse import Loss, Rejected, parse
 from g2audit_stream.formats.events.provisos import Needs, Proviso
@@ -46,7 +46,7 @@ def read(
     keys: Sequence[bytes | None],
     fields: Fields,
     rejected: Rejected,
-) -> Events:
+) -> EventObjects:
     """Each change is the delete of a row that was, the assignment of a row that is, or both."""
     rejected |= {i: _BINARY for i in rejected if (values[i] or b"").startswith(b"\0")}
     changes = _payloads(parsed, values, rejected)
@@ -116,7 +116,7 @@ def read(
         Proviso(Needs.PER_RECORD_TOPIC, changes.messages(leading), rekey),
         Proviso(Needs.RECORD_PRESENT, changes.messages(doubtful), _UNLOGGED),
     ]
-    return Events(objects, fields, deleted, conditional=conditional, provisos=provisos)
+    return EventObjects(objects, fields, deleted, conditional=conditional, provisos=provisos)
 
 
 class Traits(NamedTuple):

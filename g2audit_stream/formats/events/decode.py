@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from g2audit_stream import limits
-from g2audit_stream.audit.events import EVENTS
+from g2audit_stream.core.events import EVENTS
 from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.events import debezium, named, native, senzing
 from g2audit_stream.formats.events.body import Body

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from g2audit_stream.audit import ids
+from g2audit_stream.core import ids
 from g2audit_stream.errors import BadInput
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from g2audit_stream import limits
-from g2audit_stream.audit import ids
-from g2audit_stream.audit.events import EVENTS
+from g2audit_stream.core import ids
+from g2audit_stream.core.events import EVENTS
 from g2audit_stream.formats.events.objects import Mask, Objects, mask, positions
 from g2audit_stream.formats.events.parse import PastLimit
 from g2audit_stream.formats.events.provisos import Proviso
@@ -19,7 +19,7 @@ from g2audit_stream.formats.events.source import Fields
 
 
 @dataclass(frozen=True)
-class Events:
+class EventObjects:
     """What a format has made of its messages: one object for each event."""
 
     objects: Objects
@@ -47,7 +47,9 @@ _COLUMNS = {name: pl.col(name) for name in EVENTS} | {
 }
 
 
-def event_frame(events: Events, times: Sequence[int], alone: Collection[str] = ()) -> pl.DataFrame:
+def event_frame(
+    events: EventObjects, times: Sequence[int], alone: Collection[str] = ()
+) -> pl.DataFrame:
     """The rows of every message that is not rejected, here or before."""
     objects, fields, deleted = events.objects, events.fields, events.deleted
     none = np.zeros(len(objects), np.bool_)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from g2audit_stream.formats.events.frame import Events
+from g2audit_stream.formats.events.frame import EventObjects
 from g2audit_stream.formats.events.objects import Object, Objects, mask
 from g2audit_stream.formats.events.source import Fields
 
@@ -20,7 +20,7 @@ def tombstone(key: Object | str, fields: Fields) -> Any:
     return event
 
 
-def read(objects: Objects, values: Sequence[bytes | None], fields: Fields) -> Events:
+def read(objects: Objects, values: Sequence[bytes | None], fields: Fields) -> EventObjects:
     deleted = objects.flag(fields.deleted)
     if None in values:
         tombstones = mask(value is None for value in values)[objects.message]
@@ -29,4 +29,4 @@ def read(objects: Objects, values: Sequence[bytes | None], fields: Fields) -> Ev
             f"a tombstone's key must be a JSON object with {fields.record_id}",
         )
         deleted |= tombstones
-    return Events(objects, fields, deleted)
+    return EventObjects(objects, fields, deleted)

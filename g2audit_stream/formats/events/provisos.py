@@ -12,7 +12,7 @@ class Needs(Enum):
 
 
 class Proviso(NamedTuple):
-    """`stream/provisos.py` checks it, and rejects the messages for `reason` if it is not met."""
+    """`kafka/provisos.py` checks it, and rejects the messages for `reason` if it is not met."""
 
     needs: Needs
     messages: list[int]

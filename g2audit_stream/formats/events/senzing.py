@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from g2audit_stream.formats.events.frame import Events
+from g2audit_stream.formats.events.frame import EventObjects
 from g2audit_stream.formats.events.objects import Object, Objects
 from g2audit_stream.formats.events.parse import Rejected, parse
 from g2audit_stream.formats.events.source import Fields
@@ -16,7 +16,7 @@ def tombstone(key: Object | str) -> Object:
     return {"RESOLVED_ENTITY": entity | {"RECORDS": []}}
 
 
-def read(documents: Objects) -> Events:
+def read(documents: Objects) -> EventObjects:
     """Each entity document as a whole-entity event. Related entities are not members."""
     documents.reject(~documents.given("RESOLVED_ENTITY"), "RESOLVED_ENTITY is missing")
     entities = documents.child("RESOLVED_ENTITY")
@@ -25,7 +25,7 @@ def read(documents: Objects) -> Events:
         ~entities.given("RECORDS"), "RECORDS is missing: ask for SZ_ENTITY_INCLUDE_RECORD_DATA"
     )
     records = entities.values("RECORDS", {list}, "RECORDS must be an array")
-    return Events(entities, _FIELDS, entities.flag(None), [each or [] for each in records])
+    return EventObjects(entities, _FIELDS, entities.flag(None), [each or [] for each in records])
 
 
 def affected_entities(values: Sequence[bytes | None], rejected: Rejected) -> dict[int, list[int]]:

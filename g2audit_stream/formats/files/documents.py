@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from g2audit_stream.audit import ids
+from g2audit_stream.core import ids
 from g2audit_stream.formats.events import native, senzing
 from g2audit_stream.formats.events.frame import event_frame
 from g2audit_stream.formats.events.objects import Object, Objects

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from g2audit_stream import limits
-from g2audit_stream.audit import ids
-from g2audit_stream.audit.sides import Side
+from g2audit_stream.core import ids
+from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.files import markers
 from g2audit_stream.formats.files.columns import Columns

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from g2audit_stream.audit import ids
+from g2audit_stream.core import ids
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.notes import note

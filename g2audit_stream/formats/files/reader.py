@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from g2audit_stream.audit.sides import Side
+from g2audit_stream.core.sides import Side
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.contents import Contents, read_contents, unreadable
 from g2audit_stream.formats.files.delimited import read_delimited

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from g2audit_stream.audit import ids
+from g2audit_stream.core import ids
 from g2audit_stream.formats.files.notes import note
 from g2audit_stream.formats.files.rows import counted, shown
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from g2audit_stream.audit import ids
+from g2audit_stream.core import ids
 from g2audit_stream.formats import spreadsheet
 
 

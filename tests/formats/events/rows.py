@@ -2,8 +2,8 @@
 
 import orjson
 
-from g2audit_stream.audit.events import EVENTS
-from g2audit_stream.audit.ids import PART
+from g2audit_stream.core.events import EVENTS
+from g2audit_stream.core.ids import PART
 from g2audit_stream.formats.events.decode import NATIVE, decode
 
 

@@ -3,7 +3,7 @@ import random
 import polars as pl
 import pytest
 
-from g2audit_stream.audit import ids
+from g2audit_stream.core import ids
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.decode import decode
 from g2audit_stream.formats.events.encode import encode

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from g2audit_stream.audit.events import EVENTS
+from g2audit_stream.core.events import EVENTS
 from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.events import body
 from g2audit_stream.formats.events.decode import decode_request

@@ -15,7 +15,7 @@ import pytest
 
 import g2audit_stream
 from g2audit_stream import Columns, InputWarning
-from g2audit_stream.audit import ids
+from g2audit_stream.core import ids
 from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.files import json_rows, markers
 from g2audit_stream.formats.files.reader import read_entity_map

@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from g2audit_stream import limits
-from g2audit_stream.audit import ids
+from g2audit_stream.core import ids
 from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.files import delimited, json_rows
 from g2audit_stream.formats.files.columns import Columns

@@ -4,7 +4,7 @@ import io
 import polars as pl
 import pytest
 
-from g2audit_stream.audit import ids
+from g2audit_stream.core import ids
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats import spreadsheet
 from g2audit_stream.formats.files.reader import read_entity_map

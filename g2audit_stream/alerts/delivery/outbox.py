@@ -1,0 +1,95 @@
+"""Notices that wait in Redis until a receiver takes them: one queue for each receiver."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import orjson
+from pydantic import TypeAdapter
+
+from g2audit_stream.alerts.incidents import Incident
+from g2audit_stream.alerts.keys import AlertKeys
+from g2audit_stream.store.redis.pinned import Command
+from g2audit_stream.store.store import Store
+
+ReceiverKind = Literal["kafka", "webhook", "slack", "alertmanager"]
+RECEIVER_KINDS: tuple[ReceiverKind, ...] = ("kafka", "webhook", "slack", "alertmanager")
+Event = Literal["opened", "worsened", "resolved", "test"]
+
+NOTICES = 500
+
+_PUSH = """
+if redis.call('RPUSH', KEYS[1], ARGV[1]) > tonumber(ARGV[2]) then
+  redis.call('LPOP', KEYS[1])
+  redis.call('HINCRBY', KEYS[2], ARGV[3], 1)
+end
+"""
+
+
+@dataclass(frozen=True)
+class Notice:
+    id: str  # the same each time that it is sent
+    event: Event
+    incident: Incident
+
+
+@dataclass(frozen=True)
+class Deliveries:
+    receiver: ReceiverKind
+    pending: int
+    delivered: int
+    failed: int  # attempts
+    dropped: int  # refused for good, or pushed out of a full queue
+
+
+class Outbox:
+    def __init__(self, store: Store, receiver: ReceiverKind) -> None:
+        keys = AlertKeys(store.keys)
+        self._store, self._receiver = store, receiver
+        self._queue, self._counts = keys.outbox(receiver), keys.deliveries
+
+    def push(self, notice: Notice) -> Command:
+        dropped = f"{self._receiver}:dropped"
+        return ("EVAL", _PUSH, 2, self._queue, self._counts, orjson.dumps(notice), NOTICES, dropped)
+
+    def first(self) -> tuple[bytes, Notice] | None:
+        """As it is stored, and as it reads."""
+        with self._store.pinned() as connection:
+            stored = connection.call("LINDEX", self._queue, 0)
+        return (stored, _adapter().validate_json(stored)) if stored else None
+
+    def settle(self, stored: bytes, outcome: Literal["delivered", "dropped"]) -> None:
+        """Removes by value, so a worker that was frozen cannot take out a later notice."""
+        with self._store.pinned() as connection:
+            connection.atomically([("LREM", self._queue, 1, stored), self._count(outcome)])
+
+    def note_failure(self) -> None:
+        with self._store.pinned() as connection:
+            connection.call(*self._count("failed"))
+
+    def _count(self, outcome: str) -> Command:
+        return ("HINCRBY", self._counts, f"{self._receiver}:{outcome}", 1)
+
+
+def deliveries(store: Store) -> list[Deliveries]:
+    """Of every kind of receiver, in one round trip."""
+    keys = AlertKeys(store.keys)
+
+    def reads() -> Iterator[Command]:
+        for kind in RECEIVER_KINDS:
+            yield ("LLEN", keys.outbox(kind))
+            fields = (f"{kind}:{outcome}" for outcome in ("delivered", "failed", "dropped"))
+            yield ("HMGET", keys.deliveries, *fields)
+
+    with store.pinned() as connection:
+        replies = connection.pipeline(reads())
+    return [
+        Deliveries(kind, pending, *(int(count or 0) for count in counts))
+        for kind, pending, counts in zip(RECEIVER_KINDS, replies[::2], replies[1::2], strict=True)
+    ]
+
+
+@cache
+def _adapter() -> TypeAdapter[Notice]:
+    return TypeAdapter(Notice)

@@ -1,0 +1,131 @@
+"""Whether Redis will keep an audit, and what it holds of ours. Managed services hide CONFIG."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from g2audit_stream.cli.doctor.checks import Check, Checked
+from g2audit_stream.errors import AuditError, NotFound, Outdated, Unavailable, Unreadable
+from g2audit_stream.queries.snapshot import read_snapshot
+from g2audit_stream.settings import Settings
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.workers import is_served
+
+Info = Mapping[str, Any]
+
+RELOAD = "Export the engine, and run `g2audit load --{side} EXPORT --as-of TIME`."
+_NEARLY_FULL = 0.9
+
+
+def check_redis(store: Store, *, embedded: bool) -> Iterator[Check]:
+    """Of the shard that holds the audit. Raises if it cannot be asked."""
+    server = store.server
+    with server.guard():
+        info = server.node(store.keys.head).info()
+    redis = Checked("the embedded Redis" if embedded else f"Redis at {server.address}")
+    yield redis.ok("connection", f"Version {info['redis_version']} answers.")
+    try:
+        server.check()
+        yield redis.ok("eviction", f"Policy {info.get('maxmemory_policy')} drops no audit state.")
+    except AuditError as error:
+        yield redis.failed("eviction", error, "Until then, `serve` and `load` will not start.")
+    yield _writes(redis, store)
+    yield _persistence(redis, info)
+    yield _headroom(redis, info, embedded)
+    # INFO has this field only where min-replicas-to-write is set.
+    if info.get("connected_slaves") and "min_slaves_good_slaves" not in info:
+        yield redis.warning(
+            "replication",
+            "A primary that is cut off from its replicas takes writes that a failover drops.",
+            "Set min-replicas-to-write 1 on every node, with at least two replicas.",
+        )
+
+
+def _writes(redis: Checked, store: Store) -> Check:
+    try:
+        store.check_writable()
+    except AuditError as error:
+        fix = "Use a primary with room, and the ACL in docs/configuration.md."
+        return redis.failed("writes", error, fix)
+    return redis.ok("writes", "It would take a commit.")
+
+
+def _persistence(redis: Checked, info: Info) -> Check:
+    if not info.get("aof_enabled"):
+        replicated = bool(info.get("connected_slaves"))
+        return (redis.warning if replicated else redis.problem)(
+            "persistence",
+            f"AOF is off, so a restart{' of all nodes' if replicated else ''} loses all since the "
+            "last dump. Files and HTTP events cannot be replayed.",
+            "Run CONFIG SET appendonly yes, and then put that in redis.conf.",
+        )
+    if "err" in (info.get("aof_last_write_status"), info.get("aof_last_bgrewrite_status")):
+        fix = "See Redis's log: its disk may be full, or the machine short of memory."
+        return redis.problem("persistence", "The last write or rewrite of the AOF failed.", fix)
+    return redis.ok("persistence", "AOF is on.")
+
+
+def _headroom(redis: Checked, info: Info, embedded: bool) -> Check:
+    used = info["used_memory"]
+    limit = info.get("total_system_memory") if embedded else info.get("maxmemory")
+    if not limit:
+        return redis.warning(
+            "headroom",
+            f"{used / 1e6:,.0f} MB are in use with no maxmemory, so running out kills Redis.",
+            "Set maxmemory to two thirds of the memory that it may have.",
+        )
+    found = f"{used / 1e6:,.0f} MB of {limit / 1e6:,.0f} MB are in use."
+    more = "Find a machine with" if embedded else "Raise maxmemory to"
+    fix = f"{more} {2.5 * used / 1e6:,.0f} MB or more, or delete an audit."
+    if used > _NEARLY_FULL * limit:
+        return redis.problem("headroom", f"{found} Commits stop when it is full.", fix)
+    if 2 * used > limit:
+        return redis.warning("headroom", f"{found} A load or a freeze may need as much again.", fix)
+    return redis.ok("headroom", found)
+
+
+def check_audit(store: Store, settings: Settings) -> tuple[list[Check], bool]:
+    """Also says whether the audit can be read."""
+    audit = Checked(f"audit {store.audit}")
+    load = "Run `g2audit load --prior FILE`, or `g2audit freeze` once the engine's events are in."
+    try:
+        head = store.head()
+    except NotFound:
+        fix = f"Check the name against `g2audit audits`. {load}"
+        return [audit.warning("baseline", "It does not exist yet.", fix)], False
+    except Unavailable:
+        raise
+    except Outdated as error:
+        fix = "Back it up first: the earlier release cannot read it afterwards."
+        return [audit.warning("state", f"{error}.", fix)], False
+    except Unreadable as error:
+        return [audit.failed("state", error, "Until then, no worker can serve it.")], False
+    except AuditError as error:
+        return [audit.failed("state", error, "Use a Redis user that may read it.")], False
+
+    checks = []
+    if records := head.totals.prior.records:
+        checks.append(audit.ok("baseline", f"The prior side has {records:,} records."))
+    else:
+        streamed = any(topic.side == "prior" for topic in settings.topics)
+        fix = "Run `g2audit serve`, which reads it from its topic." if streamed else load
+        checks.append(audit.warning("baseline", "The prior side is empty: nothing is judged.", fix))
+    for side, state in head.sides.items():
+        for lost in state.lost[:1]:
+            found = f"The {side} side is incomplete: in topic {lost.topic}, {lost.reason}."
+            checks.append(audit.problem("state", found, RELOAD.format(side=side)))
+        if state.crossings:
+            found = (
+                f"Events for one {side} record or entity came through two partitions "
+                f"{state.crossings:,} times. Their timestamps gave the order, which is right only "
+                "if the producers' clocks agree."
+            )
+            fix = (
+                "Give all producers one key and one partitioner (in librdkafka, set "
+                "partitioner=murmur2_random to agree with Java), or give events a version."
+            )
+            checks.append(audit.warning("order", found, fix))
+    if reason := read_snapshot(store).stream.reason:
+        # Running this before `serve` is no fault.
+        report = audit.problem if is_served(store) else audit.warning
+        checks.append(report("stream", f"It is stalled. {reason}", "Until then, gates fail."))
+    return checks, True

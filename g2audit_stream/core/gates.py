@@ -1,0 +1,135 @@
+"""Gates for pipelines: a figure must be at least so much, and known to be.
+
+A score must also hold in the *completed* audit, where each one-sided record stands alone on the
+side that lacks it. Otherwise a run could pass by losing the records that it gets wrong.
+"""
+
+from dataclasses import dataclass, replace
+from math import comb
+from operator import attrgetter
+from typing import Self
+
+from g2audit_stream.core import caveats, scores
+from g2audit_stream.core.scores import Figures, Pairs, Score, Scores, ratio
+from g2audit_stream.core.sides import OTHER, SIDES
+from g2audit_stream.errors import BadInput
+
+_PARTS = ("precision", "recall", "f1")
+# Each name, and where its value is in Figures.
+FIGURES = {
+    **{part: f"scores.headline.{part}" for part in _PARTS},
+    **{
+        f"{score}.{part}": f"scores.{score}.{part}"
+        for score in ("pairwise", "bcubed", "entity", "g2audit")
+        for part in _PARTS
+    },
+    "accuracy": "scores.accuracy",
+    "adjusted_rand": "scores.adjusted_rand",
+    "coverage": "records.coverage",
+}
+
+
+@dataclass(frozen=True)
+class Gate:
+    name: str
+    least: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        name, _, number = (part.strip() for part in text.lower().partition("="))
+        if name not in FIGURES:
+            raise BadInput(f"--min {text}: name one of {', '.join(FIGURES)}")
+        try:
+            if 0 <= float(number) <= 1:
+                return cls(name, float(number))
+        except ValueError:
+            pass
+        raise BadInput(f"--min {text}: give a number from 0 to 1, as in {name}=0.98")
+
+    def failure(
+        self, figures: Figures, *, shared_only: bool = False, swapped: bool = False
+    ) -> str | None:
+        """Why the gate fails. `shared_only` says that one-sided records are not meant."""
+        if shared_only:
+            return self._shortfall(self._value(figures, replace(figures.scores, estimated=None)))
+        value = self._value(figures, figures.scores)
+        shortfall = self._shortfall(value)
+        if shortfall or self.name == "coverage" or not figures.is_shared_only:
+            return shortfall
+        if not (completed := _completed(figures)):
+            return (
+                f"{self.name} depends on one-sided records, whose pairs this snapshot is too old "
+                "to have counted: say --shared-only to leave them out"
+            )
+        worst = self._value(figures, completed) or 0.0
+        if worst >= self.least:
+            return None
+        return (
+            f"{self.name} is {value:.6g}, but may be {worst:.6g}, below {self.least:g}, with the "
+            f"one-sided records standing alone on the side that lacks them. "
+            + _advice(figures, swapped)
+        )
+
+    def _value(self, figures: Figures, scores: Scores) -> float | None:
+        value: float | None = attrgetter(FIGURES[self.name])(replace(figures, scores=scores))
+        return value
+
+    def _shortfall(self, value: float | None) -> str | None:
+        if value is None:
+            return f"{self.name} is unknown, as there is nothing to judge"
+        return None if value >= self.least else f"{self.name} is {value:.6g}, below {self.least:g}"
+
+
+def _advice(figures: Figures, swapped: bool) -> str:
+    is_sample = figures.scores.estimated is not None
+    also = ", and the strangers too" if is_sample else ""
+    ways = [f"--shared-only to leave those records out{also}"]
+    for side in SIDES:
+        if figures.has_unjudged(OTHER[side]) and (side == "newer" or not is_sample):
+            ways += caveats.flags(side, swapped=swapped)
+    if not (is_sample or swapped or caveats.SAMPLE_FLAG in ways):
+        ways.append(caveats.SAMPLE_FLAG)
+    return f"Say what is meant: {'; or '.join(ways)}"
+
+
+def _completed(figures: Figures) -> Scores | None:
+    """The completed audit's scores. For B-cubed and entities, the least that they can be."""
+    records, entities, known = figures.records, figures.entities, figures.scores
+    unjudged_prior, unjudged_newer = figures.pairs.unjudged_prior, figures.pairs.unjudged_newer
+    if unjudged_prior is None or unjudged_newer is None:
+        return None
+    pairs = Pairs.among(
+        comb(records.shared + records.only_prior + records.only_newer, 2),
+        prior=figures.pairs.prior + unjudged_prior,
+        newer=figures.pairs.newer + unjudged_newer,
+        common=figures.pairs.common,
+    )
+    # At most so many one-sided records have company. Those that have none only raise a score.
+    prior = min(records.only_prior, 2 * unjudged_prior)
+    newer = min(records.only_newer, 2 * unjudged_newer)
+    return replace(
+        known,
+        pairwise=scores.pairwise(pairs),
+        g2audit=scores.g2audit(pairs),
+        accuracy=scores.accuracy(pairs),
+        adjusted_rand=scores.adjusted_rand(pairs),
+        bcubed=Score.of(
+            _least(known.bcubed.precision, records.shared, newer),
+            _least(known.bcubed.recall, records.shared, prior),
+        ),
+        entity=Score.of(
+            _least(known.entity.precision, entities.newer, prior + newer),
+            _least(known.entity.recall, entities.prior, prior + newer),
+        ),
+        estimated=known.worst_case_estimate or known.estimated,
+    )
+
+
+def _least(score: float | None, judged: int, added: int) -> float:
+    """A mean over `judged` records or entities, once `added` more records are judged.
+
+    Each adds at most one to those judged, and takes at most one from their sum.
+    """
+    if not added:
+        return score or 0.0
+    return max(0.0, ratio((score or 0.0) * judged - added, judged + added))

@@ -1,0 +1,75 @@
+"""A matches-only file leaves out the records that matched nothing. They stand alone on its side.
+
+In a stored audit such a record is *implied*: it is on that side only because the other side has it,
+so it comes and goes with the other side's. Its entity is the record and then PART, where a record
+that was said to stand alone is its own entity. Once an event on its own side has placed or deleted
+a record, that holds, as it would if the file had listed the record.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from g2audit_stream.core.arrays import Table
+from g2audit_stream.core.ids import PART
+from g2audit_stream.core.sides import OTHER, SIDES, Drawing, Side
+from g2audit_stream.errors import BadInput
+
+
+def check_no_sample(sample: Drawing | None) -> None:
+    """For a prior side that is matches-only."""
+    if sample:
+        raise BadInput(
+            "a sample says nothing of the records that it leaves out, and a matches-only file says "
+            "that they stand alone: declare the prior as one or the other"
+        )
+
+
+def completed_map(entity_map: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+    """With a row for each record that only the `other` ENTITY_MAP lists."""
+    left_out = other.select("record", entity="record").join(entity_map, on="record", how="anti")
+    return pl.concat([entity_map, left_out], how="diagonal")
+
+
+def outright(entity: pl.Expr) -> pl.Expr:
+    """An implied record's entity becomes that of one which was said to stand alone."""
+    return entity.str.strip_suffix(PART)
+
+
+def completed_batch(records: Table, matches_only: Sequence[Side]) -> Table:
+    """`without_implied` and then `with_implied`, for the RECORDS rows of a commit."""
+    if not matches_only:
+        return records
+    entities = records["record"] + PART
+    changes: Table = {}
+    implied = {side: records[side] == entities for side in SIDES}
+    stated = {side: (records[side] != "") & ~implied[side] for side in SIDES}
+    for side in matches_only:
+        changed = records[f"{side}_changed"]
+        comes = (records[side] == "") & (changed == "") & stated[OTHER[side]]
+        goes = implied[side] & ~stated[OTHER[side]]
+        if comes.any() or goes.any():
+            changes[side] = np.where(comes, entities, np.where(goes, "", records[side]))
+            # No event deleted it, so it may come again.
+            changes[f"{side}_changed"] = np.where(goes, "", changed)
+    return records | changes
+
+
+def without_implied(records: pl.DataFrame) -> pl.DataFrame:
+    """RECORDS rows, with only what files, events and reviews have said."""
+    return records.with_columns(
+        pl.when(~pl.col(side).str.ends_with(PART).fill_null(False)).then(name).alias(name)
+        for side in SIDES
+        for name in (side, f"{side}_changed")
+    )
+
+
+def with_implied(records: pl.DataFrame, matches_only: Sequence[Side]) -> pl.DataFrame:
+    """For RECORDS rows that have none."""
+
+    def entity(side: Side) -> pl.Expr:
+        comes = pl.col(f"{side}_changed").is_null() & pl.col(OTHER[side]).is_not_null()
+        return pl.coalesce(side, pl.when(comes).then(pl.col("record") + PART))
+
+    return records.with_columns(map(entity, matches_only))

@@ -1,0 +1,276 @@
+"""The figures of an audit, from its totals. docs/definitions.md defines each.
+
+A history may hold snapshots from before a field was counted. There the field is null.
+"""
+
+from dataclasses import dataclass, field, replace
+from math import comb
+from typing import Literal, Self
+
+from g2audit_stream.core import caveats
+from g2audit_stream.core.sides import SIDES, Side
+from g2audit_stream.core.totals import BCUBED_BITS, Totals
+
+RankBy = Literal["f1", "precision", "recall"]
+RANK_BY: tuple[RankBy, ...] = ("f1", "precision", "recall")
+
+
+@dataclass(frozen=True)
+class Records:
+    shared: int
+    only_prior: int
+    only_newer: int
+    coverage: float | None
+
+
+@dataclass(frozen=True)
+class Entities:
+    prior: int
+    newer: int
+    common: int
+    split: int
+    merged: int
+    overlapped: int
+    recombined: int | None = None
+
+
+@dataclass(frozen=True)
+class Pairs:
+    prior: int
+    newer: int
+    common: int
+    new_positive: int
+    new_negative: int
+    same_negative: int
+    outside: int = 0
+    unjudged_prior: int | None = None
+    unjudged_newer: int | None = None
+
+    @classmethod
+    def among(cls, every: int, *, prior: int, newer: int, common: int) -> Self:
+        """The four kinds into which `every` pair falls."""
+        apart = every - prior - newer + common
+        return cls(prior, newer, common, newer - common, prior - common, apart)
+
+
+@dataclass(frozen=True)
+class Strangers:
+    """Unlabelled records that the newer side joins to a sample."""
+
+    entities: int  # the newer ones that hold any, and so the `strangers` findings
+    pairs: int  # of a stranger with a labelled record
+
+
+@dataclass(frozen=True)
+class Score:
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+
+    @classmethod
+    def of(cls, precision: float, recall: float) -> Self:
+        return cls(precision, recall, f1(precision, recall))
+
+
+@dataclass(frozen=True)
+class Estimate(Score):
+    precision_error: float | None = None
+    recall_error: float | None = None
+
+
+@dataclass(frozen=True)
+class Estimates:
+    estimated: Estimate
+    worst_case: Estimate | None = None  # with the labelled records that the newer side lacks
+
+
+@dataclass(frozen=True)
+class Scores:
+    pairwise: Score
+    g2audit: Score
+    entity: Score
+    bcubed: Score
+    accuracy: float | None
+    adjusted_rand: float | None
+    # Pairwise, if every unjudged pair of the newer or the prior side were wrong; null with none.
+    worst_case_precision: float | None
+    worst_case_recall: float | None = None
+    estimated: Estimate | None = None
+    worst_case_estimate: Estimate | None = None
+
+    @property
+    def headline(self) -> Score:
+        return self.estimated or self.pairwise
+
+    @property
+    def worst_headline_precision(self) -> float | None:
+        """An estimate has counted the only-newer records already."""
+        return None if self.estimated else self.worst_case_precision
+
+    @property
+    def worst_headline_recall(self) -> float | None:
+        lost = self.worst_case_estimate
+        return lost.recall if lost else self.worst_case_recall
+
+
+@dataclass(frozen=True)
+class Unjudged:
+    matched: float | None
+
+
+@dataclass(frozen=True)
+class Figures:
+    records: Records
+    entities: Entities
+    pairs: Pairs
+    scores: Scores
+    unjudged: Unjudged
+    caveat: str | None  # what a reader must know of the scores, where records are left out
+    strangers: Strangers | None = field(default=None, kw_only=True)  # where the prior is a sample
+
+    def has_unjudged(self, side: Side) -> bool:
+        """Where the pairs were not counted, any one-sided record may be in one."""
+        pairs: int | None = getattr(self.pairs, f"unjudged_{side}")
+        return bool(getattr(self.records, f"only_{side}") if pairs is None else pairs)
+
+    @property
+    def is_shared_only(self) -> bool:
+        return any(map(self.has_unjudged, SIDES))
+
+    @property
+    def worst_case(self) -> Score:
+        """Of the pairwise scores. A part is null where it has none, or none was counted."""
+        scores, shared = self.scores, self.scores.pairwise
+        if self.pairs.unjudged_newer is None or not self.is_shared_only:
+            return Score()
+        precision, recall = scores.worst_case_precision, scores.worst_case_recall
+        worst = f1(_either(precision, shared.precision), _either(recall, shared.recall))
+        return Score(precision, recall, worst)
+
+    def rank(self, by: RankBy = "f1") -> tuple[float, ...]:
+        """Sorts the best headline score first, so that a run does not win by losing records.
+
+        Precision and recall count at their worst. Precision cannot see a lost pair, so it is also
+        scaled by the share of the prior's pairs that were kept. F1 takes the worst of recall only:
+        where the prior knows few of the records, the worst precision favours a smaller run.
+        Having no pair to judge beats only wrong pairs. A tie goes to the run that lost less.
+        """
+        scores, headline, pairs = self.scores, self.scores.headline, self.pairs
+        precision = _either(scores.worst_headline_precision, headline.precision)
+        recall = _either(scores.worst_headline_recall, headline.recall)
+        kept = pairs.prior / (pairs.prior + pairs.unjudged_prior) if pairs.unjudged_prior else 1
+        ranked = Score(precision * kept, recall, f1(headline.precision or 0.0, recall))
+        has_pairs = headline.f1 is not None or scores.worst_case_recall is not None
+        coverage = self.records.coverage or 0.0
+        return (
+            -getattr(ranked, by),
+            not self.records.shared,
+            has_pairs,
+            -coverage,
+            -recall,
+            -precision,
+        )
+
+
+def figures(
+    totals: Totals, estimates: Estimates | None = None, *, swapped: bool = False
+) -> Figures:
+    """There are `estimates` where the prior is a sample. `swapped` exchanges the sides."""
+    totals = totals.swapped() if swapped else totals
+    prior, newer = totals.prior, totals.newer
+    shared, common = prior.shared, prior.common_pairs
+    only_newer = newer.records - shared
+    records = Records(shared, prior.records - shared, only_newer, _share(shared, prior.records))
+    # A neighbour that is not wide lies wholly inside the entity. So a wide prior entity with only
+    # such neighbours is split, and a wide newer one with any has a merged prior entity in it.
+    # With none, it holds only parts of prior entities.
+    entities = Entities(
+        prior=prior.entities,
+        newer=newer.entities,
+        common=prior.common,
+        split=prior.clean,
+        merged=newer.clean + newer.mixed,
+        overlapped=prior.mixed + prior.tangled,
+        recombined=newer.tangled,
+    )
+    pairs = replace(
+        Pairs.among(comb(shared, 2), prior=prior.pairs, newer=newer.pairs, common=common),
+        outside=newer.outside,
+        unjudged_prior=prior.unjudged,
+        unjudged_newer=newer.unjudged,
+    )
+    scores = Scores(
+        pairwise=pairwise(pairs),
+        g2audit=g2audit(pairs),
+        entity=_score(prior.common, newer.entities, prior.common, prior.entities),
+        bcubed=_score(newer.bcubed, shared << BCUBED_BITS, prior.bcubed, shared << BCUBED_BITS),
+        accuracy=accuracy(pairs) if shared else None,
+        adjusted_rand=adjusted_rand(pairs) if shared else None,
+        worst_case_precision=common / (newer.pairs + newer.unjudged) if newer.unjudged else None,
+        worst_case_recall=common / (prior.pairs + prior.unjudged) if prior.unjudged else None,
+        estimated=estimates.estimated if estimates else None,
+        worst_case_estimate=estimates.worst_case if estimates else None,
+    )
+    unjudged = Unjudged(_share(newer.matched, only_newer))
+    strangers = Strangers(newer.with_strangers, newer.stranger_pairs) if estimates else None
+    caveat = _caveat(totals, scores, swapped) if shared else None
+    return Figures(records, entities, pairs, scores, unjudged, caveat, strangers=strangers)
+
+
+def _caveat(totals: Totals, scores: Scores, swapped: bool) -> str | None:
+    sentences, estimated = [], bool(scores.estimated)
+    if estimated:
+        sentences.append(caveats.of_estimate(totals.newer.stranger_pairs))
+    elif (precision := scores.worst_case_precision) is not None:
+        sentences.append(caveats.of_precision(totals.newer.unjudged, precision, swapped=swapped))
+    if (recall := scores.worst_headline_recall) is not None:
+        sentences.append(
+            caveats.of_recall(totals.prior.unjudged, recall, estimated=estimated, swapped=swapped)
+        )
+    return " ".join(sentences) or None
+
+
+def pairwise(pairs: Pairs) -> Score:
+    return _score(pairs.common, pairs.newer, pairs.common, pairs.prior)
+
+
+def g2audit(pairs: Pairs) -> Score:
+    prior = pairs.prior
+    return _score(prior, prior + pairs.new_positive, prior, prior + pairs.new_negative)
+
+
+def accuracy(pairs: Pairs) -> float:
+    right = pairs.common + pairs.same_negative
+    return ratio(right, right + pairs.new_positive + pairs.new_negative)
+
+
+def adjusted_rand(pairs: Pairs) -> float:
+    if not pairs.new_positive and not pairs.new_negative:
+        return 1.0
+    agreement = pairs.common * pairs.same_negative - pairs.new_positive * pairs.new_negative
+    apart_in_newer = pairs.new_negative + pairs.same_negative
+    apart_in_prior = pairs.new_positive + pairs.same_negative
+    return ratio(2 * agreement, pairs.prior * apart_in_newer + pairs.newer * apart_in_prior)
+
+
+def f1(precision: float, recall: float) -> float:
+    return ratio(2 * precision * recall, precision + recall)
+
+
+def ratio(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0
+
+
+def _either(score: float | None, otherwise: float | None) -> float:
+    return (otherwise if score is None else score) or 0.0
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _score(right: int, claimed: int, found: int, expected: int) -> Score:
+    """Null where neither side has anything to judge."""
+    if not claimed and not expected:
+        return Score()
+    return Score.of(ratio(right, claimed), ratio(found, expected))

@@ -1,0 +1,213 @@
+"""Questions to Kafka about its topics, and its errors in our words."""
+
+import asyncio
+import re
+import ssl
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from aiokafka import AIOKafkaClient, errors
+from aiokafka.conn import create_conn
+from aiokafka.protocol.admin import (
+    DeleteGroupsRequest,
+    DescribeConfigsRequest,
+    DescribeGroupsRequest,
+)
+from aiokafka.protocol.offset import OffsetRequest
+
+from g2audit_stream.errors import AuditError, BadInput, NotFound, Unavailable
+from g2audit_stream.kafka.protocol import CreateTopic, DescribeTopic
+from g2audit_stream.kafka.security import client_options
+from g2audit_stream.settings import Settings
+
+BROKER_DEFAULT = -1
+_TIMEOUT_MS = 5000
+_EARLIEST, _LATEST = -2, -1
+_READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
+_TOPIC_RESOURCE = 2
+
+
+@dataclass(frozen=True)
+class Described:
+    name: str
+    id: str
+    leaders: dict[int, int]  # by partition
+
+
+@dataclass(frozen=True)
+class Log(Described):
+    starts: dict[int, int]
+    stable: dict[int, int]  # where the first open transaction begins, or else the end
+    ends: dict[int, int]  # high watermarks
+
+
+class Cluster:
+    def __init__(self, settings: Settings) -> None:
+        self.options = client_options(settings)
+        self.name = f"Kafka at {settings.kafka}"
+        self._client = AIOKafkaClient(**self.options, request_timeout_ms=_TIMEOUT_MS)
+
+    @contextmanager
+    def guard(self, doing: str) -> Iterator[None]:
+        """`Unavailable` where the same call may succeed later."""
+        try:
+            yield
+        except (TimeoutError, errors.KafkaTimeoutError):
+            raise Unavailable(f"{self.name} did not answer in time to {doing}") from None
+        except (errors.KafkaConnectionError, errors.NodeNotReadyError):
+            raise Unavailable(f"{self.name} cannot be reached to {doing}") from None
+        except errors.KafkaError as error:
+            kind = Unavailable if error.retriable else AuditError
+            raise kind(f"{self.name} refused to {doing}: {error}") from None
+
+    async def describe(self, topic: str) -> Described:
+        if not re.fullmatch(r"[\w.-]{1,249}", topic, re.ASCII):
+            raise BadInput(f"{topic[:80]!r} cannot name a topic: use letters, digits and . _ -")
+        with self.guard(f"describe topic {topic}"):
+            [(code, _, (high, low), _, partitions, *_)] = (
+                await self._ask_any(DescribeTopic(topic))
+            ).topics
+            if code == errors.UnknownTopicOrPartitionError.errno:
+                raise NotFound(f"{self.name} has no topic {topic}: check the name, or create it")
+            _check(code)
+        leaders = {partition: leader for _, partition, leader, *_ in partitions}
+        return Described(topic, f"{high % 2**64:016x}{low % 2**64:016x}", leaders)
+
+    async def log(self, topic: str) -> Log:
+        described = await self.describe(topic)
+        starts = await self._offsets(described, _EARLIEST)
+        stable = await self._offsets(described, _LATEST)
+        ends = await self._offsets(described, _LATEST, _READ_UNCOMMITTED)
+        return Log(**vars(described), starts=starts, stable=stable, ends=ends)
+
+    async def offsets_at(self, log: Log, moment: int) -> dict[int, int]:
+        """Of the first message from `moment` on. Any that came after `log` was read lie past it."""
+        found = await self._offsets(log, max(0, moment))
+        return {each: at if at >= 0 else log.stable[each] for each, at in found.items()}
+
+    async def members(self, group: str) -> list[tuple[str, str]]:
+        """The client id and host of each that the brokers will tell us of.
+
+        Only the group's coordinator does. Asking which that is could create Kafka's own topic.
+        """
+        found = []
+        for broker in self._client.cluster.brokers():
+            with suppress(errors.KafkaError, TimeoutError):
+                reply = await self._client.send(broker.nodeId, DescribeGroupsRequest([group]))
+                [(_, _, _, _, _, members, *_)] = reply.groups
+                found += [(client, host) for _, client, host, *_ in members]
+        return found
+
+    async def delete_group(self, group: str) -> None:
+        """Only its coordinator acts on this, and only if the group has no member."""
+        for broker in self._client.cluster.brokers():
+            await self._client.send(broker.nodeId, DeleteGroupsRequest([group]))
+
+    async def config(self, topic: str) -> dict[str, str]:
+        with self.guard(f"give the configuration of topic {topic}"):
+            request = DescribeConfigsRequest([(_TOPIC_RESOURCE, topic, None)], False)
+            [(code, _, _, _, entries)] = (await self._ask_any(request)).resources
+            _check(code)
+        return {name: value for name, value, *_ in entries if value is not None}
+
+    async def ensure(
+        self, topic: str, config: dict[str, str], partitions: int = BROKER_DEFAULT
+    ) -> None:
+        """Create the topic unless it exists, with the broker's default replication."""
+        with suppress(NotFound):
+            await self.describe(topic)
+            return
+        with self.guard(f"create topic {topic}"):
+            request = CreateTopic(topic, partitions, config, _TIMEOUT_MS)
+            [(_, code, words)] = (await self._ask_any(request)).topic_errors
+            if code != errors.TopicAlreadyExistsError.errno:
+                _check(code, words)
+            async with asyncio.timeout(_TIMEOUT_MS / 1000):
+                while True:  # brokers hear of it a moment later
+                    with suppress(NotFound, Unavailable):
+                        await self.log(topic)
+                        return
+                    await asyncio.sleep(0.02)
+
+    async def _offsets(
+        self, topic: Described, moment: int, isolation: int = _READ_COMMITTED
+    ) -> dict[int, int]:
+        by_leader = defaultdict(list)
+        for partition, leader in topic.leaders.items():
+            by_leader[leader].append((partition, moment))
+        offsets = {}
+        with self.guard(f"list the offsets of topic {topic.name}"):
+            for leader, asked in by_leader.items():
+                request = OffsetRequest(-1, isolation, [(topic.name, asked)])
+                [(_, answers)] = (await self._client.send(leader, request)).topics
+                for partition, code, _, offset, *_ in answers:
+                    _check(code)
+                    offsets[partition] = offset
+        return offsets
+
+    async def _ask_any(self, request: Any) -> Any:
+        for broker in self._client.cluster.brokers():
+            try:
+                return await self._client.send(broker.nodeId, request)
+            except NotImplementedError:
+                raise AuditError(f"{self.name} is too old: use 2.8 or later") from None
+            except errors.KafkaError:
+                continue
+        raise errors.KafkaConnectionError
+
+    async def open(self) -> None:
+        try:
+            await self._client.bootstrap()
+        except (errors.KafkaError, ValueError):
+            raise await self._why_not() from None
+
+    async def close(self) -> None:
+        await briefly(self._client.close())
+
+    async def _why_not(self) -> AuditError:
+        """aiokafka only logs why it could not connect, so connect once more to see."""
+        host, port, _ = self._client.hosts[0]
+        options = {name: v for name, v in self.options.items() if name != "bootstrap_servers"}
+        try:
+            (await create_conn(host, port, request_timeout_ms=2000, **options)).close()
+        except ssl.SSLCertVerificationError as error:
+            reason = error.verify_message.rstrip(".")
+            return AuditError(f"TLS with {self.name} failed: {reason}. Check kafka_ca_file")
+        except (errors.BrokerResponseError, ValueError) as error:
+            return AuditError(
+                f"{self.name} refused the login ({type(error).__name__}): "
+                "check kafka_sasl_mechanism, kafka_username and kafka_password"
+            )
+        except (errors.KafkaError, ssl.SSLError, ConnectionResetError):
+            return Unavailable(
+                f"{self.name} dropped the connection: "
+                "check the port, and whether it needs TLS, a client certificate or SASL"
+            )
+        except OSError as error:
+            return Unavailable(f"{self.name} cannot be reached: {error.strerror or 'no answer'}")
+        return Unavailable(f"{self.name} does not answer: check whether it needs SASL")
+
+
+async def briefly(courtesy: Awaitable[object]) -> None:
+    """Do not wait on a broker that hangs: even closing a TLS connection would take 30 seconds."""
+    with suppress(TimeoutError, errors.KafkaError):
+        async with asyncio.timeout(0.5):
+            await courtesy
+
+
+def _check(code: int, *words: str) -> None:
+    if code:
+        raise errors.for_code(code)(*words)
+
+
+@asynccontextmanager
+async def connected(settings: Settings) -> AsyncIterator[Cluster]:
+    cluster = Cluster(settings)
+    try:
+        await cluster.open()
+        yield cluster
+    finally:
+        await cluster.close()

@@ -1,0 +1,114 @@
+"""The three topics that a worker writes. Each message gets there at least once."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from aiokafka import AIOKafkaProducer, errors
+
+from g2audit_stream import limits
+from g2audit_stream.errors import AuditError, Unavailable
+from g2audit_stream.kafka.admin import Cluster
+from g2audit_stream.kafka.faust_consumer import Message, never_create_topics
+from g2audit_stream.kafka.producer import producing
+from g2audit_stream.logs import OutageLog
+
+SNAPSHOTS, ALERTS, REJECTED = "g2audit.snapshots", "g2audit.alerts", "g2audit.rejected"
+
+_REJECTED_BYTES = 2 * limits.MESSAGE_BYTES
+_CUT_BYTES = 1024
+_SEND_SECONDS = 15
+CONFIGS = {
+    # Kafka compacts only closed segments.
+    SNAPSHOTS: {"cleanup.policy": "compact", "segment.ms": "3600000"},
+    ALERTS: {"cleanup.policy": "delete"},
+    REJECTED: {"cleanup.policy": "delete", "max.message.bytes": str(_REJECTED_BYTES)},
+}
+
+
+@dataclass(frozen=True)
+class Rejection:
+    topic: str
+    partition: int
+    message: Message
+    reason: str
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        return self.topic, self.partition, self.message.offset
+
+
+class Outputs:
+    def __init__(self, cluster: Cluster, producer: AIOKafkaProducer, audit: str) -> None:
+        self._cluster, self._producer, self._audit = cluster, producer, audit
+        self._refused = OutageLog("Keeping rejected messages", "is skipped")
+
+    async def send(self, topic: str, key: bytes, value: bytes) -> None:
+        async with self._writing(topic):
+            await self._producer.send_and_wait(topic, value, key)
+
+    async def reject(self, rejections: Sequence[Rejection]) -> None:
+        """An outage holds the stream. A refusal does not, since waiting would not cure it."""
+        try:
+            async with self._writing(REJECTED):
+                outcomes = [await self._enqueue(each, whole=True) for each in rejections]
+                for rejection, outcome in zip(rejections, outcomes, strict=True):
+                    try:
+                        await outcome
+                    except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
+                        await (await self._enqueue(rejection, whole=False))
+        except Unavailable:
+            raise
+        except AuditError as error:
+            topic, partition, offset = rejections[0].place
+            first = f"The first is offset {offset} of topic {topic}, partition {partition}"
+            self._refused.report(AuditError(f"{error}. {first}"))
+        else:
+            self._refused.clear()
+
+    async def _enqueue(self, rejection: Rejection, *, whole: bool) -> asyncio.Future[object]:
+        message = rejection.message
+        key, value = message.key, message.value
+        facts = {
+            "audit": self._audit,
+            "reason": rejection.reason,
+            "topic": rejection.topic,
+            "partition": rejection.partition,
+            "offset": message.offset,
+            "timestamp": message.timestamp,
+        }
+        if not whole:
+            facts["cut_from_bytes"] = len(value or b"")
+            key, value = key and key[:_CUT_BYTES], value and value[:_CUT_BYTES]
+        if key is None and value is None:
+            key = b""  # aiokafka sends no message that lacks both
+        ours = [(f"g2audit.{name}", str(v).encode(errors="replace")) for name, v in facts.items()]
+        headers = [*message.headers, *ours] if whole else ours
+        try:
+            sent: asyncio.Future[object] = await self._producer.send(
+                REJECTED, value, key, headers=headers
+            )
+        except errors.MessageSizeTooLargeError:
+            return await self._enqueue(rejection, whole=False)
+        return sent
+
+    @asynccontextmanager
+    async def _writing(self, topic: str) -> AsyncIterator[None]:
+        """Asking first finds an outage at once, and brings back a topic that was deleted."""
+        await self._cluster.ensure(topic, CONFIGS[topic])
+        with self._cluster.guard(f"write to topic {topic}"):
+            async with asyncio.timeout(_SEND_SECONDS):
+                yield
+
+
+@asynccontextmanager
+async def outputs(cluster: Cluster, audit: str) -> AsyncIterator[Outputs]:
+    await asyncio.gather(*(cluster.ensure(topic, config) for topic, config in CONFIGS.items()))
+    # Not idempotent, since aiokafka would then retry for ever.
+    producer = AIOKafkaProducer(
+        **cluster.options, acks="all", request_timeout_ms=5000, max_request_size=_REJECTED_BYTES
+    )
+    never_create_topics(producer.client)
+    async with producing(cluster, producer):
+        yield Outputs(cluster, producer, audit)

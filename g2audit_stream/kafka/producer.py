@@ -1,0 +1,126 @@
+"""Send many messages fast, each to the partition that Kafka's own producer would choose."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+
+import numpy as np
+from aiokafka import AIOKafkaProducer
+from numpy.typing import NDArray
+
+from g2audit_stream import times
+from g2audit_stream.errors import AuditError, TooLarge
+from g2audit_stream.kafka.admin import Cluster, briefly, connected
+from g2audit_stream.settings import Settings
+
+_BATCH_BYTES = 256 * 2**10
+_FRAMING_BYTES = 100  # what a batch of one message adds to it, at most
+_MESSAGES_AT_ONCE = 100_000
+_PATIENCE_SECONDS = 30
+_SEED, _MULTIPLIER = 0x9747B28C, np.uint32(0x5BD1E995)
+
+
+def murmur2(keys: Sequence[bytes]) -> NDArray[np.uint32]:
+    """The hash of Kafka's default partitioner, worked out for all keys of one length at once."""
+    lengths = np.fromiter(map(len, keys), np.int64, len(keys))
+    hashes = np.empty(len(keys), np.uint32)
+    for length in np.unique(lengths).tolist():
+        which = np.flatnonzero(lengths == length)
+        padding = bytes(4 - length % 4)
+        padded = padding.join([keys[index] for index in which.tolist()]) + padding
+        *words, tail = np.frombuffer(padded, "<u4").reshape(len(which), -1).T
+        mixed = np.full(len(which), _SEED ^ length, np.uint32)
+        for word in words:
+            word = word * _MULTIPLIER
+            mixed = mixed * _MULTIPLIER ^ (word ^ word >> 24) * _MULTIPLIER
+        if length % 4:
+            mixed = (mixed ^ tail) * _MULTIPLIER
+        mixed = (mixed ^ mixed >> 13) * _MULTIPLIER
+        hashes[which] = mixed ^ mixed >> 15
+    return hashes
+
+
+class Sender:
+    def __init__(
+        self, cluster: Cluster, producer: AIOKafkaProducer, topic: str, limit: int | None
+    ) -> None:
+        self._cluster, self._producer, self._topic, self._limit = cluster, producer, topic, limit
+
+    async def send(
+        self,
+        keys: Sequence[bytes],
+        values: Sequence[bytes | None],
+        progress: Callable[[int], None] = lambda sent: None,
+    ) -> None:
+        """Returns once Kafka has them all, in order for each key. They share one timestamp."""
+        self._check_sizes(keys, values)
+        now = times.now()
+        with self._cluster.guard(f"write to topic {self._topic}"):
+            count = len(await self._producer.partitions_for(self._topic))
+            for first in range(0, len(keys), _MESSAGES_AT_ONCE):
+                last = min(first + _MESSAGES_AT_ONCE, len(keys))
+                partitions = (murmur2(keys[first:last]) & 0x7FFFFFFF) % count
+                shares = {
+                    partition: (np.flatnonzero(partitions == partition) + first).tolist()
+                    for partition in np.unique(partitions).tolist()
+                }
+                await asyncio.gather(
+                    *(self._send_to(each, keys, values, rows, now) for each, rows in shares.items())
+                )
+                progress(last)
+
+    async def _send_to(
+        self,
+        partition: int,
+        keys: Sequence[bytes],
+        values: Sequence[bytes | None],
+        rows: list[int],
+        now: int,
+    ) -> None:
+        batch = self._producer.create_batch()
+        for row in rows:
+            while batch.append(timestamp=now, key=keys[row], value=values[row]) is None:
+                await self._deliver(batch, partition)
+                batch = self._producer.create_batch()
+        await self._deliver(batch, partition)
+
+    async def _deliver(self, batch: object, partition: int) -> None:
+        async with asyncio.timeout(_PATIENCE_SECONDS):  # the producer itself never gives up
+            await (await self._producer.send_batch(batch, self._topic, partition=partition))
+
+    def _check_sizes(self, keys: Sequence[bytes], values: Sequence[bytes | None]) -> None:
+        largest = max(map(len, filter(None, values)), default=0) + max(map(len, keys), default=0)
+        if self._limit and largest + _FRAMING_BYTES > self._limit:
+            raise TooLarge(
+                f"a message of {largest:,} bytes is too large for topic {self._topic}: "
+                f"raise its max.message.bytes from {self._limit:,}. Nothing was sent"
+            )
+
+
+@asynccontextmanager
+async def producing(cluster: Cluster, producer: AIOKafkaProducer) -> AsyncIterator[None]:
+    """Starts and stops it, without waiting long for a broker that is gone."""
+    try:
+        with cluster.guard("start a producer"):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await producer.start()
+        yield
+    finally:
+        await briefly(producer.stop())
+        await briefly(producer.client.close())
+
+
+@asynccontextmanager
+async def sending(settings: Settings, topic: str, *, create: bool = False) -> AsyncIterator[Sender]:
+    async with connected(settings) as cluster:
+        await (cluster.ensure(topic, {}) if create else cluster.describe(topic))
+        limit = None
+        with suppress(AuditError):  # a producer may not be allowed to see it
+            limit = int((await cluster.config(topic))["max.message.bytes"])
+        producer = AIOKafkaProducer(
+            **cluster.options,
+            enable_idempotence=True,
+            max_batch_size=min(_BATCH_BYTES, limit or _BATCH_BYTES),
+        )
+        async with producing(cluster, producer):
+            yield Sender(cluster, producer, topic, limit)

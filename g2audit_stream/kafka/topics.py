@@ -1,0 +1,38 @@
+"""The topics that an audit reads: whether their settings make sense, and how each is decoded."""
+
+from contextlib import AsyncExitStack, closing
+from functools import partial
+
+from g2audit_stream.errors import BadInput
+from g2audit_stream.formats.events.decode import decode
+from g2audit_stream.kafka.batch import Decoder
+from g2audit_stream.kafka.outputs import CONFIGS
+from g2audit_stream.kafka.senzing import SenzingEngine
+from g2audit_stream.settings import Settings, TopicSettings
+
+
+def check_topics(settings: Settings) -> None:
+    names = [topic.name for topic in settings.topics]
+    if bool(names) != bool(settings.kafka):
+        raise BadInput("reading from Kafka needs both --kafka HOST:PORT and --topic NAME")
+    for topic in settings.topics:
+        source = topic.source  # which checks its own parts
+        if names.count(topic.name) > 1:
+            raise BadInput(f"topic {topic.name} is named twice: it can feed only one side")
+        if topic.name in CONFIGS:
+            raise BadInput(f"g2audit writes topic {topic.name}: name the one with your events")
+        if (source.format == "senzing-info") != bool(topic.engine):
+            raise BadInput(f"topic {topic.name}: engine and the format senzing-info go together")
+
+
+def decoder_for(topic: TopicSettings, stack: AsyncExitStack) -> Decoder:
+    if topic.engine:
+        engine = SenzingEngine(
+            topic.engine,
+            tls=topic.engine_tls,
+            ca_file=topic.engine_ca_file,
+            cert_file=topic.engine_cert_file,
+            key_file=topic.engine_key_file,
+        )
+        return stack.enter_context(closing(engine)).decode
+    return partial(decode, source=topic.source)

@@ -1,0 +1,48 @@
+"""The latest estimate, kept so that readers of a busy audit share the work."""
+
+import time
+from contextlib import suppress
+
+import orjson
+
+from g2audit_stream.core.scores import Estimate, Estimates
+from g2audit_stream.errors import AuditError
+from g2audit_stream.store.head import Head
+from g2audit_stream.store.store import Store
+
+
+def _reuse_ms(took: float) -> float:
+    """A second at most, unless estimating would then take more than a third of the time."""
+    return max(min(1000, 30 * took), 2 * took)
+
+
+def current_estimate(store: Store, head: Head, now: int, *, exact: bool) -> Estimates | None:
+    """Unless `exact`, it may be from a commit a little earlier than `head`."""
+    if head.sample is None:
+        return None
+    key, basis = store.keys.of("estimate"), [head.generation, head.sequence, head.last_event_at]
+
+    def keep(basis: object, until: float, estimate: object, took: float) -> None:
+        with suppress(AuditError), store.pinned() as connection:  # a full Redis can still be read
+            connection.call("SET", key, orjson.dumps([basis, until, estimate, took]))
+
+    with store.pinned() as connection:
+        stored = connection.call("GET", key)
+    old = orjson.loads(stored) if stored else None
+    if old and old[0][0] == head.generation:
+        old_basis, until, fields, took = old
+        if old_basis == basis or (now < until and not exact):
+            return Estimates(*(each and Estimate(**each) for each in fields.values()))
+        if now >= until:  # other readers go on with the old one while we work
+            keep(old_basis, now + _reuse_ms(took), fields, took)
+
+    # Polars is slow to import, and most snapshots do without it.
+    from g2audit_stream.queries.sample import estimate_stored
+    from g2audit_stream.store.tables import Tables
+
+    began = time.monotonic()
+    with store.pinned() as connection:
+        fresh = estimate_stored(Tables(connection, store.keys, head), head.sample.drawing)
+        took, finished = 1000 * (time.monotonic() - began), connection.now()
+    keep(basis, finished + _reuse_ms(took), fresh, took)
+    return fresh

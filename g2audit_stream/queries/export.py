@@ -1,0 +1,100 @@
+"""Write a live audit out: as sz_audit's report, or one side as an entity map."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from g2audit_stream.core import ids
+from g2audit_stream.core.scores import figures
+from g2audit_stream.core.sides import Side
+from g2audit_stream.core.state import RECORDS
+from g2audit_stream.errors import BadInput, Conflict
+from g2audit_stream.formats.files.writer import write_entity_map
+from g2audit_stream.formats.sz_audit import report_paths, write_report
+from g2audit_stream.queries.findings.breakdowns import parts
+from g2audit_stream.store.consistent_scan import consistent_scan
+from g2audit_stream.store.head import Head
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables, decode
+
+_DRAWN = "prior:drawn"
+
+
+class Export:
+    """Files show one commit, although the stream runs on while they are read."""
+
+    def __init__(self, store: Store, progress: Callable[[str], None] = lambda step: None) -> None:
+        self._store, self._progress = store, progress
+
+    def report(self, root: str | Path) -> tuple[Path, Path]:
+        """Write ROOT.csv and ROOT.json, and give their paths."""
+        paths = report_paths(root)
+        _check_replaceable(paths[0])
+        taken = consistent_scan(self._store, ["records"], self._progress)
+        records = decode(taken.tables.pop("records"), RECORDS)
+        self._progress(f"Writing {paths[0]} and {paths[1]}")
+        write_report(
+            root, _side(records, "prior"), _side(records, "newer"), figures(taken.head.totals)
+        )
+        return paths
+
+    def entity_map(self, side: Side, path: str | Path) -> int:
+        """Write CSV, or Parquet if `path` ends so. Gives the number of records."""
+        self._check_filled(self._store.head(), side)
+        taken = consistent_scan(self._store, ["records", _DRAWN], self._progress)
+        rows = _side(decode(taken.tables.pop("records"), RECORDS), side)
+        self._progress(f"Writing {path}")
+        rows = _as_loaded(rows, side, taken.head, taken.tables[_DRAWN])
+        write_entity_map(rows.sort("entity", "record"), path)
+        return len(rows)
+
+    def csv_parts(self, side: Side) -> Iterator[bytes]:
+        """An entity map in bounded memory, unsorted. A record that moves meanwhile is in either
+        place, and a load breaks it off with `Conflict`."""
+        head = self._store.head()
+        self._check_filled(head, side)
+        return self._csv_parts(head, side)
+
+    def _csv_parts(self, head: Head, side: Side) -> Iterator[bytes]:
+        with self._store.pinned() as connection, TemporaryDirectory() as folder:
+            tables, part = Tables(connection, self._store.keys, head), Path(folder, "part.csv")
+            drawn = tables.whole(_DRAWN)
+            for number, records in enumerate(parts(tables)):
+                write_entity_map(_as_loaded(_side(records, side), side, head, drawn), part)
+                text = part.read_bytes()
+                yield text.partition(b"\n")[2] if number else text
+            if self._store.read_head(connection).generation != head.generation:
+                raise Conflict(f"audit {self._store.audit} was reloaded meanwhile: try again")
+
+    def _check_filled(self, head: Head, side: Side) -> None:
+        if not getattr(head.totals, side).records:
+            raise Conflict(f"the {side} side of audit {self._store.audit} has no record to export")
+
+
+def _side(records: pl.DataFrame, side: Side) -> pl.DataFrame:
+    return records.select("record", entity=side, match_key=f"{side}_key").drop_nulls("entity")
+
+
+def _as_loaded(rows: pl.DataFrame, side: Side, head: Head, drawn: pl.DataFrame) -> pl.DataFrame:
+    """With what a sample needs to be read again: its draws, and an id for each of its entities."""
+    if side != "prior" or not head.sample:
+        return rows
+    if drawn.is_empty():  # so a blank would mean "not labelled"
+        is_alone = ids.entity_id_of(pl.col("entity")).is_null()
+        own = pl.format("alone-{}", pl.col("record").hash())
+        return rows.with_columns(entity=pl.when(is_alone).then(own).otherwise("entity"))
+    draws = drawn.select(record="field", DRAWN=pl.col("value").cast(pl.Int64))
+    return rows.join(draws, on="record", how="left")
+
+
+def _check_replaceable(path: Path) -> None:
+    """`export -o truth` would replace the truth set with the report."""
+    with suppress(OSError):  # writing will name what is wrong with the path
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(16)
+            if start and b"AUDIT_ID" not in start.upper():
+                raise BadInput(f"{path} exists and is not an earlier report: choose another root")

@@ -1,0 +1,146 @@
+"""An audit's findings, records and entities, for the Python API."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar, get_args
+
+from g2audit_stream.core.sides import SIDES, Side, one_of
+from g2audit_stream.errors import BadInput, NotFound
+from g2audit_stream.queries.findings import breakdowns, grid, listing, lookups, naming, subjects
+from g2audit_stream.queries.findings.categories import CATEGORIES, ERRORS, Category, Error
+from g2audit_stream.queries.findings.models import (
+    EntityLookup,
+    Finding,
+    FindingsPage,
+    Grid,
+    Order,
+    RecordLookup,
+    RecordsPage,
+)
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.view import View, viewing
+
+T = TypeVar("T")
+
+
+class Findings:
+    """With `swap`, everything reads as if the two sides had been loaded the other way round."""
+
+    def __init__(self, store: Store, swap: bool = False) -> None:
+        self._store, self._swap = store, swap
+
+    def swapped(self) -> "Findings":
+        return Findings(self._store, not self._swap)
+
+    def page(
+        self,
+        category: Category | None = None,
+        *,
+        error: Error | None = None,
+        order: Order = "damage",
+        data_source: str | None = None,
+        match_key: str | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> FindingsPage:
+        """The worst first, or the latest. A page may be short before the end: follow `next`."""
+        query = listing.Query(
+            categories=_categories(category, error),
+            order=one_of(order, get_args(Order)),
+            source="" if data_source is None else naming.stored_source(data_source),
+            match_key=None if match_key is None else naming.stored_match_key(match_key),
+            limit=naming.check_limit(limit),
+        )
+        return self._read(lambda view: listing.page(view, query, cursor))
+
+    def all(
+        self,
+        category: Category | None = None,
+        *,
+        error: Error | None = None,
+        order: Order = "damage",
+        data_source: str | None = None,
+        match_key: str | None = None,
+    ) -> Iterator[Finding]:
+        """Every page in turn."""
+        cursor: str | None = ""
+        while cursor is not None:
+            page = self.page(
+                category,
+                error=error,
+                order=order,
+                data_source=data_source,
+                match_key=match_key,
+                cursor=cursor,
+                limit=naming.PAGE_ROWS,
+            )
+            yield from page.findings
+            cursor = page.next
+
+    def get(self, finding: str, *, cursor: str | None = None, limit: int = 200) -> Grid:
+        naming.check_limit(limit)
+        naming.parse_finding_id(finding)
+        at = (
+            naming.parse_cursor(cursor, grid.GridCursor)
+            if cursor
+            else grid.GridCursor(finding=finding)
+        )
+        if at.finding != finding:
+            raise BadInput("the cursor is from another finding: start again without it")
+
+        def read(view: View) -> Grid | None:
+            subject = subjects.find(view, finding)
+            return grid.grid(view, subject, at, limit) if subject else None
+
+        return self._found(read, f"no finding {finding[:80]} now: its records may have moved")
+
+    def record(self, data_source: str, record_id: str) -> RecordLookup:
+        stored = naming.stored_record(data_source, record_id)
+        within = f"in data source {data_source[:80]!r}" if data_source else "with no data source"
+        return self._found(
+            lambda view: lookups.record(view, stored), f"no record {record_id[:80]!r} {within}"
+        )
+
+    def entity(
+        self, side: Side, entity_id: str, *, cursor: str | None = None, limit: int = 200
+    ) -> EntityLookup:
+        one_of(side, SIDES)
+        naming.check_limit(limit)
+        stored = naming.stored_entity(entity_id)
+        after = naming.parse_cursor(cursor, lookups.MembersCursor).after if cursor else ""
+        return self._found(
+            lambda view: lookups.entity(view, side, stored, after, limit),
+            f"no {side} entity {entity_id[:80]!r}",
+        )
+
+    def one_sided(
+        self,
+        side: Side,
+        *,
+        data_source: str | None = None,
+        cursor: str | None = None,
+        limit: int = 200,
+    ) -> RecordsPage:
+        """About `limit` of the records that only `side` has, in no order."""
+        one_of(side, SIDES)
+        naming.check_limit(limit)
+        source = "" if data_source is None else naming.stored_source(data_source)
+        return self._read(lambda view: lookups.one_sided(view, side, source, cursor, limit))
+
+    def breakdown(self) -> breakdowns.Breakdown:
+        """Scans every record, so it takes seconds on a large audit."""
+        return breakdowns.breakdown(self._store, self._swap)
+
+    def _read(self, work: Callable[[View], T]) -> T:
+        return viewing(self._store, work, self._swap)
+
+    def _found(self, work: Callable[[View], T | None], absent: str) -> T:
+        if (found := self._read(work)) is None:
+            raise NotFound(f"audit {self._store.audit} has {absent}")
+        return found
+
+
+def _categories(category: Category | None, error: Error | None) -> Sequence[Category]:
+    among = ERRORS[one_of(error, list(ERRORS))] if error else CATEGORIES
+    if category and one_of(category, CATEGORIES) not in among:
+        raise BadInput(f"{category} findings are not wrong {error}: leave out one of the filters")
+    return [category] if category else among

@@ -1,0 +1,109 @@
+"""What accepting a finding does: each newer entity in it becomes one entity of the baseline."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
+
+from g2audit_stream import limits
+from g2audit_stream.core import rosters
+from g2audit_stream.core.ids import ACCEPTED, PART
+from g2audit_stream.core.sides import Side
+from g2audit_stream.core.state import is_late
+from g2audit_stream.errors import TooLarge
+from g2audit_stream.queries.findings.subjects import Subject
+from g2audit_stream.store.head import unique
+from g2audit_stream.store.view import View
+
+# An accept is one commit, and the stream waits for it. This is the size of a large batch.
+ACCEPT_RECORDS = 20_000
+
+
+class Correction(NamedTuple):
+    """RECORDS rows: the same records in the same order."""
+
+    before: pl.DataFrame
+    after: pl.DataFrame
+
+
+def correction(view: View, subject: Subject) -> Correction:
+    """The records that move. Their prior match keys become the engine's."""
+    entity = subject.entity
+    _check_size(entity.size)
+    newers = [entity.id]
+    if entity.side == "prior":
+        newers = view.roster(entity, "neighbours", ACCEPT_RECORDS)
+    joined = view.tables.records(_members(view, "newer", newers, 0)["item"].to_list())
+    # Unless the baseline is a sample, it has no opinion on the records that it lacks.
+    stranger = ~is_late(view.head.labelled_at) if view.sample else pl.lit(False)
+    joined = joined.filter(pl.col("prior").is_not_null() | stranger)
+    if view.sample:
+        _check_sample(view.totals.prior.records + joined["prior"].null_count())
+
+    heirs = _heirs(view, joined)
+    labels = _labels(newers, heirs)
+    with_one_sided = heirs.filter(pl.col("size") > pl.col("shared"))["prior"].to_list()
+    members = _members(view, "prior", with_one_sided, len(joined))
+    followers = view.tables.records(members["item"].to_list()).filter(pl.col("newer").is_null())
+
+    records = pl.concat([joined, followers])
+    heir_of = dict(heirs.select("prior", "newer").iter_rows())
+    home = pl.col("newer").fill_null(_mapped("prior", heir_of))
+    label = records.select(home.alias("home")).select(_mapped("home", labels)).to_series()
+    moves = records["prior"].ne_missing(label)
+    before = records.filter(moves)
+    key = pl.when(pl.col("newer").is_null()).then("prior_key").otherwise("newer_key")
+    return Correction(before, before.with_columns(prior=label.filter(moves), prior_key=key))
+
+
+def _mapped(column: str, values: Mapping[str, str]) -> pl.Expr:
+    return pl.col(column).replace_strict(values, default=None, return_dtype=pl.String)
+
+
+def _members(view: View, side: Side, entities: Sequence[str], read_already: int) -> pl.DataFrame:
+    rows = view.tables.entities(side, entities)
+    counted = pl.col("size") if side == "newer" else pl.col("size") - pl.col("shared")
+    _check_size(read_already + rows.select(counted.sum()).item())
+    return rosters.all_items(rows, "members", partial(view.tables.spilled, side, "members"))
+
+
+def _heirs(view: View, joined: pl.DataFrame) -> pl.DataFrame:
+    """For each prior entity that lies wholly within these newer ones, its largest cell there.
+
+    That cell inherits the entity's one-sided records, on which the engine has no opinion.
+    """
+    cells = (
+        joined.drop_nulls("prior")
+        .group_by("prior", "newer")
+        .agg(pl.col("record").min(), cell=pl.len())
+        .with_columns(within=pl.col("cell").sum().over("prior"))
+        .sort("cell", "record", descending=[True, False])
+        .unique("prior", keep="first", maintain_order=True)
+    )
+    counts = view.tables.entities("prior", cells["prior"].to_list()).select("size", "shared")
+    return cells.hstack(counts).filter(pl.col("within") == pl.col("shared"))
+
+
+def _labels(newers: Sequence[str], heirs: pl.DataFrame) -> dict[str, str]:
+    """Each newer entity's label in the baseline: the id of its largest heir, or else a new one."""
+    batch = unique()
+    labels = {newer: f"{ACCEPTED}{batch}-{number}" for number, newer in enumerate(newers, 1)}
+    named = heirs.filter(~pl.col("prior").str.contains(PART, literal=True))
+    return labels | dict(named.unique("newer", keep="first").select("newer", "prior").iter_rows())
+
+
+def _check_size(records: int) -> None:
+    if records > ACCEPT_RECORDS:
+        raise TooLarge(
+            f"this finding spans more than {ACCEPT_RECORDS:,} records, too many to accept in one "
+            "commit: export the prior side, correct it and load it again"
+        )
+
+
+def _check_sample(records: int) -> None:
+    if records > limits.SAMPLE_RECORDS:
+        raise TooLarge(
+            f"with these strangers the sample would pass {limits.SAMPLE_RECORDS:,} records: "
+            "load a smaller sample"
+        )

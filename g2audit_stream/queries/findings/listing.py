@@ -1,0 +1,190 @@
+"""A page of findings. One request does a bounded amount of work, and says where it stopped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+from pydantic import BaseModel
+
+from g2audit_stream.core.scores import Estimate, Estimates, figures
+from g2audit_stream.errors import BadInput, Conflict
+from g2audit_stream.queries.findings import naming, places
+from g2audit_stream.queries.findings.categories import Category, counts_in, damage_in
+from g2audit_stream.queries.findings.models import Finding, FindingsPage, Order
+from g2audit_stream.queries.findings.places import Place, Stretch
+from g2audit_stream.queries.findings.subjects import Subject, subjects_of, summaries
+from g2audit_stream.store.view import View
+
+_SPARE_PLACES = 100  # that a request may pass over
+_RECORDS_PER_REQUEST = 800  # that it may search for a match key
+_RECORDS_PER_GLANCE = 3
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Query:
+    categories: Sequence[Category]
+    order: Order
+    source: str  # as `naming` stores it, or empty for any
+    match_key: str | None  # empty for none, and None for any
+    limit: int
+
+
+class ListingCursor(BaseModel):
+    order: Order
+    swap: bool
+    after: Place | None = None  # the last place passed in the order of damage
+    within: tuple[str, str] | None = None  # a giant, and its last record searched for the key
+    # By recency: the log comes first. Then, by damage, come the findings below its `horizon`.
+    horizon: Place | None = None
+    in_log: bool = False
+    generation: str | None = None
+
+
+def page(view: View, query: Query, cursor: str | None) -> FindingsPage:
+    return _Listing(view, query, _start(view, query, cursor)).page()
+
+
+def _start(view: View, query: Query, text: str | None) -> ListingCursor:
+    head = view.head
+    if not text:
+        cursor = ListingCursor(order=query.order, swap=view.swap)
+        if query.order == "recent":
+            cursor.horizon = places.end_of(head.sequence + 1)
+            cursor.in_log, cursor.generation = True, head.generation
+        return cursor
+    cursor = naming.parse_cursor(text, ListingCursor)
+    if (cursor.order, cursor.swap) != (query.order, view.swap):
+        raise BadInput("the cursor is from a listing in another order: start again without it")
+    if cursor.generation not in (None, head.generation):
+        raise Conflict("a side was replaced since the first page: start again without the cursor")
+    return cursor
+
+
+class _Listing:
+    def __init__(self, view: View, query: Query, cursor: ListingCursor) -> None:
+        self._view, self._query, self._at = view, query, cursor
+        self._found: dict[str, Subject] = {}
+        self._records_left = _RECORDS_PER_REQUEST
+
+    def page(self) -> FindingsPage:
+        view, query, at = self._view, self._query, self._at
+        budget = left = query.limit + _SPARE_PLACES
+        ended = False
+        for round_ in range(_ROUNDS):
+            count = left if round_ == _ROUNDS - 1 else min(left, self._likely_enough(budget - left))
+            run = self._run(count)
+            left -= len(run.places)
+            if self._take(run) and run.is_last:
+                ended, at.in_log = not at.in_log, False
+            if ended or len(self._found) == query.limit or not left or not self._records_left:
+                break
+        rows = summaries(view, list(self._found.values()))
+        in_all = figures(view.totals, Estimates(Estimate()) if view.sample else None)
+        return FindingsPage(
+            findings=list(map(self._completed, rows)),
+            counts=counts_in(in_all),
+            damage=damage_in(in_all),
+            next=None if ended else naming.cursor_text(at),
+        )
+
+    def _likely_enough(self, passed: int) -> int:
+        """Places that should fill the page, going by those passed. A spare one says if it ends."""
+        found = len(self._found)
+        missing = self._query.limit - found
+        if passed:
+            return 1 + 2 * missing * passed // max(found, 1)
+        # Not every entity in the log is a finding.
+        return 1 + missing + (missing // 4 if self._at.in_log else 0)
+
+    def _run(self, count: int) -> Stretch:
+        at, categories = self._at, self._query.categories
+        if at.in_log and at.horizon:
+            return places.by_recency(self._view, categories, at.horizon, count)
+        return places.by_damage(self._view, categories, at.after, count)
+
+    def _take(self, run: Stretch) -> bool:
+        """Move the cursor over the run, keeping what is wanted. False if it stopped part-way."""
+        subjects = self._with_source(self._subjects(run.places))
+        verdicts = self._has_match_key(subjects)
+        for place in run.places:
+            if place in subjects:
+                if place not in verdicts or len(self._found) == self._query.limit:
+                    return False
+                if verdicts[place]:
+                    subject = subjects[place]._replace(changed_at=run.times.get(place.rank))
+                    self._found.setdefault(subject.id, subject)
+            if self._at.in_log:
+                self._at.horizon = place
+            else:
+                self._at.after = place
+        return True
+
+    def _subjects(self, run: Sequence[Place]) -> dict[Place, Subject]:
+        entities = self._view.entities((place.side, place.entity) for place in run)
+        return {
+            place: subject
+            for place in run
+            if (entity := entities.get((place.side, place.entity)))
+            for subject in subjects_of(self._view, entity)
+            if subject.category in self._query.categories
+            and places.group_of(subject.category) == place.group
+            and self._belongs_here(place, subject)
+        }
+
+    def _belongs_here(self, place: Place, subject: Subject) -> bool:
+        """By recency, a finding comes at its latest entry in the log, or else after the log."""
+        changed = 0 if place.group == "strangers" else subject.entity.changed
+        if self._at.in_log:
+            return changed == place.rank
+        return not self._at.horizon or place._replace(rank=changed) < self._at.horizon
+
+    def _with_source(self, subjects: dict[Place, Subject]) -> dict[Place, Subject]:
+        if not (source := self._query.source):
+            return subjects
+        have = self._view.have_member([subject.entity for subject in subjects.values()], source)
+        return dict(compress(subjects.items(), have))
+
+    def _has_match_key(self, subjects: dict[Place, Subject]) -> dict[Place, bool]:
+        """A verdict on as many of the first subjects as the request can afford."""
+        if self._query.match_key is None:
+            return dict.fromkeys(subjects, True)
+        # A glance finds a common key, so that large entities do not use up the request.
+        entities = [subject.entity for subject in subjects.values()]
+        glances = self._view.some_members(entities, _RECORDS_PER_GLANCE)
+        glanced = self._searched(dict(zip(subjects, glances, strict=True)))
+        verdicts = {
+            place: found
+            for place, found in glanced.items()
+            if found or subjects[place].entity.size <= _RECORDS_PER_GLANCE
+        }
+        unsure = {place: subject for place, subject in subjects.items() if place not in verdicts}
+        return verdicts | self._searched_through(unsure)
+
+    def _searched_through(self, subjects: dict[Place, Subject]) -> dict[Place, bool]:
+        members: dict[Place, list[str]] = {}
+        giant, last = self._at.within or ("", "")
+        for place, subject in subjects.items():
+            after = last if subject.id == giant else ""
+            members[place] = self._view.roster(subject.entity, "members", self._records_left, after)
+            self._records_left -= len(members[place])
+            if not self._records_left:
+                break
+        verdicts = self._searched(members)
+        if not self._records_left and not verdicts[place]:
+            del verdicts[place]
+            self._at.within = (subjects[place].id, members[place][-1])
+        return verdicts
+
+    def _searched(self, members: dict[Place, list[str]]) -> dict[Place, bool]:
+        keys = self._view.match_keys(list(members.values()))
+        return {at: self._query.match_key in own for at, own in zip(members, keys, strict=True)}
+
+    def _completed(self, row: Finding) -> Finding:
+        """A row that was made from only some records still names what it was chosen for."""
+        source, key = self._query.source, self._query.match_key
+        if source and row.partial:
+            row = replace(row, data_sources=sorted({*row.data_sources, naming.plain(source[:-1])}))
+        if key and row.partial:
+            row = replace(row, match_keys=sorted({*row.match_keys, naming.plain(key)}))
+        return row

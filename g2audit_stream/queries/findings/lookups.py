@@ -1,0 +1,75 @@
+"""One record, one entity, and the records that only one side has."""
+
+from collections.abc import Iterable
+
+from pydantic import BaseModel, Field
+
+from g2audit_stream.core.sides import OTHER, SIDES, Side
+from g2audit_stream.errors import Conflict
+from g2audit_stream.queries.findings import naming, subjects
+from g2audit_stream.queries.findings.models import EntityLookup, Finding, RecordLookup, RecordsPage
+from g2audit_stream.queries.findings.rows import entity_row, record_rows
+from g2audit_stream.store.view import Entity, View
+
+_RECORDS_PER_SCAN = 2000
+
+
+class MembersCursor(BaseModel):
+    after: str
+
+
+class ScanCursor(BaseModel):
+    generation: str
+    position: int = Field(ge=0, lt=2**64)
+
+
+def record(view: View, stored: str) -> RecordLookup | None:
+    if not (found := view.records([stored]).get(stored)):
+        return None
+    homes = view.entities((side, found.entity(side)) for side in SIDES)
+    involved = list(homes.values())
+    # A one-sided record goes with the rest of its entity, if all of that went to one place.
+    if len(involved) == 1 and involved[0].degree == 1:
+        involved += view.neighbours(involved[0], [involved[0].neighbours])
+    rows = {side: entity_row(view, home) for (side, _), home in homes.items()}
+    (row,) = record_rows(view, [found])
+    return RecordLookup(row, rows.get("prior"), rows.get("newer"), _findings(view, involved))
+
+
+def entity(view: View, side: Side, stored: str, after: str, limit: int) -> EntityLookup | None:
+    if not (found := view.entities([(side, stored)]).get((side, stored))):
+        return None
+    members = view.roster(found, "members", limit + 1, after)
+    records = [row for row in view.records(members[:limit]).values() if row.entity(side) == stored]
+    named = [found.neighbours] if found.degree == 1 else [r.entity(OTHER[side]) for r in records]
+    more = len(members) > limit
+    return EntityLookup(
+        entity=entity_row(view, found),
+        findings=_findings(view, [found, *view.neighbours(found, named)]),
+        records=record_rows(view, records),
+        next=naming.cursor_text(MembersCursor(after=members[limit - 1])) if more else None,
+    )
+
+
+def one_sided(view: View, side: Side, source: str, cursor: str | None, limit: int) -> RecordsPage:
+    """A step of a scan, sized to find about `limit`. No index is kept of these."""
+    generation, totals = view.head.generation, view.totals
+    at = naming.parse_cursor(cursor, ScanCursor) if cursor else None
+    if at and at.generation != generation:
+        raise Conflict("a side was replaced since the first page: start again without the cursor")
+    total = getattr(totals, side).records - totals.prior.shared
+    if not total:
+        return RecordsPage([], 0, None)
+    everything = totals.prior.records + totals.newer.records - totals.prior.shared
+    count = min(_RECORDS_PER_SCAN, limit * everything // total)
+    position, records = view.scan_records(at.position if at else 0, count)
+    wanted = sorted(r for r in records if not r.entity(OTHER[side]) and r.id.startswith(source))
+    following = ScanCursor(generation=generation, position=position)
+    return RecordsPage(
+        record_rows(view, wanted), total, naming.cursor_text(following) if position else None
+    )
+
+
+def _findings(view: View, entities: Iterable[Entity]) -> list[Finding]:
+    found = [subject for each in entities for subject in subjects.subjects_of(view, each)]
+    return subjects.summaries(view, found)

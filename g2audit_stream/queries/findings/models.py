@@ -1,0 +1,107 @@
+"""What browsing answers. An `entity_id` is null where a record stands alone.
+
+A page's `next` is the cursor of the following page, and null at the end. A page may be short, or
+even empty, before the end.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from g2audit_stream.core.sides import Side
+from g2audit_stream.queries.findings.categories import Category, Damage, Error
+
+Order = Literal["damage", "recent"]
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    review: int
+    time: str
+    note: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    error: Error
+    category: Category
+    side: Side  # of its entity: newer for wrong joins, and prior for wrong splits
+    entity_id: str | None
+    size: int
+    shared: int
+    parts: int  # the other side's entities that hold its shared records
+    strangers: int
+    damage: int  # in pairs
+    data_sources: list[str]
+    match_keys: list[str]  # of both sides
+    partial: bool  # those two lists come from only some of its records
+    changed_at: str | None  # only in a listing by recency, as far back as the log goes
+    confirmed: Confirmation | None
+
+
+@dataclass(frozen=True)
+class FindingsPage:
+    findings: list[Finding]
+    # These two are of the whole audit, whatever the filters.
+    counts: dict[Category, int]
+    damage: Damage
+    next: str | None
+
+
+@dataclass(frozen=True)
+class Membership:
+    entity_id: str | None
+    match_key: str | None
+
+
+@dataclass(frozen=True)
+class RecordRow:
+    data_source: str
+    record_id: str
+    prior: Membership | None  # null where that side lacks the record
+    newer: Membership | None
+    result: str | None  # within a finding: same, new positive, new negative or missing
+    stranger: bool  # unlabelled, yet joined to a labelled entity of a sample
+    late: bool  # first seen after the sample was labelled
+
+
+@dataclass(frozen=True)
+class Grid:
+    finding: Finding
+    fingerprint: str  # to accept or confirm it as shown
+    records: list[RecordRow]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class EntityRow:
+    side: Side
+    entity_id: str | None
+    size: int
+    shared: int
+    parts: int
+    damage: int  # among its shared records
+    strangers: int  # each makes one more wrong pair with each shared record
+
+
+@dataclass(frozen=True)
+class RecordLookup:
+    record: RecordRow
+    prior: EntityRow | None
+    newer: EntityRow | None
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class EntityLookup:
+    entity: EntityRow
+    findings: list[Finding]  # its own, and those of the neighbours of this page's records
+    records: list[RecordRow]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class RecordsPage:
+    records: list[RecordRow]
+    total: int  # whatever the filter
+    next: str | None

@@ -1,0 +1,72 @@
+"""Records and entities as they are shown."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from g2audit_stream.core.ids import PART
+from g2audit_stream.core.results import result
+from g2audit_stream.core.state import is_late
+from g2audit_stream.queries.findings import naming
+from g2audit_stream.queries.findings.models import EntityRow, Membership, RecordRow
+from g2audit_stream.queries.findings.subjects import strangers_in
+from g2audit_stream.store.view import Entity, Record, View
+
+Anchor = tuple[str, str]  # the prior and newer entity of a finding's largest cell
+
+_PLACES = pl.Schema({"prior": pl.String, "newer": pl.String, "seen": pl.Int64})
+
+
+def entity_row(view: View, entity: Entity) -> EntityRow:
+    return EntityRow(
+        side=entity.side,
+        entity_id=naming.entity_id(entity.id),
+        size=entity.size,
+        shared=entity.shared,
+        parts=entity.degree,
+        damage=entity.damage,
+        strangers=strangers_in(view, entity),
+    )
+
+
+def record_rows(
+    view: View, records: Sequence[Record], anchor: Anchor | None = None
+) -> list[RecordRow]:
+    results: Sequence[str | None] = [None] * len(records)
+    late = [False] * len(records)
+    if anchor:
+        ends = {"anchor_prior": pl.lit(anchor[0]), "anchor_newer": pl.lit(anchor[1])}
+        results = _frame(records).with_columns(**ends).select(result()).to_series().to_list()
+    if view.sample and view.sample.labelled_at is not None:
+        late = _frame(records).select(is_late(view.sample.labelled_at)).to_series().to_list()
+    unlabelled = [record.newer for record in records if view.sample and not record.prior]
+    homes = view.entities(("newer", entity) for entity in unlabelled).values()
+    labelled = {entity.id for entity in homes if entity.shared}
+    rows = []
+    for record, outcome, came_late in zip(records, results, late, strict=True):
+        source, _, name = record.id.partition(PART)
+        rows.append(
+            RecordRow(
+                data_source=naming.plain(source),
+                record_id=naming.plain(name),
+                prior=_membership(record.prior, record.prior_key),
+                newer=_membership(record.newer, record.newer_key),
+                result=outcome,
+                stranger=not record.prior and not came_late and record.newer in labelled,
+                late=came_late,
+            )
+        )
+    return rows
+
+
+def _frame(records: Sequence[Record]) -> pl.DataFrame:
+    columns = {
+        "prior": [record.prior or None for record in records],
+        "newer": [record.newer or None for record in records],
+        "seen": [int(record.seen or 0) for record in records],
+    }
+    return pl.DataFrame(columns, _PLACES)
+
+
+def _membership(entity: str, match_key: str) -> Membership | None:
+    return Membership(naming.entity_id(entity), naming.plain(match_key) or None) if entity else None

@@ -1,0 +1,107 @@
+"""A snapshot: the figures at one commit, and how far they can be trusted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from g2audit_stream import times
+from g2audit_stream.core.scores import Figures, figures
+from g2audit_stream.core.sides import OTHER, Drawing, Side
+from g2audit_stream.queries.estimates import current_estimate
+from g2audit_stream.queries.status import Status as Status
+from g2audit_stream.queries.status import status_of, unread
+from g2audit_stream.store import sightings
+from g2audit_stream.store.head import Head
+from g2audit_stream.store.redis.pinned import milliseconds
+from g2audit_stream.store.sightings import FRESH_MS, Fresh
+from g2audit_stream.store.store import Store
+
+
+@dataclass(frozen=True)
+class LostRange:
+    side: Side
+    topic: str
+    partition: int | None
+    start: int | None
+    end: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Stream:
+    events: int
+    rejected: int
+    lag: int | None  # in offsets; null unless a worker is reading Kafka
+    last_event_age: float | None  # in seconds
+    positions: dict[str, dict[str, int]]
+    lost: list[LostRange]
+    reason: str | None = None  # why the audit is stalled
+
+
+@dataclass(frozen=True)
+class _Moment:
+    audit: str
+    sequence: int
+    time: str
+    status: Status
+
+
+@dataclass(frozen=True)
+class Snapshot(Figures, _Moment):
+    generation: str  # changes with each load, freeze and repair
+    sample: Drawing | None
+    stream: Stream
+    matches_only: list[Side] = field(default_factory=list)  # the sides that were loaded so
+
+
+def read_snapshot(store: Store, *, swapped: bool = False, exact: bool = False) -> Snapshot:
+    """`swapped` judges the prior side against the newer. For `exact`, see `current_estimate`."""
+    keys = store.keys
+    with store.pinned() as connection:
+        notes = ("MGET", keys.head, keys.writer_lease, keys.commits)
+        (stored, writer_lease, counter), clock = connection.pipeline([notes, ("TIME",)])
+        head, now = store.parse_head(stored), milliseconds(clock)
+        seen = sightings.since(store, connection, head.attached, now - FRESH_MS)
+    status, reason = status_of(
+        store,
+        head,
+        writer_lease=(writer_lease or b"").decode(),
+        counter=int(counter or 0),
+        seen=seen,
+        now=now,
+    )
+    estimated = None if swapped else current_estimate(store, head, now, exact=exact)
+    if estimated and store.head().generation != head.generation:
+        return read_snapshot(store, exact=exact)  # a load took the sample away as it was read
+    return Snapshot(
+        audit=store.audit,
+        sequence=head.sequence,
+        time=times.iso(now),
+        status=status,
+        **vars(figures(head.totals, estimated, swapped=swapped)),
+        generation=head.generation,
+        sample=head.sample.drawing if head.sample else None,
+        stream=_stream(head, seen, reason, now),
+        matches_only=[OTHER[side] if swapped else side for side in head.matches_only],
+    )
+
+
+def _stream(head: Head, seen: Mapping[str, Fresh], reason: str | None, now: int) -> Stream:
+    positions = {
+        name: {str(partition): at.offset for partition, at in topic.positions.items()}
+        for name, topic in head.attached.items()
+    }
+    behind = [sum(unread(head.topics[name], fresh.last).values()) for name, fresh in seen.items()]
+    last = head.last_event_at
+    return Stream(
+        events=head.events,
+        rejected=head.rejected,
+        lag=sum(behind) if behind else None,
+        last_event_age=None if last is None else max(0, now - last) / 1000,
+        positions=positions,
+        lost=[
+            LostRange(side, lost.topic, lost.partition, lost.start, lost.end, lost.reason)
+            for side, state in head.sides.items()
+            for lost in state.lost
+        ],
+        reason=reason,
+    )

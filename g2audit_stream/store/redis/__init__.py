@@ -1,0 +1,1 @@
+"""Reaching Redis. Nothing here knows what an audit stores."""

@@ -1,0 +1,1 @@
+"""A serving process: HTTP, the stream, snapshots and alerts."""

@@ -1,0 +1,91 @@
+"""Announce an audit's snapshots, to its history and to Kafka. One worker at a time does so."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import orjson
+
+from g2audit_stream.errors import AuditError
+from g2audit_stream.logs import OutageLog
+from g2audit_stream.queries import history
+from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
+from g2audit_stream.store.lease import Lease
+from g2audit_stream.store.store import Store
+
+Send = Callable[[bytes, bytes], Awaitable[None]]  # a key and a value
+
+_POLL_SECONDS = 0.05
+_HEARTBEAT_SECONDS = 10
+_LEASE_SECONDS = 5
+_RETRY_SECONDS = 0.5
+
+
+class SnapshotPublisher:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lease = Lease(store, store.keys.of("announcer"), _LEASE_SECONDS)
+        self._held, self._renew_at = False, 0.0
+        self._last: Snapshot | None = None
+        self._heartbeat_at = 0.0
+        self._fresh = asyncio.Event()
+
+    async def record(self) -> None:
+        """Until cancelled."""
+        trouble = OutageLog("Recording snapshots")
+        while True:
+            with trouble.survived():
+                if await asyncio.to_thread(self._record_if_due):
+                    self._fresh.set()
+            await asyncio.sleep(_POLL_SECONDS if self._held else _RETRY_SECONDS)
+
+    async def relay(self, send: Send) -> None:
+        """Until cancelled. Only the latest waits for Kafka, so an outage holds nothing up."""
+        trouble = OutageLog("Publishing snapshots")
+        while True:
+            await self._fresh.wait()
+            self._fresh.clear()
+            try:
+                await self._send(send)
+                trouble.clear()
+            except AuditError as error:
+                trouble.report(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+                self._fresh.set()
+
+    async def finish(self, send: Send | None) -> None:
+        """Announce the last commit, and let another worker take over at once."""
+        try:
+            self._heartbeat_at = 0
+            if await asyncio.to_thread(self._record_if_due) and send:
+                await self._send(send)
+        finally:
+            await asyncio.to_thread(self._lease.release)
+
+    async def _send(self, send: Send) -> None:
+        if self._held:
+            await send(self._store.audit.encode(), orjson.dumps(self._last))
+
+    def _record_if_due(self) -> bool:
+        now = time.monotonic()
+        if not self._held or now > self._renew_at:
+            self._held = False  # also if this raises
+            self._held, self._renew_at = self._lease.take(), now + _LEASE_SECONDS / 5
+        if not self._held:
+            return False
+        snapshot = read_snapshot(self._store)
+        if self._last and _gist(snapshot) == _gist(self._last) and now < self._heartbeat_at:
+            return False
+        history.record(self._store, snapshot)
+        self._last, self._heartbeat_at = snapshot, now + _HEARTBEAT_SECONDS
+        return True
+
+
+def _gist(snapshot: Snapshot) -> object:
+    return (
+        snapshot.sequence,
+        snapshot.generation,
+        snapshot.status,
+        snapshot.stream.lag,
+        snapshot.scores,
+    )

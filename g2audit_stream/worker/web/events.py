@@ -1,0 +1,120 @@
+"""The route that takes events. Requests that arrive during a commit share the next."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request
+from starlette.requests import ClientDisconnect
+
+from g2audit_stream import limits, times
+from g2audit_stream.core.sides import Side
+from g2audit_stream.errors import AuditError, BadInput, Unavailable
+from g2audit_stream.formats.events import decode
+from g2audit_stream.pipeline.ingest import ingest
+from g2audit_stream.queries import history
+from g2audit_stream.queries.snapshot import read_snapshot
+from g2audit_stream.store.store import Store
+from g2audit_stream.worker.web.depends import TheAudit
+
+router = APIRouter()
+
+_BODY = {
+    "required": True,
+    "description": "An event, an array of events, or JSON Lines.",
+    "content": {
+        "application/json": {"schema": {"type": ["object", "array"]}},
+        "application/x-ndjson": {"schema": {"type": "string"}},
+    },
+}
+_Waiting = list[tuple[decode.Request, asyncio.Future[int]]]
+
+
+@dataclass(frozen=True)
+class Committed:
+    events: int
+    sequence: int
+
+
+class Intake:
+    """The requests of one process that wait for a commit, within a bound on their bytes."""
+
+    def __init__(self, served: str) -> None:
+        self._served = served
+        self._waiting: dict[tuple[str, Side], _Waiting] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._bytes = 0
+
+    async def take(self, store: Store, side: Side, chunks: AsyncIterator[bytes]) -> Committed:
+        with self._room() as body:
+            try:
+                async with asyncio.timeout(limits.UPLOAD_SECONDS):
+                    await self._receive(chunks, body)
+            except (TimeoutError, ClientDisconnect):
+                raise BadInput(f"the body took more than {limits.UPLOAD_SECONDS} s") from None
+            request = await asyncio.to_thread(decode.decode_request, bytes(body), times.now())
+            sequence = await self._enqueue(store, side, request)
+        return Committed(request.events["event"].n_unique(), sequence)
+
+    async def _receive(self, chunks: AsyncIterator[bytes], body: bytearray) -> None:
+        async for chunk in chunks:
+            body += chunk
+            self._bytes += len(chunk)
+            decode.check_size(len(body), limits.REQUEST_BYTES)
+            if self._bytes > limits.PENDING_BYTES:
+                raise Unavailable("too many events wait for a commit: try again")
+
+    @contextmanager
+    def _room(self) -> Iterator[bytearray]:
+        body = bytearray()
+        try:
+            yield body
+        finally:
+            self._bytes -= len(body)
+
+    def _enqueue(self, store: Store, side: Side, request: decode.Request) -> asyncio.Future[int]:
+        if (store.audit, side) not in self._waiting:
+            self._waiting[store.audit, side] = []
+            task = asyncio.create_task(self._drain(store, side))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        answer: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._waiting[store.audit, side].append((request, answer))
+        return answer
+
+    async def _drain(self, store: Store, side: Side) -> None:
+        key = (store.audit, side)
+        while waiting := self._waiting[key]:
+            self._waiting[key] = []
+            requests, answers = zip(*waiting, strict=True)
+            outcomes: list[int | BadInput] | list[Exception]
+            try:
+                outcomes = await asyncio.to_thread(self._commit, store, side, requests)
+            except Exception as error:
+                outcomes = [error] * len(answers)
+            for answer, outcome in zip(answers, outcomes, strict=True):
+                if answer.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    answer.set_exception(outcome)
+                else:
+                    answer.set_result(outcome)
+        del self._waiting[key]
+
+    def _commit(
+        self, store: Store, side: Side, requests: Sequence[decode.Request]
+    ) -> list[int | BadInput]:
+        outcomes = ingest(store, side, requests)
+        if store.audit != self._served:  # no worker may be keeping this one's history
+            with suppress(AuditError):
+                history.record(store, read_snapshot(store))
+        return outcomes
+
+
+@router.post("/audits/{name}/events", openapi_extra={"requestBody": _BODY})
+async def events(audit: TheAudit, request: Request, side: Side = "newer") -> Committed:
+    """Commit events, all or none, and answer once they are stored. After a 503, send them again."""
+    decode.check_size(int(request.headers.get("content-length", 0)), limits.REQUEST_BYTES)
+    intake: Intake = request.app.state.intake
+    return await intake.take(audit.store, side, request.stream())

@@ -1,0 +1,107 @@
+"""Routes for findings, lookups and breakdowns. Users' ids go in the query, never in the path."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+
+from g2audit_stream.core.sides import Side
+from g2audit_stream.queries.findings.breakdowns import Breakdown
+from g2audit_stream.queries.findings.browsing import Findings
+from g2audit_stream.queries.findings.categories import Category, Error
+from g2audit_stream.queries.findings.models import (
+    EntityLookup,
+    FindingsPage,
+    Grid,
+    Order,
+    RecordLookup,
+    RecordsPage,
+)
+from g2audit_stream.worker.web import exports, reviews
+from g2audit_stream.worker.web.answers import as_json
+from g2audit_stream.worker.web.depends import client_of
+
+router = APIRouter()
+router.include_router(reviews.router)
+router.include_router(exports.router)
+
+# Those who wait for a scan must not hold the threads that answer quick queries.
+_SCANS = ThreadPoolExecutor(2, "breakdown")
+
+
+async def _findings(name: str, request: Request, swap: bool = False) -> Findings:
+    return Findings(client_of(request).audit(name).store, swap)
+
+
+TheFindings = Annotated[Findings, Depends(_findings)]
+
+
+@router.get("/audits/{name}/findings")
+@as_json
+def findings(
+    browser: TheFindings,
+    category: Category | None = None,
+    error: Error | None = None,
+    order: Order = "damage",
+    data_source: str | None = None,
+    match_key: str | None = None,
+    cursor: str | None = None,
+    limit: int = 50,
+) -> FindingsPage:
+    """A page may be short or empty before the end: pass `next` as `cursor` until it is null."""
+    return browser.page(
+        category,
+        error=error,
+        order=order,
+        data_source=data_source,
+        match_key=match_key,
+        cursor=cursor,
+        limit=limit,
+    )
+
+
+@router.get("/audits/{name}/findings/{finding}")
+@as_json
+def finding(
+    browser: TheFindings, finding: str, cursor: str | None = None, limit: int = 200
+) -> Grid:
+    """A finding's records, each with its prior and newer entity, and the fingerprint to review."""
+    return browser.get(finding, cursor=cursor, limit=limit)
+
+
+@router.get("/audits/{name}/record")
+@as_json
+def record(browser: TheFindings, record_id: str, data_source: str = "") -> RecordLookup:
+    return browser.record(data_source, record_id)
+
+
+@router.get("/audits/{name}/entity")
+@as_json
+def entity(
+    browser: TheFindings,
+    entity_id: str,
+    side: Side = "newer",
+    cursor: str | None = None,
+    limit: int = 200,
+) -> EntityLookup:
+    return browser.entity(side, entity_id, cursor=cursor, limit=limit)
+
+
+@router.get("/audits/{name}/one-sided")
+@as_json
+def one_sided(
+    browser: TheFindings,
+    side: Side,
+    data_source: str | None = None,
+    cursor: str | None = None,
+    limit: int = 200,
+) -> RecordsPage:
+    """About `limit` of the records that only `side` has, in no order."""
+    return browser.one_sided(side, data_source=data_source, cursor=cursor, limit=limit)
+
+
+@router.get("/audits/{name}/breakdown")
+async def breakdown(browser: TheFindings) -> Breakdown:
+    """By data source, match key and entity size. This takes seconds on a large audit."""
+    return await asyncio.wrap_future(_SCANS.submit(browser.breakdown))

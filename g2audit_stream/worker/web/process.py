@@ -1,0 +1,59 @@
+"""A worker that reads Kafka answers HTTP from a second process.
+
+In one interpreter, a query would wait for the tally at each of its steps, and many queries would
+slow the stream.
+"""
+
+import asyncio
+import os
+import pickle
+import socket
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+from g2audit_stream import limits
+from g2audit_stream.settings import Settings
+
+_REPORT_SECONDS = 0.2
+
+
+class HttpProcess:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin
+        self._process, self._reports = process, process.stdin
+
+    async def run(self, settings: Settings, joined: Callable[[], bool]) -> None:
+        """Until cancelled. Requests in flight are then answered."""
+        # By a pipe, since the settings hold secrets.
+        self._reports.write(pickle.dumps(settings))
+        try:
+            with suppress(ConnectionError):
+                while self._process.returncode is None:
+                    self._reports.write(pickle.dumps(joined()))
+                    await self._reports.drain()
+                    await asyncio.sleep(_REPORT_SECONDS)
+        finally:
+            self._reports.close()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._process.wait(), limits.DRAIN_SECONDS + 1)
+        raise RuntimeError(f"the HTTP process has died, with status {self._process.returncode}")
+
+
+@asynccontextmanager
+async def http_process(listener: socket.socket) -> AsyncIterator[HttpProcess]:
+    """It loads its code at once, and accepts requests once it is `run`."""
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "g2audit_stream.worker.web", str(listener.fileno())),
+        stdin=asyncio.subprocess.PIPE,
+        pass_fds=[listener.fileno()],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        start_new_session=True,  # out of reach of this terminal's Ctrl-C
+    )
+    listener.close()  # so that the port refuses requests as soon as that process stops taking them
+    try:
+        yield HttpProcess(process)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()

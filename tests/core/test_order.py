@@ -1,0 +1,111 @@
+"""Events for one record that come through several partitions."""
+
+import random
+
+import numpy as np
+import orjson
+import pytest
+
+from g2audit_stream import times
+from g2audit_stream.core.events import Events, Routes
+from g2audit_stream.core.order import kafka_route
+from g2audit_stream.formats.events.decode import decode
+from g2audit_stream.pipeline import commit as auditor
+from g2audit_stream.pipeline import housekeeping
+from tests import oracle
+from tests.helpers import assert_exact, frame
+
+PRIOR = oracle.grouping("ABC DE F GH")
+
+
+def commit(audit, messages, *, reread=False):
+    """From (route, time, event). Gives the number of records that could not be ordered."""
+    routes, stamps, events = zip(*messages, strict=True)
+    decoded = decode([*map(orjson.dumps, events)], [None] * len(events), stamps)
+
+    def work(draft):
+        assert (
+            draft.take(
+                "newer",
+                Events(decoded.events, Routes(np.array(routes), np.full(len(routes), reread))),
+            )
+            == {}
+        )
+        return draft.tied
+
+    return auditor.commit(audit.store, work)
+
+
+def put(record, entity, **more):
+    return {"record_id": record, "entity_id": entity, **more}
+
+
+def whole(entity, records):
+    return {"entity_id": entity, "records": [{"record_id": each} for each in records]}
+
+
+@pytest.mark.parametrize("form", ["record", "entity"])
+@pytest.mark.parametrize("seed", range(20))
+def test_any_order_of_reading_gives_the_latest_event(audit, seed, form):
+    chance, newer, claims = random.Random(seed), {}, {}
+    queues = {kafka_route(topic, partition): [] for topic in range(2) for partition in range(2)}
+    for time in sorted(chance.sample(range(10**12, 10**12 + 3000), 80)):
+        (_, record), entity = chance.choice(list(PRIOR)), chance.choice([None, *"pqrs"])
+        event = put(record, entity) if entity else {"record_id": record, "deleted": True}
+        newer["", record] = entity
+        if form == "entity":
+            entity = entity or "t"
+            claims.pop(entity, None)  # the latest claim goes last, and wins
+            claims[entity] = chance.sample(list(PRIOR), chance.randint(0, 3))
+            event = whole(entity, [record for _, record in claims[entity]])
+            newer = {record: entity for entity, records in claims.items() for record in records}
+        route = chance.choice(list(queues))
+        queues[route].append((route, time, event))
+
+    audit.load("prior", frame(PRIOR))
+    if form == "entity":
+        commit(audit, [(1, 0, whole("first", "A")), (1, 0, whole("first", ""))])
+    order = [route for route, queue in queues.items() for _ in queue]
+    if seed % 5:  # or else one partition after another
+        chance.shuffle(order)
+    read = [queues[route].pop(0) for route in order]
+    while read:
+        size = chance.randint(1, 30)
+        assert commit(audit, read[:size]) == 0
+        del read[:size]
+    assert_exact(audit, PRIOR, {record: entity for record, entity in newer.items() if entity})
+
+
+def test_a_partition_and_a_version_outrank_timestamps(audit):
+    audit.load("prior", frame(PRIOR))
+    commit(audit, [(1, 900, put("A", "old")), (1, 900, put("B", "old", version=1))])
+    commit(audit, [(1, 100, put("A", "new")), (2, 100, put("B", "new", version=2))])
+    assert_exact(audit, PRIOR, oracle.grouping("AB"))
+    assert audit.store.head().sides["newer"].crossings == 0
+
+
+def test_a_tie_matters_only_if_the_events_differ_and_none_follows(audit):
+    assert commit(audit, [(1, 5, put("A", "p")), (2, 5, put("A", "p"))]) == 0
+    assert commit(audit, [(1, 5, put("B", "p")), (2, 5, put("B", "q")), (2, 6, put("B", "r"))]) == 0
+    assert commit(audit, [(1, 6, put("B", "p"))]) == 1
+
+
+@pytest.mark.parametrize(("reread", "expected"), [(False, "A B"), (True, "AB")])
+def test_kafka_follows_http_whatever_its_clock_unless_it_is_read_again(audit, reread, expected):
+    audit.load("prior", frame(PRIOR))
+    audit.send([put("A", "p"), put("B", "p")])
+    commit(audit, [(1, 5, put("A", "q"))], reread=reread)
+    assert_exact(audit, PRIOR, oracle.grouping(expected))
+
+
+def test_emptied_entities_are_forgotten_after_a_week(audit, client):
+    old = times.now() - 8 * 86_400_000
+    commit(audit, [(1, old, whole(each, "A")) for each in "pqr"])
+    commit(
+        audit,
+        [(1, old, whole("p", "")), (1, old, whole("q", "")), (1, times.now(), whole("r", ""))],
+    )
+    commit(audit, [(1, old, whole("q", "B"))])
+    housekeeping.tidy(audit.store)
+    key = audit.store.keys.table(audit.store.head(), "newer:claimants")
+    assert sorted(client.server.node("any").hkeys(key)) == [b"q", b"r"]

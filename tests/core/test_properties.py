@@ -1,0 +1,116 @@
+"""Incremental = recount = brute force, on seeded random streams through real Redis."""
+
+import random
+
+import pytest
+
+from g2audit_stream.core import rosters
+from g2audit_stream.store import derived, edit
+from tests import oracle
+from tests.helpers import assert_exact, commit, frame
+
+SIDES = ("prior", "newer")
+
+
+@pytest.fixture(params=[2048, 6], ids=["as small", "as large"], autouse=True)
+def _limits(request, monkeypatch):
+    monkeypatch.setattr(rosters, "INLINE_CHARACTERS", request.param)
+    monkeypatch.setattr(edit, "_FEW_ROWS", request.param // 2)
+    monkeypatch.setattr(edit, "ROWS_PER_COMMAND", request.param)
+    monkeypatch.setattr(derived, "LARGE", 3)
+
+
+class World:
+    def __init__(self, seed):
+        self.random = rng = random.Random(seed)
+        self.records = [(rng.choice(["", "A", "B"]), str(i)) for i in range(rng.randint(4, 30))]
+        self.entity_ids = [str(i) for i in range(rng.randint(2, len(self.records)))]
+        self.versioned = rng.choice([0, 0.5, 1])
+
+    def entity_map(self):
+        chosen = self.random.sample(self.records, self.random.randint(1, len(self.records)))
+        return {record: self.random.choice([*self.entity_ids, None]) for record in chosen}
+
+    def event(self, whole):
+        rng = self.random
+        event = {"version": rng.randint(-2, 20)} if rng.random() < self.versioned else {}
+        if whole:
+            event["entity_id"] = rng.choice(self.entity_ids)
+            members = rng.sample(self.records, rng.randint(0, 4))
+            content = {"records": [self._naming(record) for record in members]}
+        else:
+            event |= self._naming(rng.choice(self.records))
+            content = {"entity_id": rng.choice([*self.entity_ids, None])}
+        return event | ({"deleted": True} if rng.random() < 0.15 else content)
+
+    def _naming(self, record):
+        key = self.random.choice([None, "+NAME"])
+        return {"data_source": record[0], "record_id": record[1], "match_key": key}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_stream_with_loads_between(audit, seed):
+    world = World(seed)
+    rng = world.random
+    models = {side: oracle.Side() for side in SIDES}
+    whole = {side: rng.random() < 0.5 for side in SIDES}
+    for _ in range(25):
+        side, step = rng.choice(SIDES), rng.random()
+        if step < 0.08:
+            loaded = world.entity_map()
+            audit.load(side, frame(loaded))
+            models[side], whole[side] = oracle.Side(loaded), rng.random() < 0.5
+        elif step < 0.11 and models["newer"].entities:
+            audit.freeze()
+            models["prior"] = oracle.Side(models["newer"].entities)
+        elif step < 0.14:
+            audit.repair()
+        else:
+            events = [world.event(whole[side]) for _ in range(rng.choice([1, 1, 3, 10, 40]))]
+            events += rng.sample(events, len(events) // 4)
+            times = [rng.randint(0, 20) for _ in events]
+            assert commit(audit, side, events, times) == {}
+            for event, time in zip(events, times, strict=True):
+                models[side].apply(event, time)
+
+        prior, newer = (models[side].entities for side in SIDES)
+        snapshot = audit.snapshot()
+        assert oracle.counts_of(snapshot) == oracle.counts(prior, newer)
+        assert oracle.counts_of(audit.snapshot(swapped=True)) == oracle.counts(newer, prior)
+        assert snapshot.unjudged.matched == oracle.matched(prior, newer)
+        bcubed = snapshot.scores.bcubed
+        assert bcubed.precision == pytest.approx(oracle.bcubed_precision(prior, newer), abs=1e-9)
+        assert bcubed.recall == pytest.approx(oracle.bcubed_precision(newer, prior), abs=1e-9)
+    assert_exact(audit, prior, newer)
+    if newer:
+        assert audit.verify_against(frame(newer)).records == []
+
+
+@pytest.mark.parametrize("whole", [False, True], ids=["records", "entities"])
+@pytest.mark.parametrize("seed", range(100, 104))
+def test_partition_order_and_batch_cuts_change_nothing(client, seed, whole):
+    world = World(seed)
+    rng = world.random
+    prior, loaded = world.entity_map(), world.entity_map()
+    model, partitions = oracle.Side(loaded), [[], [], []]
+    for _ in range(60):
+        event, time = world.event(whole), rng.randint(0, 20)
+        partitions[int(event["entity_id" if whole else "record_id"]) % 3].append((event, time))
+        model.apply(event, time)
+
+    scores = set()
+    for run in range(3):
+        audit = client.audit(f"run-{run}")
+        audit.load("prior", frame(prior))
+        audit.load("newer", frame(loaded))
+        turns = [index for index, events in enumerate(partitions) for _ in events]
+        rng.shuffle(turns)
+        readers = [iter(events) for events in partitions]
+        stream = [next(readers[index]) for index in turns]
+        while stream:
+            cut = rng.randint(1, 25)
+            commit(audit, "newer", *zip(*stream[:cut], strict=True))
+            stream = stream[cut:]
+        assert_exact(audit, prior, model.entities)
+        scores.add(audit.snapshot().scores)
+    assert len(scores) == 1
