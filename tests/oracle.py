@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import asdict
 from fractions import Fraction
 from itertools import combinations
-from math import comb, inf
+from math import comb, inf, log
 
 
 def grouping(text):
@@ -99,6 +99,25 @@ def bcubed_precision(prior, newer):
     in_prior, in_newer = _members(prior, shared), _members(newer, shared)
     shares = [Fraction(len(in_prior[r] & in_newer[r]), len(in_newer[r])) for r in shared]
     return float(sum(shares) / len(shares)) if shares else None
+
+
+def homogeneity(prior, newer):
+    """One less the share of the prior side's entropy that is left once the newer is known."""
+    shared = prior.keys() & newer.keys()
+    in_prior, in_newer = _members(prior, shared), _members(newer, shared)
+    entropy = sum(log(len(shared) / len(in_prior[r])) for r in shared)
+    left = sum(log(len(in_newer[r]) / len(in_prior[r] & in_newer[r])) for r in shared)
+    return 1 - left / (entropy or 1) if shared else None
+
+
+def splits(prior, newer):
+    """Cuts one piece off at a time, until each prior entity lies within a newer one."""
+    shared = prior.keys() & newer.keys()
+    in_newer, cuts = _members(newer, shared), 0
+    for entity in set(_members(prior, shared).values()):
+        while entity := entity - in_newer[next(iter(entity))]:
+            cuts += 1
+    return cuts
 
 
 def matched(prior, newer):

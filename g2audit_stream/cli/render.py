@@ -96,8 +96,12 @@ def brief(shown: Figures) -> Iterator[RenderableType]:
 def figures(shown: Figures) -> Iterator[RenderableType]:
     records, entities, pairs, scores = shown.records, shown.entities, shown.pairs, shown.scores
     yield table(_SCORE_HEADERS, _scores(shown))
-    basis = ", both shared-only" if scores.estimated or shown.is_shared_only else ""
+    basis = ", shared-only" if scores.estimated or shown.is_shared_only else ""
     yield f"Accuracy {text(scores.accuracy)}, adjusted Rand {text(scores.adjusted_rand)}{basis}"
+    yield (
+        f"V-measure {text(scores.v_measure)}: homogeneity {text(scores.homogeneity)}, "
+        f"completeness {text(scores.completeness)}{basis}"
+    )
     if shown.caveat:
         yield shown.caveat
     yield ""
@@ -129,6 +133,8 @@ def figures(shown: Figures) -> Iterator[RenderableType]:
         f"Entities: {entities.prior:,} prior, {entities.newer:,} newer, "
         f"{entities.common:,} common{joined}"
     )
+    if edits := shown.edits:
+        yield f"Edits from prior to newer: splits {edits.splits:,}, merges {edits.merges:,}"
     yield _coverage(records)
     if records.only_prior and records.only_newer and not records.shared:
         yield "The sides share no record. Compare their ids with `g2audit findings --only SIDE`."

@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from g2audit_stream.core.totals import BCUBED_BITS, Kind, SideTotals
+from g2audit_stream.core.totals import BCUBED_BITS, Kind, SideTotals, n_log_n
 
 Ints = npt.NDArray[np.int64]
 Mask = npt.NDArray[np.bool_]
@@ -21,6 +21,12 @@ def damage_of(shared: N, squares: N) -> N:
 def strangers_of(size: N, shared: N, late: N) -> N:
     """The unlabelled records that a newer entity joins to a sample's labelled ones."""
     return (size - shared - late) * (shared > 0)
+
+
+def log_sum(sizes: Ints) -> int:
+    """The sum of `n_log_n`. Few sizes are distinct: under sqrt(2n) for n records."""
+    distinct, counts = (each.tolist() for each in np.unique(sizes, return_counts=True))
+    return sum(n_log_n(size) * int(count) for size, count in zip(distinct, counts, strict=True))
 
 
 class Counts(NamedTuple):
@@ -60,6 +66,7 @@ class Counts(NamedTuple):
             "records": self.size,
             "shared": self.shared,
             "entities": self.shared > 0,
+            "cells": self.degree,
             "pairs": self.shared * (self.shared - 1) // 2,
             "common_pairs": (self.squares - self.shared) // 2,
             "bcubed": (whole << BCUBED_BITS) + (rest << BCUBED_BITS) // divisor,
@@ -69,6 +76,7 @@ class Counts(NamedTuple):
             "stranger_pairs": self.shared * strangers,
             "matched": one_sided[self.size > 1],
             "common": (self.degree == 1) & (self.wide_neighbours == 0),
+            **{str(kind): rows for kind, rows in self.kinds.items()},
         }
         sums = {name: int(column.sum()) for name, column in columns.items()}
-        return SideTotals(**sums, **{kind: int(rows.sum()) for kind, rows in self.kinds.items()})
+        return SideTotals(**sums, shared_logs=log_sum(self.shared), size_logs=log_sum(self.size))

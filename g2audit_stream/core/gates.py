@@ -23,8 +23,10 @@ FIGURES = {
         for score in ("pairwise", "bcubed", "entity", "g2audit")
         for part in _PARTS
     },
-    "accuracy": "scores.accuracy",
-    "adjusted_rand": "scores.adjusted_rand",
+    **{
+        name: f"scores.{name}"
+        for name in ("accuracy", "adjusted_rand", "homogeneity", "completeness", "v_measure")
+    },
     "coverage": "records.coverage",
 }
 
@@ -122,6 +124,7 @@ def _completed(figures: Figures) -> Scores | None:
             _least(known.entity.recall, entities.prior, prior + newer),
         ),
         estimated=known.worst_case_estimate or known.estimated,
+        **(vars(known.completed) if known.completed else {}),
     )
 
 

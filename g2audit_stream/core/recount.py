@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from g2audit_stream.core.counts import Counts, Ints, Mask
+from g2audit_stream.core.counts import Counts, Ints, Mask, log_sum
 from g2audit_stream.core.sides import OTHER, SIDES, Side
 from g2audit_stream.core.totals import Totals
 
@@ -17,7 +17,8 @@ class Recount:
 
     @property
     def totals(self) -> Totals:
-        return Totals(*(Counts.of(self.entities[side]).totals() for side in SIDES))
+        prior, newer = (Counts.of(self.entities[side]).totals() for side in SIDES)
+        return Totals(prior, newer, log_sum(self.cells["cell"].to_numpy()))
 
 
 def side_by_side(prior: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from g2audit_stream.core import caveats
 from g2audit_stream.core.sides import SIDES, Side
-from g2audit_stream.core.totals import BCUBED_BITS, Totals
+from g2audit_stream.core.totals import BCUBED_BITS, Totals, n_log_n
 
 RankBy = Literal["f1", "precision", "recall"]
 RANK_BY: tuple[RankBy, ...] = ("f1", "precision", "recall")
@@ -54,6 +54,14 @@ class Pairs:
 
 
 @dataclass(frozen=True)
+class Edits:
+    """What turns the prior side into the newer: split it into its cells, then merge those."""
+
+    splits: int
+    merges: int
+
+
+@dataclass(frozen=True)
 class Strangers:
     """Unlabelled records that the newer side joins to a sample."""
 
@@ -85,6 +93,26 @@ class Estimates:
 
 
 @dataclass(frozen=True)
+class VMeasure:
+    homogeneity: float
+    completeness: float
+    v_measure: float
+
+    @classmethod
+    def of(cls, records: int, prior: int, newer: int, cells: int) -> Self:
+        """From the sums of n ln n over each side's entities, and over the cells.
+
+        Homogeneity is 1 - H(prior | newer) / H(prior), and completeness 1 - H(newer | prior) /
+        H(newer). The entropies here are times `records`. Rounding can take a part just below 0.
+        """
+        homogeneity, completeness = (
+            max(0.0, 1 - ratio(other - cells, n_log_n(records) - own))
+            for own, other in ((prior, newer), (newer, prior))
+        )
+        return cls(homogeneity, completeness, f1(homogeneity, completeness))
+
+
+@dataclass(frozen=True)
 class Scores:
     pairwise: Score
     g2audit: Score
@@ -97,6 +125,11 @@ class Scores:
     worst_case_recall: float | None = None
     estimated: Estimate | None = None
     worst_case_estimate: Estimate | None = None
+    homogeneity: float | None = None
+    completeness: float | None = None
+    v_measure: float | None = None
+    # Those three with each one-sided record alone on the other side; null with no unjudged pair.
+    completed: VMeasure | None = None
 
     @property
     def headline(self) -> Score:
@@ -127,6 +160,7 @@ class Figures:
     unjudged: Unjudged
     caveat: str | None  # what a reader must know of the scores, where records are left out
     strangers: Strangers | None = field(default=None, kw_only=True)  # where the prior is a sample
+    edits: Edits | None = field(default=None, kw_only=True)
 
     def has_unjudged(self, side: Side) -> bool:
         """Where the pairs were not counted, any one-sided record may be in one."""
@@ -199,6 +233,10 @@ def figures(
         unjudged_prior=prior.unjudged,
         unjudged_newer=newer.unjudged,
     )
+    v_measure = VMeasure.of(shared, prior.shared_logs, newer.shared_logs, totals.cell_logs)
+    # A one-sided record would be a cell of one, which adds nothing to the cells' sum.
+    every = prior.records + only_newer
+    completed = VMeasure.of(every, prior.size_logs, newer.size_logs, totals.cell_logs)
     scores = Scores(
         pairwise=pairwise(pairs),
         g2audit=g2audit(pairs),
@@ -210,11 +248,16 @@ def figures(
         worst_case_recall=common / (prior.pairs + prior.unjudged) if prior.unjudged else None,
         estimated=estimates.estimated if estimates else None,
         worst_case_estimate=estimates.worst_case if estimates else None,
+        completed=completed if prior.unjudged or newer.unjudged else None,
+        **(vars(v_measure) if shared else {}),
     )
     unjudged = Unjudged(_share(newer.matched, only_newer))
     strangers = Strangers(newer.with_strangers, newer.stranger_pairs) if estimates else None
     caveat = _caveat(totals, scores, swapped) if shared else None
-    return Figures(records, entities, pairs, scores, unjudged, caveat, strangers=strangers)
+    edits = Edits(splits=prior.cells - prior.entities, merges=newer.cells - newer.entities)
+    return Figures(
+        records, entities, pairs, scores, unjudged, caveat, strangers=strangers, edits=edits
+    )
 
 
 def _caveat(totals: Totals, scores: Scores, swapped: bool) -> str | None:

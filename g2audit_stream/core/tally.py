@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from g2audit_stream.core.arrays import ABSENT, Table, Texts, integers_or
-from g2audit_stream.core.counts import Ints, Mask
+from g2audit_stream.core.counts import Ints, Mask, log_sum
 from g2audit_stream.core.rosters import Items
 from g2audit_stream.core.sides import OTHER, SIDES, Side
 from g2audit_stream.core.state import State
@@ -39,6 +39,7 @@ class Tally:
         return Totals(
             totals.prior.changed(prior.before.totals(), prior.after.totals()),
             totals.newer.changed(newer.before.totals(), newer.after.totals()),
+            totals.cell_logs - log_sum(self.cells.before) + log_sum(self.cells.after),
         )
 
 

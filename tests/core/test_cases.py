@@ -2,9 +2,11 @@
 
 from dataclasses import astuple
 
+import numpy as np
 import pytest
 
 from g2audit_stream.core import scores
+from g2audit_stream.core.counts import log_sum
 from g2audit_stream.core.scores import Pairs, Score
 from g2audit_stream.formats.events.source import Source
 from tests import oracle
@@ -61,8 +63,16 @@ def test_the_standard_example(audit):
     assert astuple(found.entity) == pytest.approx((1 / 5, 1 / 6, 2 / 11))
     assert astuple(found.bcubed)[:2] == pytest.approx((11 / 13, 35 / 39))
     assert found.accuracy == 74 / 78
+    v_measure = found.homogeneity, found.completeness, found.v_measure
+    assert v_measure == pytest.approx((0.8563, 0.8964, 0.8759), abs=5e-5)
+    assert astuple(audit.snapshot().edits) == (1, 2)
     assert found.adjusted_rand == pytest.approx((16 - 18 * 18 / 78) / (18 - 18 * 18 / 78))
     assert (audit.snapshot().sequence, audit.snapshot().status) == (2, "live")
+
+
+def test_the_sums_of_logarithms_are_the_same_everywhere_and_fit_64_bits():
+    assert log_sum(np.array([0, 1, 2, 2, 3])) == 2 * 372_130_559 + 884_719_472
+    assert log_sum(np.array([10**9])) == 5_562_859_314_749_931_526 < 2**63
 
 
 def test_an_engine_that_matches_nothing_scores_zero(audit):

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from g2audit_stream.core import rosters
+from g2audit_stream.core.scores import Edits
 from g2audit_stream.store import derived, edit
 from tests import oracle
 from tests.helpers import assert_exact, commit, frame
@@ -81,6 +82,13 @@ def test_any_stream_with_loads_between(audit, seed):
         bcubed = snapshot.scores.bcubed
         assert bcubed.precision == pytest.approx(oracle.bcubed_precision(prior, newer), abs=1e-9)
         assert bcubed.recall == pytest.approx(oracle.bcubed_precision(newer, prior), abs=1e-9)
+        swapped = audit.snapshot(swapped=True)
+        for view, one, other in ((snapshot, prior, newer), (swapped, newer, prior)):
+            parts = oracle.homogeneity(one, other), oracle.homogeneity(other, one)
+            assert (view.scores.homogeneity, view.scores.completeness) == pytest.approx(
+                parts, abs=1e-8
+            )
+            assert view.edits == Edits(oracle.splits(one, other), oracle.splits(other, one))
     assert_exact(audit, prior, newer)
     if newer:
         assert audit.verify_against(frame(newer)).records == []

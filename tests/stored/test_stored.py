@@ -36,6 +36,7 @@ def test_claims_reviews_and_positions(client):
     assert len(list(audit.findings.all(order="recent"))) == 5
     assert audit.snapshot().entities.recombined == 2
     assert audit.history()[0].entities.recombined is None
+    assert audit.history()[0].scores.v_measure is audit.history()[0].edits is None
 
     audit.reviews.undo(1)
     audit.send([whole(4, "", 7), whole(2, "B", 4)])

@@ -41,6 +41,8 @@ def test_the_standard_example(serving, audit):
     assert value("shared_only_score", method="g2audit", measure="recall") == 0.9
     assert value("records", audit=audit.store.audit, kind="shared") == 13
     assert value("pairs", kind="new_positive") == 2
+    assert value("shared_only_score", measure="v_measure") == pytest.approx(0.8759, abs=5e-5)
+    assert (value("edits", kind="splits"), value("edits", kind="merges")) == (1, 2)
     assert value("entities", kind="common") == 1
     assert (value("findings", category="split"), value("findings", category="merged")) == (1, 2)
     assert (value("status", status="live"), value("status", status="incomplete")) == (1, 0)

@@ -33,6 +33,7 @@ HELP = {
     "coverage": "The share of the prior side's records that the newer side has.",
     "entities": "Entities with a shared record. Common ones are the same on both sides.",
     "findings": "Findings, by category.",
+    "edits": "The splits, and then merges, that turn the prior side into the newer.",
     "pairs": "Pairs of records. The kinds overlap.",
     "shared_only_score": "Scores over shared records, which are blind to unjudged pairs.",
     "worst_case_precision": "Pairwise precision if every unjudged_newer pair were wrong.",
@@ -136,6 +137,8 @@ def _counts(figures: Figures) -> Iterator[Measure]:
         yield _of("entities", getattr(figures.entities, kind), kind=kind)
     for category, count in counts_in(figures).items():
         yield _of("findings", count, category=category)
+    for kind in ("splits", "merges"):
+        yield _of("edits", getattr(figures.edits, kind), kind=kind)
     for kind, count in vars(figures.pairs).items():
         yield _of("pairs", count, kind=kind)
     yield _of("pairs", figures.strangers.pairs if figures.strangers else None, kind="strangers")
@@ -148,6 +151,8 @@ def _scores(scores: Scores) -> Iterator[Measure]:
             yield _of("shared_only_score", value, method=method, measure=measure)
     for measure in ("accuracy", "adjusted_rand"):
         yield _of("shared_only_score", getattr(scores, measure), method="pairwise", measure=measure)
+    for measure in ("homogeneity", "completeness", "v_measure"):
+        yield _of("shared_only_score", getattr(scores, measure), method="entropy", measure=measure)
     yield _of("worst_case_precision", scores.worst_case_precision)
     yield _of("worst_case_recall", scores.worst_case_recall)
     if estimate := scores.estimated:

@@ -104,7 +104,8 @@ function entitiesTable(page, entities) {
 }
 
 function figuresTable(page, figures, last) {
-  const isShare = (row) => /precision|recall|f1|coverage|matched|accuracy|rand/.test(row.figure);
+  const isShare = ({ figure: name }) =>
+    /precision|recall|f1|coverage|matched|accuracy|rand|homogeneity|completeness|v_measure/.test(name);
   const value = (when, label) =>
     figure(
       label,

@@ -93,7 +93,7 @@ function confusion(page, { pairs }) {
   return card("Confusion matrix", [h("div.scrolls", matrix), totals], swap);
 }
 
-function errors(page, { entities, pairs, strangers }) {
+function errors(page, { entities, pairs, strangers, edits }) {
   const counts = { ...entities, strangers: strangers?.entities };
   const damage = {
     joins: pairs.new_positive,
@@ -118,6 +118,10 @@ function errors(page, { entities, pairs, strangers }) {
   const inAll = h(
     "p.marks",
     `${count(entities.prior)} prior entities, ${count(entities.newer)} newer, ${count(entities.common)} common${share}`,
+    edits && [
+      h("br"),
+      `From prior to newer: ${counted(edits.splits, "split")}, ${counted(edits.merges, "merge")}`,
+    ],
   );
   return card("Errors", [facts(rows), inAll]);
 }
@@ -142,6 +146,8 @@ function otherScores(snapshot) {
   const more = h(
     "p.marks",
     `Accuracy ${score(scores.accuracy)} · Adjusted Rand ${score(scores.adjusted_rand)}`,
+    h("br"),
+    `V-measure ${score(scores.v_measure)} · Homogeneity ${score(scores.homogeneity)} · Completeness ${score(scores.completeness)}`,
   );
   const basis = scores.estimated || isSharedOnly(snapshot) ? ", shared-only" : "";
   return card(`All scores${basis}`, [table(columns, rows), more]);
