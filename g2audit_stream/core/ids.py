@@ -4,8 +4,9 @@ A record is `SOURCE<RS>id`. A record that stands alone has itself as its entity,
 can equal that, since only records contain <RS>.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
 import polars as pl
 
 from g2audit_stream import limits
@@ -37,20 +38,36 @@ def _or_null(text: pl.Expr) -> pl.Expr:
     return pl.when(text != "").then(text)
 
 
-def record(data_source: pl.Expr, record_id: pl.Expr) -> pl.Expr:
+def are_clean(texts: Sequence[str]) -> bool:
+    """True only if none needs trimming or escaping, or is too long. This scan costs far less than
+    those steps, which `clean=True` then skips. Raises `TypeError` for anything but text."""
+    # As signed bytes, all that is not ASCII is below a space too.
+    odd = np.frombuffer(f" {' '.join(texts)} ".encode(), np.int8) <= ord(" ")
+    if np.count_nonzero(odd) > len(texts) + 1:
+        return False
+    return bool(np.diff(np.flatnonzero(odd)).max(initial=0) <= limits.ID_BYTES + 1)
+
+
+def _tidy(
+    text: pl.Expr, clean: bool, normal: Callable[[pl.Expr], pl.Expr] = lambda text: text
+) -> pl.Expr:
+    return normal(text) if clean else _escape(normal(text.str.strip_chars()))
+
+
+def record(data_source: pl.Expr, record_id: pl.Expr, *, clean: bool = False) -> pl.Expr:
     """Null where the record id is null or blank."""
-    source = _escape(data_source.fill_null("").str.strip_chars().str.to_uppercase())
-    return pl.concat_str(source, _or_null(_escape(record_id.str.strip_chars())), separator=PART)
+    source = _tidy(data_source.fill_null(""), clean, lambda text: text.str.to_uppercase())
+    return pl.concat_str(source, _or_null(_tidy(record_id, clean)), separator=PART)
 
 
-def entity(entity_id: pl.Expr) -> pl.Expr:
+def entity(entity_id: pl.Expr, *, clean: bool = False) -> pl.Expr:
     """Null where the id is null or blank: fill that with the record, which then stands alone."""
-    return _or_null(_escape(entity_id.str.strip_chars()))
+    return _or_null(_tidy(entity_id, clean))
 
 
-def match_key(text: pl.Expr) -> pl.Expr:
+def match_key(text: pl.Expr, *, clean: bool = False) -> pl.Expr:
     """Some tools keep the leading `+` and some drop it. It is the same key."""
-    return _or_null(_escape(text.str.strip_chars().str.strip_prefix("+")))
+    return _or_null(_tidy(text, clean, lambda text: text.str.strip_prefix("+")))
 
 
 def too_long(text: pl.Expr) -> pl.Expr:

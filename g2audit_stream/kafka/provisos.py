@@ -6,8 +6,8 @@ import polars as pl
 
 from g2audit_stream.core.sides import Form
 from g2audit_stream.formats.events.decode import Decoded
+from g2audit_stream.formats.events.objects import Needs, Proviso
 from g2audit_stream.formats.events.parse import Rejected
-from g2audit_stream.formats.events.provisos import Needs, Proviso
 
 Present = Callable[[list[str]], Iterable[bool]]  # whether the side has each record
 

@@ -9,7 +9,7 @@ from g2audit_stream.cli.doctor.checks import Check, Checked
 from g2audit_stream.core import ids
 from g2audit_stream.formats.events import debezium
 from g2audit_stream.formats.events.decode import decode
-from g2audit_stream.formats.events.provisos import Needs
+from g2audit_stream.formats.events.objects import Needs
 from g2audit_stream.formats.files.markers import MISSING
 from g2audit_stream.settings import TopicSettings
 

@@ -10,10 +10,17 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from g2audit_stream.formats.events.frame import EventObjects
-from g2audit_stream.formats.events.objects import Mask, Object, Objects, mask, positions
+from g2audit_stream.formats.events.objects import (
+    EventObjects,
+    Mask,
+    Needs,
+    Object,
+    Objects,
+    Proviso,
+    mask,
+    positions,
+)
 from g2audit_stream.formats.events.parse import Loss, Rejected, parse
-from g2audit_stream.formats.events.provisos import Needs, Proviso
 from g2audit_stream.formats.events.source import Fields
 
 _TRUNCATED = Loss("the table was truncated: load this side again, with an --as-of after that")
@@ -211,9 +218,11 @@ def _names_record(row: Objects, fields: Fields, sourced: Mask, keyed: Mask) -> t
 
 
 def _differ(before: Objects, after: Objects, fields: Fields) -> Mask:
-    differ = before.text(fields.record_id).ne_missing(after.text(fields.record_id))
-    differ |= before.text(fields.data_source).ne_missing(after.text(fields.data_source))
-    return differ.to_numpy()
+    record, source = (
+        before.text(path).column.ne_missing(after.text(path).column)
+        for path in (fields.record_id, fields.data_source)
+    )
+    return (record | source).to_numpy()
 
 
 def _follows_delete(changes: Objects, op: Ops, keys: Sequence[bytes | None]) -> Mask:

@@ -1,24 +1,44 @@
 """Messages to `EVENTS`, for every format that needs no call to an engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import repeat
+from operator import is_not
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from g2audit_stream import limits
+from g2audit_stream.core import ids
 from g2audit_stream.core.events import EVENTS
 from g2audit_stream.errors import BadInput, TooLarge
-from g2audit_stream.formats.events import debezium, named, native, senzing
+from g2audit_stream.formats.events import debezium, named, senzing
 from g2audit_stream.formats.events.body import Body
-from g2audit_stream.formats.events.frame import MIXED_FORMS, event_frame
-from g2audit_stream.formats.events.keys import read_keys
-from g2audit_stream.formats.events.objects import Object, Objects
+from g2audit_stream.formats.events.objects import (
+    EventObjects,
+    Indices,
+    Mask,
+    Needs,
+    Object,
+    Objects,
+    Proviso,
+    Texts,
+    mask,
+    positions,
+)
 from g2audit_stream.formats.events.parse import PastLimit, Rejected, parse
-from g2audit_stream.formats.events.provisos import Proviso
-from g2audit_stream.formats.events.source import Source
+from g2audit_stream.formats.events.source import Fields, Source
 
 NATIVE = Source()
+_NATIVE_FIELDS = Fields(version="version", deleted="deleted")
+_MIXED_FORMS = "per-record and whole-entity events cannot be mixed"
+_AMBIGUOUS = (
+    "a tombstone's bare key could name a record or an entity: "
+    'key it as {"data_source": ..., "record_id": ...} or as {"entity_id": ...}'
+)
 
 
 @dataclass(frozen=True)
@@ -50,9 +70,9 @@ def decode(
     bare: list[int] = []  # tombstones whose key is only an id
 
     def objects(tombstone: Callable[[Object | str], Any]) -> Objects:
-        if None in values:
+        if not all(values):
             indices = [index for index, value in enumerate(values) if value is None]
-            for index, key in zip(indices, read_keys([keys[i] for i in indices]), strict=True):
+            for index, key in zip(indices, _read_keys([keys[i] for i in indices]), strict=True):
                 if key is None:
                     rejected[index] = "a tombstone needs a key, in UTF-8, that names what is gone"
                 else:
@@ -63,7 +83,7 @@ def decode(
 
     match source.format:
         case "native":
-            events = native.read(objects(native.tombstone), bare)
+            events = read_native(objects(_native_tombstone), bare)
         case "senzing":
             events = senzing.read(objects(senzing.tombstone))
         case "json":
@@ -104,5 +124,159 @@ def decode_request(
     # A side takes one form, so no side could take all of such a request.
     other_form = events.filter(pl.col("whole") != pl.col("whole").first())
     if len(other_form):
-        raise BadInput(f"line {messages.line(other_form['message'][0])}: {MIXED_FORMS}")
+        raise BadInput(f"line {messages.line(other_form['message'][0])}: {_MIXED_FORMS}")
     return Request(events, {}, messages.line)
+
+
+def _read_keys(keys: Sequence[bytes | None]) -> list[Object | str | None]:
+    """A JSON object, else text (less the quotes of a JSON string), else None."""
+    names = parse(keys, {})
+    for index, key in enumerate(keys):
+        if type(names[index]) not in (dict, str):
+            names[index] = None
+            with suppress(UnicodeDecodeError):
+                names[index] = key.decode() if key else None
+    return names
+
+
+def _native_tombstone(key: Object | str) -> Object:
+    return {"entity_id": key, "deleted": True} if isinstance(key, str) else key | {"deleted": True}
+
+
+def read_native(objects: Objects, bare: list[int]) -> EventObjects:
+    """`bare` lists the tombstones whose key is only an id, which were read as an entity's."""
+    deleted = objects.flag("deleted")
+    # A delete with any trace of a record is not taken for its whole entity's.
+    emptied = objects.lacks("data_source", objects.lacks("record_id", deleted))
+    if not (emptied.any() or objects.mentions("records")):
+        return EventObjects(objects, _NATIVE_FIELDS, deleted)
+
+    records = objects.values("records", {list}, "records must be an array")
+    if objects.mentions("record_id"):
+        both = objects.given("records") & objects.given("record_id")
+        objects.reject(both, "an event has both record_id and records: give one")
+    objects.reject(
+        objects.lacks("entity_id", emptied), "a delete must name a record_id or an entity_id"
+    )
+    for index in positions(emptied):
+        records[index] = []
+    provisos = [Proviso(Needs.WHOLE_ENTITY_TOPIC, bare, _AMBIGUOUS)]
+    return EventObjects(objects, _NATIVE_FIELDS, deleted, records, provisos=provisos)
+
+
+def event_frame(
+    events: EventObjects, times: Sequence[int], alone: Collection[str] = ()
+) -> pl.DataFrame:
+    """The rules that events of every format must meet. Gives the rows of every message that is
+    not rejected, here or before."""
+    objects, fields, deleted = events.objects, events.fields, events.deleted
+    # 1. Read what belongs to a whole event.
+    entity_id = objects.text(fields.entity_id)
+    version = objects.integer(fields.version)
+    if entity_id.column.has_nulls():
+        absent = objects.lacks(fields.entity_id, entity_id.column.is_null().to_numpy() & ~deleted)
+        objects.reject(absent, f"{fields.entity_id} is missing")
+
+    # 2. Make one row for each record.
+    rows, event, whole = objects, np.arange(len(objects)), np.zeros(len(objects), np.bool_)
+    if events.records is not None:
+        whole = mask(map(is_not, events.records, repeat(None)))
+        _reject_mixed(objects, whole)
+        deleted = deleted | whole & ~mask(events.records)
+        # A per-record event stands for its record, and an emptied entity has one blank row.
+        lists = [
+            records or (row,) for records, row in zip(events.records, objects.rows, strict=True)
+        ]
+        for index in positions(whole & deleted):
+            lists[index] = ({},)
+        rows, event = objects.members(lists, "each of records must be a JSON object")
+        entity_id = entity_id._replace(column=entity_id.column.gather(event))
+        version, whole, deleted = version.gather(event), whole[event], deleted[event]
+
+    # 3. Read the ids, and tidy them.
+    texts = {
+        "data_source": _data_source(events, rows, event),
+        "record_id": rows.text(fields.record_id),
+        "entity_id": entity_id,
+        "match_key": rows.text(fields.match_key),
+    }
+    given = pl.DataFrame([each.column.alias(name) for name, each in texts.items()])
+    record, entity, match_key = given.select(_tidy(*(each.clean for each in texts.values())))
+    if alone:
+        # A whole-entity event is left with no entity, and so is refused below.
+        listed = entity_id.column.str.strip_chars().is_in(list(alone)).fill_null(False)
+        entity = _blank(record, whole).zip_with(listed, entity)
+
+    # 4. Check them.
+    for name, (column, clean) in texts.items():
+        if not clean:
+            reason = PastLimit(f"{getattr(fields, name)} is longer than {limits.ID_BYTES} bytes")
+            rows.reject(pl.select(ids.too_long(pl.lit(column))).to_series().to_numpy(), reason)
+    if record.has_nulls():
+        unnamed = record.is_null().to_numpy() & ~(whole & deleted)
+        rows.reject(unnamed, f"{fields.record_id} is missing or blank")
+    if entity.has_nulls():
+        blank = "blank, or listed in alone," if alone else "blank"
+        unnamed = entity.is_null().to_numpy() & whole
+        rows.reject(unnamed, f"{fields.entity_id} is {blank} in a whole-entity event")
+
+    # 5. Make the frame.
+    conditional = np.zeros_like(whole) if events.conditional is None else events.conditional[event]
+    placed = entity.fill_null(record) if entity.has_nulls() else entity
+    frame = pl.DataFrame(
+        {
+            "message": rows.message.astype(np.uint32),
+            "event": event.astype(np.uint32),
+            "whole": whole,
+            "record": record,
+            "entity": _blank(placed, deleted & ~whole),
+            "match_key": _blank(match_key, deleted),
+            "version": version,
+            "time": np.fromiter(times, np.int64, len(times))[rows.message],
+            "only_from": _blank(entity, ~conditional),
+        }
+    )
+    if events.records is not None:
+        frame = frame.filter(pl.struct("event", "record").is_first_distinct())
+    if objects.rejected:
+        frame = frame.filter(~pl.col("message").is_in(list(objects.rejected)))
+    return frame
+
+
+def _reject_mixed(objects: Objects, whole: Mask) -> None:
+    mixed = np.zeros_like(whole)
+    mixed[1:] = (objects.message[1:] == objects.message[:-1]) & (whole[1:] != whole[:-1])
+    objects.reject(mixed, _MIXED_FORMS)
+
+
+def _data_source(events: EventObjects, rows: Objects, event: Indices) -> Texts:
+    """Each record's own, or else its event's."""
+    objects, fields = events.objects, events.fields
+    if (constant := fields.constant_data_source) is not None:
+        return Texts(pl.repeat(constant, len(rows), eager=True), ids.are_clean([constant]))
+    column, clean = rows.text(fields.data_source)
+    if rows is not objects and column.has_nulls() and objects.mentions(fields.data_source):
+        shared = objects.text(fields.data_source)
+        column, clean = column.fill_null(shared.column.gather(event)), clean and shared.clean
+    if fields.names_data_source and column.has_nulls():
+        absent = rows.lacks(fields.data_source, column.is_null().to_numpy())
+        rows.reject(absent, f"{fields.data_source} is missing")
+    return Texts(column, clean)
+
+
+@cache
+def _tidy(source: bool, record_id: bool, entity_id: bool, match_key: bool) -> list[pl.Expr]:
+    """The record, the entity and the match key, given which columns are clean."""
+    return [
+        ids.record(pl.col("data_source"), pl.col("record_id"), clean=source and record_id),
+        ids.entity(pl.col("entity_id"), clean=entity_id),
+        ids.match_key(pl.col("match_key"), clean=match_key),
+    ]
+
+
+def _blank(column: pl.Series, where: Mask) -> pl.Series:
+    """With nulls in those places."""
+    if not where.any():
+        return column
+    nulls = column.clear(len(column))
+    return nulls if where.all() else nulls.zip_with(pl.Series(where), column)

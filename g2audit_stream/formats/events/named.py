@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from g2audit_stream.formats.events.frame import EventObjects
-from g2audit_stream.formats.events.objects import Object, Objects, mask
+from g2audit_stream.formats.events.objects import EventObjects, Object, Objects, mask
 from g2audit_stream.formats.events.source import Fields
 
 

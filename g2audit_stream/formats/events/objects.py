@@ -5,17 +5,22 @@ has found something odd, so a few bad messages cost a large batch little.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from itertools import chain, repeat
 from operator import contains, is_not
 from types import NoneType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from g2audit_stream.core import ids
 from g2audit_stream.formats.events.parse import Rejected
+from g2audit_stream.formats.events.source import Fields
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
@@ -35,6 +40,11 @@ def positions(where: Mask) -> list[int]:
 
 def _outside(values: Sequence[Any], types: set[type]) -> Mask:
     return ~mask(map(types.__contains__, map(type, values)))
+
+
+class Texts(NamedTuple):
+    column: pl.Series
+    clean: bool = True  # see `ids.are_clean`
 
 
 class Objects:
@@ -125,17 +135,23 @@ class Objects:
         return lacking
 
     def values(self, path: str | None, types: set[type], reason: str) -> list[Any]:
-        return self._read(path, types, reason)[0]
+        return self._read(path, types, reason)[0] or [None] * len(self)
 
-    def text(self, path: str | None) -> pl.Series:
+    def text(self, path: str | None) -> Texts:
         """An id. Integers past 64 bits are parsed as floats, so they are refused with those."""
+        values = self._column(path)
+        if values is None:
+            return Texts(self._nulls(pl.String))
+        with suppress(TypeError):  # usually all are text, and then the scan is the type check
+            clean = ids.are_clean(values)
+            return Texts(pl.Series(values, dtype=pl.String), clean)
         reason = f"{path} must be text or an integer of at most 64 bits: write it in quotes"
-        values, found = self._read(path, {str, int}, reason)
-        if int not in found:
-            return pl.Series(values, dtype=pl.String) if str in found else self._nulls(pl.String)
+        found = self._check(values, {str, int, NoneType}, reason, instead=None)
         if str not in found:
-            return pl.Series(values, dtype=pl.Int128).cast(pl.String)
-        return pl.Series([str(v) if type(v) is int else v for v in values], dtype=pl.String)
+            return Texts(pl.Series(values, dtype=pl.Int128).cast(pl.String))
+        if int in found:
+            values = [str(v) if type(v) is int else v for v in values]
+        return Texts(pl.Series(values, dtype=pl.String), ids.are_clean([*filter(None, values)]))
 
     def integer(self, path: str | None) -> pl.Series:
         reason = f"{path} must be a signed 64-bit integer"
@@ -166,7 +182,7 @@ class Objects:
     def _read(self, path: str | None, types: set[type], reason: str) -> tuple[list[Any], set[type]]:
         values = self._column(path)
         if values is None:
-            return [None] * len(self), set()
+            return [], set()
         return values, self._check(values, types | {NoneType}, reason, instead=None)
 
     def _check(self, values: list[Any], types: set[type], reason: str, instead: Any) -> set[type]:
@@ -212,3 +228,35 @@ class Objects:
                     disagree.append(index)
         self.reject(disagree, f"{name} is given twice, in different letter case and value")
         return usual
+
+
+class Needs(Enum):
+    WHOLE_ENTITY_TOPIC = auto()
+    PER_RECORD_TOPIC = auto()
+    ONE_PARTITION = auto()
+    RECORD_PRESENT = auto()  # the side has the record that the message deletes
+
+
+class Proviso(NamedTuple):
+    """Messages that are right only under a condition which their bytes cannot show.
+
+    `kafka/provisos.py` checks it, and rejects the messages for `reason` if it is not met.
+    """
+
+    needs: Needs
+    messages: list[int]
+    reason: str
+
+
+@dataclass(frozen=True)
+class EventObjects:
+    """What a format has made of its messages: one object for each event."""
+
+    objects: Objects
+    fields: Fields
+    deleted: Mask
+    # For each event, the records of a whole entity, or None for a per-record event.
+    records: list[list[Any] | None] | None = None
+    # Deletes that apply only while the record is in the entity that they name.
+    conditional: Mask | None = None
+    provisos: Sequence[Proviso] = ()

@@ -1,8 +1,7 @@
 """Bytes to JSON values, within the limits on size and nesting."""
 
 from collections.abc import Sequence
-from itertools import repeat
-from operator import length_hint
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -33,10 +32,9 @@ def parse(
 ) -> list[Any]:
     """One value for each message. A tombstone or a rejected message reads as an empty array."""
     texts: list[Any] = list(values)
-    sizes = np.fromiter(map(length_hint, texts, repeat(-1)), np.int64, len(texts))
-    for index in np.flatnonzero(sizes < 0).tolist():
-        texts[index] = b"[]"
-    for index in _may_pass_a_limit(texts, sizes):
+    if not all(texts):
+        texts = [b"[]" if text is None else text for text in texts]
+    for index in _may_pass_a_limit(texts):
         if reason := _past_limit(texts[index], limit):
             rejected[index], texts[index] = PastLimit(reason), b"[]"
 
@@ -58,14 +56,16 @@ def array_commas(text: bytes) -> NDArray[np.bool_]:
     return commas
 
 
-def _may_pass_a_limit(texts: list[bytes], sizes: NDArray[np.int64]) -> list[int]:
+def _may_pass_a_limit(texts: list[bytes]) -> list[int]:
     """Small messages are cleared together, by their length or by a count of their brackets."""
+    sizes = np.fromiter(map(len, texts), np.int64, len(texts))
     suspect = sizes > _SMALL
-    counted = np.flatnonzero(~suspect & (sizes > 2 * limits.NESTING))
-    joined = np.frombuffer(b"".join(map(texts.__getitem__, counted.tolist())), np.uint8)
-    opening = np.flatnonzero((joined == ord("[")) | (joined == ord("{")))
-    counts = np.diff(opening.searchsorted(sizes[counted].cumsum()), prepend=0)
-    suspect[counted] = counts > limits.NESTING
+    counted = ~suspect & (sizes > 2 * limits.NESTING)
+    if counted.any():
+        joined = np.frombuffer(b"".join(compress(texts, counted.tobytes())), np.uint8)
+        opening = np.flatnonzero((joined | 0x20) == ord("{"))  # or "[", which lacks that bit
+        counts = np.diff(opening.searchsorted(sizes[counted].cumsum()), prepend=0)
+        suspect[counted] = counts > limits.NESTING
     indices: list[int] = np.flatnonzero(suspect).tolist()
     return indices
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from g2audit_stream.formats.events.frame import EventObjects
-from g2audit_stream.formats.events.objects import Object, Objects
+from g2audit_stream.formats.events.objects import EventObjects, Object, Objects
 from g2audit_stream.formats.events.parse import Rejected, parse
 from g2audit_stream.formats.events.source import Fields
 

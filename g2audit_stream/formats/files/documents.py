@@ -3,8 +3,8 @@
 import polars as pl
 
 from g2audit_stream.core import ids
-from g2audit_stream.formats.events import native, senzing
-from g2audit_stream.formats.events.frame import event_frame
+from g2audit_stream.formats.events import senzing
+from g2audit_stream.formats.events.decode import event_frame, read_native
 from g2audit_stream.formats.events.objects import Object, Objects
 from g2audit_stream.formats.events.parse import PastLimit, Rejected
 from g2audit_stream.formats.files.rows import BadRows, LongRows
@@ -16,7 +16,7 @@ def read_documents(chunk: dict[int, Object], where: str) -> pl.DataFrame:
     documents = Objects.of(list(chunk.values()), rejected)
     places = pl.Series("place", list(chunk), pl.UInt32)
     is_senzing = documents.mentions("RESOLVED_ENTITY")
-    entities = senzing.read(documents) if is_senzing else native.read(documents, [])
+    entities = senzing.read(documents) if is_senzing else read_native(documents, [])
     events = event_frame(entities, [0] * len(chunk))
     documents.reject(events.filter(~pl.col("whole"))["message"].to_list(), "records is missing")
 
@@ -26,9 +26,9 @@ def read_documents(chunk: dict[int, Object], where: str) -> pl.DataFrame:
     relationships = pl.DataFrame(
         {
             "place": places.gather(document),
-            "entity": entities.objects.text("ENTITY_ID").gather(document),
-            "related_entity": related.text("ENTITY_ID"),
-            "match_key": related.text("MATCH_KEY"),
+            "entity": entities.objects.text("ENTITY_ID").column.gather(document),
+            "related_entity": related.text("ENTITY_ID").column,
+            "match_key": related.text("MATCH_KEY").column,
         }
     )
     if rejected:

@@ -1,7 +1,7 @@
 import pytest
 
+from g2audit_stream.formats.events.objects import Needs
 from g2audit_stream.formats.events.parse import Loss
-from g2audit_stream.formats.events.provisos import Needs
 from g2audit_stream.formats.events.source import Fields, Source
 from tests.formats.events.rows import reason, run, taken
 

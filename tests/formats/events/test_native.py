@@ -134,3 +134,12 @@ def test_tombstones(key, row):
 )
 def test_a_tombstone_must_name_something(key, cause):
     assert cause in reason(None, key)
+
+
+@pytest.mark.parametrize("name", ["data_source", "record_id", "entity_id", "match_key"])
+def test_an_id_is_tidied_the_same_among_clean_ids_and_untidy_ones(name):
+    """Trimming and escaping are skipped for a column in which a scan finds nothing to do."""
+    letters = [*map(chr, range(128)), "\x85", "\xa0", "\u3000", "ß"]
+    events = [MOVE | {name: f"{letter}a{letter}"} for letter in letters]
+    apart = [taken(MOVE, event, more=["match_key"])[1] for event in events]
+    assert apart == taken(*events, more=["match_key"])
