@@ -2,12 +2,14 @@
 PYTHON ?= python3
 WORKERS ?= 3
 ARGS ?=
+CARGO ?= $(shell command -v cargo)
 
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 FETCH := $(BIN)/python -m tests.servers.tools
 PEERS := pathway==0.33.0 'opentelemetry-sdk==1.39.*' duckdb er-evaluation==2.3.0
+DBSP := .tools/dbsp/target/release/dbsp_audit
 
 .PHONY: help test lint tools servers demo kafka bench soak debezium constraints
 
@@ -43,7 +45,7 @@ kafka: .venv/.base
 	@$(FETCH) kafka
 	@$(BIN)/python -m tests.servers.kafka --port 9092 $(ARGS)
 
-bench: .venv/.dev servers .tools/peers/.installed
+bench: .venv/.dev servers .tools/peers/.installed $(if $(CARGO),$(DBSP))
 	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: .venv/.dev servers
@@ -76,3 +78,8 @@ $(UV):
 .tools/peers/.installed: | .tools/peers/pyvenv.cfg $(UV)
 	$(UV) pip install --quiet -p .tools/peers $(PEERS)
 	@touch $@
+
+# Built from a copy, so that its lock file stays in .tools too. The first build takes minutes.
+$(DBSP): benchmarks/peers/dbsp/Cargo.toml benchmarks/peers/dbsp/src/main.rs
+	mkdir -p .tools/dbsp && cp -R benchmarks/peers/dbsp/. .tools/dbsp
+	$(CARGO) build --release --manifest-path .tools/dbsp/Cargo.toml --target-dir .tools/dbsp/target

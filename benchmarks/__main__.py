@@ -15,6 +15,8 @@ parser.add_argument("--runs", type=int, default=3)
 parser.add_argument("--seed", type=int, default=100)
 parser.add_argument("--rate", type=int, default=10_000, help="events a second, for latency")
 parser.add_argument("--seconds", type=int, default=60, help="of each stream, for latency")
+parser.add_argument("--embedded", action="store_true", help="use the embedded server, for latency")
+parser.add_argument("--compare-only", action="store_true", help="of the commands, time only that")
 parser.add_argument("--shape", default="", help="stream only the shapes with this in their name")
 options = parser.parse_args()
 if unknown := set(options.names) - set(NAMES):

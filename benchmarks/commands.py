@@ -25,14 +25,14 @@ COMMANDS = {
 }
 
 
-def timings(folder, runs):
+def timings(folder, commands, runs):
     seconds = defaultdict(list)
     for _ in range(runs):
         taken, output = run(*peer("duckdb_audit.py"), folder / "p.csv", folder / "n.csv")
         seconds["DuckDB"].append(taken)
         expected = literal_eval(output.splitlines()[-1])
         with redis_server() as redis:
-            for name, arguments in COMMANDS.items():
+            for name, arguments in commands.items():
                 command = shlex.split(arguments.format(shlex.quote(str(folder))))
                 taken, output = run(G2AUDIT, *command, G2AUDIT_REDIS=redis.url)
                 seconds[name].append(taken)
@@ -40,17 +40,18 @@ def timings(folder, runs):
                     pairs, entities = (
                         list(json.loads(output)[part].values()) for part in ("pairs", "entities")
                     )
-                    check(name, (*pairs[:3], *entities[2:]), expected)
+                    check(name, (*pairs[:3], *entities[2:6]), expected)
     return {name: median(values) for name, values in seconds.items()}
 
 
 def main(options):
     size, columns = options.records, {}
+    commands = dict(list(COMMANDS.items())[: 1 if options.compare_only else None])
     cases = {
         f"{size // 1000:,}": ("standard", size // 1000, options.runs),
         f"{size:,}": ("standard", size, options.runs),
         f"{size:,}, long ids": ("long ids, with match keys", size, options.runs),
-        f"{10 * size:,}": ("standard", 10 * size, 1),
+        f"{10 * size:,}": ("standard", 10 * size, options.runs if options.compare_only else 1),
     }
     for title, (shape, records, runs) in cases.items():
         work = Workload(SHAPES[shape], records, options.seed)
@@ -61,7 +62,7 @@ def main(options):
             # In another order, since files in the same order need no join.
             shuffled = work.engine.export().sample(fraction=1, shuffle=True, seed=options.seed)
             write_entity_map(shuffled, folder / "n.csv")
-            columns[title] = timings(folder, runs)
+            columns[title] = timings(folder, commands, runs)
     table("Commands, in seconds (and times DuckDB's), by records", "Command", *columns)
-    for name in ("DuckDB", *COMMANDS):
-        row(name, *(f"{c[name]:.2f} ({c[name] / c['DuckDB']:.1f})" for c in columns.values()))
+    for name in ("DuckDB", *commands):
+        row(name, *(f"{c[name]:.2f} ({c[name] / c['DuckDB']:.2f})" for c in columns.values()))

@@ -96,18 +96,19 @@ def measure(kafka, options):
         queries,
     ]
     for part in parts:
-        with rig(kafka) as bench:
+        with rig(kafka, embedded=options.embedded) as bench:
             work = running(bench, options.records, options.seed)
             bench.settle()
             under_load(bench, work, rate, WARM_SECONDS, [WATCHING])
-            rewrites = bench.redis.call("INFO")["aof_rewrites"]
+            rewrites = bench.redis.info()["aof_rewrites"]
             for name, taken in part(bench, work, rate, seconds).items():
-                yield name, taken, bench.redis.call("INFO")["aof_rewrites"] - rewrites
+                yield name, taken, bench.redis.info()["aof_rewrites"] - rewrites
 
 
 def main(options):
     table(
-        f"Latency in ms, at {options.rate:,} events a second on {options.records:,} records",
+        f"Latency in ms, at {options.rate:,} events a second on {options.records:,} records"
+        + ", with the embedded server" * options.embedded,
         *("What", "Samples", "Median", "99th percentile", "Slowest", "AOF rewrites"),
     )
     with broker() as kafka:

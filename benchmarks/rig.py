@@ -38,9 +38,13 @@ def redis_server():
 
 
 @contextmanager
-def rig(kafka):
-    with redis_server() as redis, connect(redis.url) as client:
-        made = Rig(kafka, redis, client.audit(f"bench-{uuid.uuid4().hex[:8]}"))
+def rig(kafka, *, embedded=False):
+    with (
+        scratch() if embedded else redis_server() as place,
+        connect(data_dir=place) if embedded else connect(place.url) as client,
+    ):
+        check("the use of the embedded server", client.embedded is not None, embedded)
+        made = Rig(kafka, client, ("--data-dir", place) if embedded else ("--redis", place.url))
         try:
             yield made
         finally:
@@ -50,8 +54,10 @@ def rig(kafka):
 
 
 class Rig:
-    def __init__(self, kafka, redis, audit):
-        self.kafka, self.redis, self.audit = kafka, redis, audit
+    def __init__(self, kafka, client, redis_flags):
+        self.kafka, self.redis_flags = kafka, redis_flags
+        self.audit = client.audit(f"bench-{uuid.uuid4().hex[:8]}")
+        self.redis = client.server.node("any")
         self.topic, self.port = kafka.create_topic(), free_port()
         self.worker = None
 
@@ -60,7 +66,7 @@ class Rig:
 
     def launch(self):
         self.worker = Process(
-            *("serve", "--audit", self.audit.store.audit, "--redis", self.redis.url),
+            *("serve", "--audit", self.audit.store.audit, *self.redis_flags),
             *("--kafka", self.kafka.address, "--topic", self.topic, "--port", str(self.port)),
         )
 
@@ -70,7 +76,7 @@ class Rig:
 
     def settle(self):
         """Let Redis finish rewriting its log, as the peer is left to finish its earlier work."""
-        self.worker.wait_until(lambda: not self.redis.call("INFO")["aof_rewrite_in_progress"], 300)
+        self.worker.wait_until(lambda: not self.redis.info()["aof_rewrite_in_progress"], 300)
         time.sleep(1)
 
     @asynccontextmanager
@@ -110,7 +116,7 @@ class Rig:
         check("the snapshot", {name: found[name] for name in vars(expected)}, asdict(expected))
 
     def redis_bytes(self):
-        info = self.redis.call("INFO")
+        info = self.redis.info()
         return info["used_memory"] - info["used_memory_startup"]
 
     def worker_peak_mb(self):
