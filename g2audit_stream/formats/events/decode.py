@@ -27,6 +27,7 @@ from g2audit_stream.formats.events.objects import (
     Proviso,
     Texts,
     mask,
+    nulls,
     positions,
 )
 from g2audit_stream.formats.events.parse import PastLimit, Rejected, parse
@@ -201,7 +202,7 @@ def event_frame(
         "match_key": rows.text(fields.match_key),
     }
     given = pl.DataFrame([each.column.alias(name) for name, each in texts.items()])
-    record, entity, match_key = given.select(_tidy(*(each.clean for each in texts.values())))
+    record, entity, match_key = given.select_seq(_tidy(*(each.clean for each in texts.values())))
     if alone:
         # A whole-entity event is left with no entity, and so is refused below.
         listed = entity_id.column.str.strip_chars().is_in(list(alone)).fill_null(False)
@@ -224,19 +225,19 @@ def event_frame(
     conditional = np.zeros_like(whole) if events.conditional is None else events.conditional[event]
     placed = entity.fill_null(record) if entity.has_nulls() else entity
     frame = pl.DataFrame(
-        {
-            "message": rows.message.astype(np.uint32),
-            "event": event.astype(np.uint32),
-            "whole": whole,
-            "record": record,
-            "entity": _blank(placed, deleted & ~whole),
-            "match_key": _blank(match_key, deleted),
-            "version": version,
-            "time": np.fromiter(times, np.int64, len(times))[rows.message],
-            "only_from": _blank(entity, ~conditional),
-        }
+        [
+            pl.Series("message", rows.message.astype(np.uint32)),
+            pl.Series("event", event.astype(np.uint32)),
+            pl.Series("whole", whole),
+            record.alias("record"),
+            _blank(placed, deleted & ~whole).alias("entity"),
+            _blank(match_key, deleted).alias("match_key"),
+            version.alias("version"),
+            pl.Series("time", np.fromiter(times, np.int64, len(times))[rows.message]),
+            _blank(entity, ~conditional).alias("only_from"),
+        ]
     )
-    if events.records is not None:
+    if events.records is not None and _may_repeat(record, event):
         frame = frame.filter(pl.struct("event", "record").is_first_distinct())
     if objects.rejected:
         frame = frame.filter(~pl.col("message").is_in(list(objects.rejected)))
@@ -274,9 +275,15 @@ def _tidy(source: bool, record_id: bool, entity_id: bool, match_key: bool) -> li
     ]
 
 
+def _may_repeat(record: pl.Series, event: Indices) -> bool:
+    """False only if no event lists a record twice. It costs a tenth of finding such records."""
+    hashes = np.sort(record.hash().to_numpy() + event.astype(np.uint64))
+    return bool((hashes[1:] == hashes[:-1]).any())
+
+
 def _blank(column: pl.Series, where: Mask) -> pl.Series:
     """With nulls in those places."""
     if not where.any():
         return column
-    nulls = column.clear(len(column))
-    return nulls if where.all() else nulls.zip_with(pl.Series(where), column)
+    blank = nulls(len(column))
+    return blank if where.all() else blank.zip_with(pl.Series(where), column)

@@ -38,6 +38,10 @@ def positions(where: Mask) -> list[int]:
     return found
 
 
+def nulls(length: int, dtype: type[pl.String] | type[pl.Int64] = pl.String) -> pl.Series:
+    return _NULL[dtype].new_from_index(0, length)
+
+
 def _outside(values: Sequence[Any], types: set[type]) -> Mask:
     return ~mask(map(types.__contains__, map(type, values)))
 
@@ -141,7 +145,7 @@ class Objects:
         """An id. Integers past 64 bits are parsed as floats, so they are refused with those."""
         values = self._column(path)
         if values is None:
-            return Texts(self._nulls(pl.String))
+            return Texts(nulls(len(self)))
         with suppress(TypeError):  # usually all are text, and then the scan is the type check
             clean = ids.are_clean(values)
             return Texts(pl.Series(values, dtype=pl.String), clean)
@@ -157,7 +161,7 @@ class Objects:
         reason = f"{path} must be a signed 64-bit integer"
         values, found = self._read(path, {int}, reason)
         if int not in found:
-            return self._nulls(pl.Int64)
+            return nulls(len(self), pl.Int64)
         wide = pl.Series(values, dtype=pl.Int128)
         narrow = wide.cast(pl.Int64, strict=False)
         if narrow.null_count() > wide.null_count():
@@ -170,9 +174,6 @@ class Objects:
 
     def mentions(self, path: str) -> bool:
         return self._find(path)[1] is not None
-
-    def _nulls(self, dtype: type[pl.String] | type[pl.Int64]) -> pl.Series:
-        return _NULL[dtype].new_from_index(0, len(self))
 
     def _column(self, path: str | None) -> list[Any] | None:
         rows, key = self._find(path)
