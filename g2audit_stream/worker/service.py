@@ -54,6 +54,7 @@ async def _serve(settings: Settings) -> None:
             try:
                 log.info("Serving audit %s. The dashboard is at %s/", settings.audit, settings.url)
                 tuning.tune()
+                tuning.keep_memory()
                 await asyncio.Future()
             finally:
                 _exit_after(STOP_SECONDS)  # also when a part has died
