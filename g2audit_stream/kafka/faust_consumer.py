@@ -27,8 +27,9 @@ from g2audit_stream.kafka.group import SESSION_SECONDS, PerInstallation
 T = TypeVar("T")
 Partition = tuple[str, int]
 
-# The most that waits in memory for each broker, unless one batch of messages is larger.
-_FETCH_BYTES = 4 * 2**20
+# The most that waits in memory for each broker, unless one batch of messages is larger. One
+# partition's share of it fills a batch, and leaves some for the others.
+_FETCH_BYTES = 10 * 2**20
 _LEAVE_SECONDS = 2
 
 # aiokafka's own decoders unpack a batch of any size.
@@ -53,7 +54,7 @@ class Fetched:
     start: int
     end: int
     messages: list[Message]
-    weight: int  # about the number of rows, or of 160 bytes
+    weight: int  # about the number of rows, or of 128 bytes
     fault: str | None = None  # why nothing past `end` can be read; the partition is then paused
 
 
@@ -85,6 +86,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
     _consumer: Any
     _held: Any = None  # the assignment that the caller knows of
+    _ahead: list[Fetched]  # unpacked for the next `take`
 
     def _create_worker_consumer(self, transport: Any) -> Any:
         consumer = AIOKafkaConsumer(
@@ -101,7 +103,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             metadata_max_age_ms=2000,
             fetch_max_wait_ms=250,
             fetch_max_bytes=_FETCH_BYTES,
-            max_partition_fetch_bytes=_FETCH_BYTES // 2,
+            max_partition_fetch_bytes=_FETCH_BYTES * 4 // 5,
         )
         never_create_topics(consumer._client)
         return consumer
@@ -134,11 +136,13 @@ class _Thread(driver.AIOKafkaConsumerThread):
             self._check_alive()
         if state.reassignment_in_progress:
             raise TimeoutError
+        self._ahead = []
         self._held = state.subscription.assignment
         return set(self._held.tps)
 
     async def seek_all(self, offsets: Mapping[Partition, int]) -> None:
         self._check_held()
+        self._ahead = [each for each in self._ahead if (each.topic, each.partition) not in offsets]
         for partition, offset in offsets.items():
             self._consumer.seek(TopicPartition(*partition), offset)
             self._consumer.resume(TopicPartition(*partition))
@@ -146,11 +150,18 @@ class _Thread(driver.AIOKafkaConsumerThread):
     async def take(self, room: int, seconds: float) -> list[Fetched]:
         fetcher = self._consumer._fetcher
         self._check_alive()
-        if not fetcher._records:
+        if not (self._ahead or fetcher._records):
             with suppress(TimeoutError):
                 await asyncio.wait_for(fetcher._create_fetch_waiter(), seconds)
         self._check_held()
-        taken = []
+        taken = self._ahead + self._unpack_answers(room - sum(each.weight for each in self._ahead))
+        # The broker is asked again only once its answer is all unpacked. Staying a batch ahead
+        # gives it the time of a whole batch to answer, so that a backlog never waits for it.
+        self._ahead = self._unpack_answers(room)
+        return taken
+
+    def _unpack_answers(self, room: int) -> list[Fetched]:
+        fetcher, taken = self._consumer._fetcher, []
         while fetcher._records and room > 0:
             partition, result = next(iter(fetcher._records.items()))
             if isinstance(result, FetchError):
@@ -191,13 +202,15 @@ def _unpack(partition: Partition, records: Any, room: int) -> Fetched:
     records._consumer_record = lambda _, record: record
     start, messages, weight, fault = records.next_fetch_offset, [], 0, None
     try:
-        for message in records:
+        for message in records._records_iterator:
             messages.append(message)
             value = message.value or b""
             size = len(value) + len(message.key or b"")
-            for name, content in message.headers:
-                size += len(name) + len(content or b"")
-            weight += max(value.count(b"{"), 1 + size // 160)
+            if message.headers:
+                size += sum(len(name) + len(content or b"") for name, content in message.headers)
+            own = size // 128 or 1
+            # Only an array holds several rows. As numbers, "[" and "{" are found much faster.
+            weight += max(own, value.count(0x7B)) if 0x5B in value else own
             if weight >= room:
                 break
     except Exception as error:  # each codec has errors of its own

@@ -12,7 +12,7 @@ from g2audit_stream.kafka.admin import connected
 from g2audit_stream.kafka.faust_consumer import StalePositions, consuming
 from g2audit_stream.kafka.producer import sending
 from g2audit_stream.settings import Settings
-from tests.servers import topics
+from tests.servers import topics, wait_until
 
 
 @asynccontextmanager
@@ -101,3 +101,22 @@ async def test_a_backlog_waits_in_the_broker_and_no_partition_starves(kafka, mon
         while len(read) < 8:
             read.update({each.partition: len(each.messages) for each in await next_fetches(feed)})
         assert read.total() < 6000
+
+
+async def test_the_broker_is_asked_a_batch_ahead_and_a_seek_drops_what_came(kafka):
+    topic = kafka.create_topic(partitions=1)
+    event = b'{"long_ids": "%b", "nested": {}}' % (b"x" * 200)  # it weighs one row
+    await fill(kafka, topic, [event] * 4)
+
+    async def offsets():
+        fetches = await next_fetches(feed, room=3)
+        return [message.offset for fetched in fetches for message in fetched.messages]
+
+    async with member(kafka, topic) as (feed, _):
+        await feed.seek(dict.fromkeys(await feed.join(), 0))
+        assert await offsets() == [0, 1, 2]
+        await fill(kafka, topic, [event] * 4)
+        await asyncio.to_thread(wait_until, lambda: feed._thread._consumer._fetcher._records)
+        assert await offsets() == [3, 4, 5]
+        await feed.seek({(topic, 0): 1})
+        assert await offsets() == [1, 2, 3]
