@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
+from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.formats.events.objects import (
     EventObjects,
-    Mask,
     Needs,
     Object,
     Objects,
@@ -43,8 +42,6 @@ _CREATE, _UPDATE, _DELETE, _FLAT_ROW, _FLAT_DELETE, _TOMBSTONE = range(6)
 _TRUNCATE, _IGNORE, _UNKNOWN = range(6, 9)
 _OPS = {"c": _CREATE, "r": _CREATE, "u": _UPDATE, "d": _DELETE, "t": _TRUNCATE, "m": _IGNORE}
 _FLAT_OPS = {"d": _FLAT_DELETE, "t": _TRUNCATE, "m": _IGNORE}
-
-Ops = NDArray[np.intp]
 
 
 def read(
@@ -225,7 +222,7 @@ def _differ(before: Objects, after: Objects, fields: Fields) -> Mask:
     return (record | source).to_numpy()
 
 
-def _follows_delete(changes: Objects, op: Ops, keys: Sequence[bytes | None]) -> Mask:
+def _follows_delete(changes: Objects, op: Ints, keys: Sequence[bytes | None]) -> Mask:
     """The tombstones that follow a delete of their key, and so add nothing to it."""
     follows = np.zeros(len(op), np.bool_)
     gone = positions((op == _DELETE) | (op == _FLAT_DELETE) | (op == _TOMBSTONE))

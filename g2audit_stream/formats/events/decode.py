@@ -13,14 +13,13 @@ import polars as pl
 
 from g2audit_stream import limits
 from g2audit_stream.core import ids
+from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.core.events import EVENTS
 from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.events import debezium, named, senzing
 from g2audit_stream.formats.events.body import Body
 from g2audit_stream.formats.events.objects import (
     EventObjects,
-    Indices,
-    Mask,
     Needs,
     Object,
     Objects,
@@ -71,15 +70,18 @@ def decode(
     bare: list[int] = []  # tombstones whose key is only an id
 
     def objects(tombstone: Callable[[Object | str], Any]) -> Objects:
-        if not all(values):
-            indices = [index for index, value in enumerate(values) if value is None]
-            for index, key in zip(indices, _read_keys([keys[i] for i in indices]), strict=True):
-                if key is None:
-                    rejected[index] = "a tombstone needs a key, in UTF-8, that names what is gone"
-                else:
-                    parsed[index] = tombstone(key)
-                    if isinstance(key, str):
-                        bare.append(index)
+        """A tombstone's key is a JSON object, or else text, less the quotes of a JSON string."""
+        gone = [] if all(values) else [i for i, value in enumerate(values) if value is None]
+        for index, key in zip(gone, parse([keys[i] for i in gone], {}), strict=True):
+            if type(key) not in (dict, str) and (text := keys[index]):
+                with suppress(UnicodeDecodeError):
+                    key = text.decode()
+            if type(key) in (dict, str):
+                parsed[index] = tombstone(key)
+            else:
+                rejected[index] = "a tombstone needs a key, in UTF-8, that names what is gone"
+            if type(key) is str:
+                bare.append(index)
         return Objects.of(parsed, rejected)
 
     match source.format:
@@ -129,17 +131,6 @@ def decode_request(
     return Request(events, {}, messages.line)
 
 
-def _read_keys(keys: Sequence[bytes | None]) -> list[Object | str | None]:
-    """A JSON object, else text (less the quotes of a JSON string), else None."""
-    names = parse(keys, {})
-    for index, key in enumerate(keys):
-        if type(names[index]) not in (dict, str):
-            names[index] = None
-            with suppress(UnicodeDecodeError):
-                names[index] = key.decode() if key else None
-    return names
-
-
 def _native_tombstone(key: Object | str) -> Object:
     return {"entity_id": key, "deleted": True} if isinstance(key, str) else key | {"deleted": True}
 
@@ -182,7 +173,8 @@ def event_frame(
     rows, event, whole = objects, np.arange(len(objects)), np.zeros(len(objects), np.bool_)
     if events.records is not None:
         whole = mask(map(is_not, events.records, repeat(None)))
-        _reject_mixed(objects, whole)
+        mixed = (np.diff(objects.message) == 0) & np.diff(whole)
+        objects.reject(positions(mixed), _MIXED_FORMS)
         deleted = deleted | whole & ~mask(events.records)
         # A per-record event stands for its record, and an emptied entity has one blank row.
         lists = [
@@ -244,13 +236,7 @@ def event_frame(
     return frame
 
 
-def _reject_mixed(objects: Objects, whole: Mask) -> None:
-    mixed = np.zeros_like(whole)
-    mixed[1:] = (objects.message[1:] == objects.message[:-1]) & (whole[1:] != whole[:-1])
-    objects.reject(mixed, _MIXED_FORMS)
-
-
-def _data_source(events: EventObjects, rows: Objects, event: Indices) -> Texts:
+def _data_source(events: EventObjects, rows: Objects, event: Ints) -> Texts:
     """Each record's own, or else its event's."""
     objects, fields = events.objects, events.fields
     if (constant := fields.constant_data_source) is not None:
@@ -275,7 +261,7 @@ def _tidy(source: bool, record_id: bool, entity_id: bool, match_key: bool) -> li
     ]
 
 
-def _may_repeat(record: pl.Series, event: Indices) -> bool:
+def _may_repeat(record: pl.Series, event: Ints) -> bool:
     """False only if no event lists a record twice. It costs a tenth of finding such records."""
     hashes = np.sort(record.hash().to_numpy() + event.astype(np.uint64))
     return bool((hashes[1:] == hashes[:-1]).any())

@@ -4,7 +4,7 @@ Each read is one pass in C over all the objects. Python looks at single objects 
 has found something odd, so a few bad messages cost a large batch little.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -16,14 +16,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from g2audit_stream.core import ids
+from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.formats.events.parse import Rejected
 from g2audit_stream.formats.events.source import Fields
 
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.intp]
 Object = dict[str, Any]
 
 _NULL = {dtype: pl.Series([None], dtype=dtype) for dtype in (pl.String, pl.Int64)}
@@ -55,7 +53,7 @@ class Objects:
     """Fields match in any letter case. A value that does not fit rejects its message, and reads
     as null."""
 
-    def __init__(self, rows: list[Object], message: Indices, rejected: Rejected) -> None:
+    def __init__(self, rows: list[Object], message: Ints, rejected: Rejected) -> None:
         self.rows = rows
         self.message = message
         self.rejected = rejected
@@ -109,7 +107,7 @@ class Objects:
             self._children[name] = self.replaced([value or {} for value in values])
         return self._children[name]
 
-    def members(self, lists: Sequence[Sequence[Any]], reason: str) -> "tuple[Objects, Indices]":
+    def members(self, lists: Sequence[Sequence[Any]], reason: str) -> "tuple[Objects, Ints]":
         """The objects in one list for each row, and the row that each came from."""
         row = np.arange(len(self)).repeat(np.fromiter(map(len, lists), np.intp, len(lists)))
         members = Objects(list(chain.from_iterable(lists)), self.message[row], self.rejected)
@@ -139,7 +137,9 @@ class Objects:
         return lacking
 
     def values(self, path: str | None, types: set[type], reason: str) -> list[Any]:
-        return self._read(path, types, reason)[0] or [None] * len(self)
+        if values := self._column(path):
+            self._check(values, types | {NoneType}, reason, instead=None)
+        return values or [None] * len(self)
 
     def text(self, path: str | None) -> Texts:
         """An id. Integers past 64 bits are parsed as floats, so they are refused with those."""
@@ -158,33 +158,26 @@ class Objects:
         return Texts(pl.Series(values, dtype=pl.String), ids.are_clean([*filter(None, values)]))
 
     def integer(self, path: str | None) -> pl.Series:
-        reason = f"{path} must be a signed 64-bit integer"
-        values, found = self._read(path, {int}, reason)
-        if int not in found:
+        if not self.mentions(path):
             return nulls(len(self), pl.Int64)
-        wide = pl.Series(values, dtype=pl.Int128)
+        reason = f"{path} must be a signed 64-bit integer"
+        wide = pl.Series(self.values(path, {int}, reason), dtype=pl.Int128)
         narrow = wide.cast(pl.Int64, strict=False)
         if narrow.null_count() > wide.null_count():
             self.reject((narrow.is_null() & wide.is_not_null()).to_numpy(), reason)
         return narrow
 
     def flag(self, path: str | None) -> Mask:
-        values, found = self._read(path, {bool}, f"{path} must be true or false")
-        return mask(values) if bool in found else np.zeros(len(self), np.bool_)
+        if not self.mentions(path):
+            return np.zeros(len(self), np.bool_)
+        return mask(self.values(path, {bool}, f"{path} must be true or false"))
 
-    def mentions(self, path: str) -> bool:
+    def mentions(self, path: str | None) -> bool:
         return self._find(path)[1] is not None
 
     def _column(self, path: str | None) -> list[Any] | None:
         rows, key = self._find(path)
-        get: Callable[[Object, str], Any] = dict.get
-        return None if key is None else list(map(get, rows, repeat(key)))
-
-    def _read(self, path: str | None, types: set[type], reason: str) -> tuple[list[Any], set[type]]:
-        values = self._column(path)
-        if values is None:
-            return [], set()
-        return values, self._check(values, types | {NoneType}, reason, instead=None)
+        return None if key is None else [row.get(key) for row in rows]
 
     def _check(self, values: list[Any], types: set[type], reason: str, instead: Any) -> set[type]:
         found = set(map(type, values))
