@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Self
 
 import orjson
 
-from g2audit_stream import times
+from g2audit_stream import migration, times
 from g2audit_stream.core.scores import RANK_BY, RankBy
 from g2audit_stream.core.sides import DRAWINGS, SIDES, Drawing, Side, one_of
 from g2audit_stream.errors import AuditError, BadInput, NotFound, Unreadable
-from g2audit_stream.pipeline import migration
 from g2audit_stream.pipeline.detach import detach
 from g2audit_stream.queries import history
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot

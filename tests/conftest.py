@@ -69,6 +69,12 @@ def _stop_embedded_servers(tmp_path_factory):
         embedded.Embedded(lock.parents[1]).close()
 
 
+@pytest.fixture(autouse=True)
+def _same_numbers(monkeypatch):
+    """An audit that a test makes has a known seed, so a failure can be repeated."""
+    monkeypatch.setattr("secrets.randbits", lambda bits: 1)
+
+
 @pytest.fixture
 def client(redis_url):
     with connect(redis_url) as connected:

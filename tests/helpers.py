@@ -3,8 +3,10 @@
 import orjson
 import polars as pl
 
+from g2audit_stream.core.columns import Blobs
 from g2audit_stream.formats.events.decode import NATIVE, decode
 from g2audit_stream.pipeline.commit import commit_events
+from g2audit_stream.store.tables import TABLE_OF, Tables, numbering_in
 from g2audit_stream.store.transaction import committing
 from tests import oracle
 
@@ -45,3 +47,15 @@ def edit_head(audit, change):
         transaction.commit()
 
     committing(audit.store, work)
+
+
+def stored_ids(audit, kind):
+    """Of all the rows of records, or of one side's entities."""
+    with audit.store.pinned() as connection:
+        tables = Tables(connection, audit.store.keys, audit.store.head())
+        return sorted(tables.whole(TABLE_OF[kind]).rows(kind)["id"].texts())
+
+
+def field_of(audit, kind, name):
+    """Where a row is stored in its hash."""
+    return bytes(Blobs.packed(numbering_in(audit.store.head(), kind).of(Blobs.of([name]))).data)

@@ -14,6 +14,7 @@ LAYERS = [
     {"queries"},
     {"kafka"},
     {"alerts"},
+    {"migration"},
     {"api"},
     {"worker"},
     {"cli"},

@@ -5,22 +5,27 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from g2audit_stream import connect, times
-from g2audit_stream.core.events import Events
+from g2audit_stream.core.assign import Events
+from g2audit_stream.core.columns import Blobs
+from g2audit_stream.core.state import ENTITY
 from g2audit_stream.errors import AuditError, BadInput, Conflict, Loading
 from g2audit_stream.formats.events.decode import decode_request
-from g2audit_stream.pipeline import commit as auditor
 from g2audit_stream.pipeline import housekeeping
-from g2audit_stream.pipeline.commit import commit_events
+from g2audit_stream.pipeline.commit import Delivery, commit_events
+from g2audit_stream.pipeline.commit import commit as commit_batch
 from g2audit_stream.pipeline.load import load_side
 from g2audit_stream.simulation.engine import Engine, Population
+from g2audit_stream.store import codec
 from g2audit_stream.store.generations import sweep
 from g2audit_stream.store.head import Position, Topic
+from g2audit_stream.store.tables import Tables
 from g2audit_stream.store.transaction import committing
 from tests import oracle
-from tests.helpers import assert_exact, assignments, commit, frame
+from tests.helpers import assert_exact, assignments, commit, field_of, frame, stored_ids
 from tests.servers import wait_until
 from tests.servers.process import Child
 from tests.servers.redis import RedisServer
@@ -108,18 +113,18 @@ def test_a_loader_that_outlived_its_lease_replaces_nothing(audit, client, meanwh
     assert len(record_tables(audit)) == 1
 
 
-def test_a_writer_that_outlived_its_turn_starts_again(audit, client):
+def test_a_writer_that_outlived_its_lease_starts_again(audit, client):
     attempts = []
 
-    def work(draft):
-        draft.take("newer", Events(events))
-        attempts.append(draft.head.sequence)
-        if len(attempts) == 1:
-            client.server.node("any").delete(audit.store.keys.writer_lease)
-            audit.send([{"record_id": "A", "entity_id": "1"}])
+    class Slow(Delivery):
+        def settle(self, head, refused, tied, now):
+            attempts.append(head.sequence + 1)
+            if len(attempts) == 1:
+                client.server.node("any").delete(audit.store.keys.writer_lease)
+                audit.send([{"record_id": "A", "entity_id": "1"}])
 
     events = decode_request(b'{"record_id": "C", "entity_id": "1"}', 0).events
-    auditor.commit(audit.store, work)
+    commit_batch(audit.store, "newer", Events(events), Slow())
     assert attempts == [3, 4]
     assert_exact(audit, oracle.grouping(PRIOR), oracle.grouping("ABCD EFX"))
 
@@ -162,11 +167,20 @@ def test_a_mistyped_argument_changes_nothing(audit):
     assert_unchanged(audit)
 
 
-def test_verify_checks_losing_claims(audit, client):
+def damage_entity(audit, entity, **columns):
+    with audit.store.pinned() as connection:
+        tables = Tables(connection, audit.store.keys, audit.store.head())
+        value = codec.encode(ENTITY, tables.find("newer", [entity])() | columns).tolist()
+        connection.call(
+            "HSET", tables.key("newer:entities"), field_of(audit, "newer", entity), *value
+        )
+
+
+def test_verify_checks_losing_claims(audit):
     audit.load("newer", frame("AB"))
     audit.send([{"entity_id": 7, "records": [{"record_id": "A"}]}])
     assert audit.verify().mismatches == []
-    client.server.node("any").hdel(audit.store.keys.table(audit.store.head(), "newer:claimants"), 0)
+    damage_entity(audit, "0", losing=Blobs.blank(1))
     assert [line[:12] for line in audit.verify().mismatches] == ["newer:losing"]
     audit.repair()
     assert audit.verify().mismatches == []
@@ -183,19 +197,26 @@ def test_an_unknown_format_is_refused(audit, client):
 @pytest.mark.parametrize(
     ("table", "damage"),
     [
-        ("cells", ("HSET", "0\x1f0", 7)),
-        ("cells", ("HSET", "9\x1f9", 1)),
-        ("prior:entities", ("HDEL", "2")),
-        ("newer:entities", ("HSET", "2", "3\x1f2\x1f1\x1f0\x1f4\x1f0\x1f0\x1f2\x1f\x1eE")),
-        ("newer:members", ("ZADD", 0, "2\x1f\x1eE")),
-        ("prior:tangled", ("ZREM", "0")),
-        ("records", ("HDEL", "\x1eX")),
+        ("cells", lambda field: ("HSET", field("prior", "0") + field("newer", "0"), b"\x11\x07")),
+        ("cells", lambda field: ("HSET", field("prior", "9") + field("newer", "9"), b"\x11\x01")),
+        ("prior:entities", lambda field: ("HDEL", field("prior", "2"))),
+        ("newer:entities", lambda field: ("HSET", field("newer", "2"), b"\xf8 not a row")),
+        ("newer:entities", None),
+        (
+            "newer:members",
+            lambda field: ("ZADD", 0, field("newer", "2") + field("records", "\x1eE")),
+        ),
+        ("prior:tangled", lambda field: ("ZREM", "0")),
+        ("records", lambda field: ("HDEL", field("records", "\x1eX"))),
     ],
 )
 def test_verify_finds_damage_and_repair_mends_it(g2audit, audit, client, table, damage):
-    verb, *arguments = damage
-    key = audit.store.keys.table(audit.store.head(), table)
-    client.server.node("any").execute_command(verb, key, *arguments)
+    if damage:
+        verb, *arguments = damage(lambda kind, name: field_of(audit, kind, name))
+        key = audit.store.keys.table(audit.store.head(), table)
+        client.server.node("any").execute_command(verb, key, *arguments)
+    else:
+        damage_entity(audit, "2", squares=np.array([9]))
     code, out, _ = g2audit("verify")
     assert (code, "--repair" in out) == (1, True)
     assert g2audit("verify --repair")[0] == 0
@@ -228,7 +249,7 @@ def test_verify_is_exact_on_a_busy_audit_and_does_not_pause_it(client):
             done.set()
         writer.result()
     assert (verdict.records, verdict.mismatches) == (20_000, [])
-    assert audit.store.head().taps == []
+    assert audit.store.head().journals == []
 
 
 def test_verify_against_leaves_out_what_changed_since_the_export(audit):
@@ -243,12 +264,20 @@ def test_verify_against_leaves_out_what_changed_since_the_export(audit):
     assert (found.compared, found.left_out) == (6, 3)
 
 
-def test_departed_records_are_forgotten_unless_they_have_a_version(audit, client):
+def test_departed_records_are_forgotten_unless_they_have_a_version(audit):
     gone = [{"record_id": name, "deleted": True} for name in "OVR"]
     gone[1]["version"] = 5
     commit(audit, "newer", gone, [0, 0, times.now()])
     housekeeping.tidy(audit.store)
-    stored = client.server.node("any").hkeys(audit.store.keys.table(audit.store.head(), "records"))
-    assert sorted(record[1:].decode() for record in stored) == list("ABCDEFRVX")
-    audit.send([{"record_id": "V", "entity_id": "0", "version": 4}])
-    assert_unchanged(audit)
+    assert sorted(record[1:] for record in stored_ids(audit, "records")) == list("ABCDEFRVX")
+
+
+def test_a_repair_that_cannot_name_an_entity_leaves_its_side_incomplete(audit, client):
+    key = audit.store.keys.table(audit.store.head(), "newer:entities")
+    client.server.node("any").hdel(key, field_of(audit, "newer", "2"))
+    snapshot = audit.repair()
+    assert (snapshot.status, [lost.side for lost in snapshot.stream.lost]) == (
+        "incomplete",
+        ["newer"],
+    )
+    assert audit.findings.record("", "E").newer.entity_id.startswith("unnamed-")

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from g2audit_stream import times
+from g2audit_stream.alerts.activity import Activity, combined
 from g2audit_stream.alerts.delivery.outbox import Event, Notice
 from g2audit_stream.alerts.incidents import Adoption, Evidence, Incident, Resolution
 from g2audit_stream.alerts.rules.base import Rule
 from g2audit_stream.alerts.state import Breach, Memory, RuleState
 from g2audit_stream.alerts.view import SLICE_MS, SLICES, Inspector, NoEntities, RuleInput, Slice
-from g2audit_stream.core.activity import Activity, combined
 from g2audit_stream.errors import AuditError
 from g2audit_stream.queries.snapshot import Snapshot
 from g2audit_stream.store.head import unique

@@ -6,7 +6,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from g2audit_stream import times
-from g2audit_stream.alerts import format_1
+from g2audit_stream.alerts import activity
 from g2audit_stream.alerts.delivery.outbox import Notice, Outbox, ReceiverKind
 from g2audit_stream.alerts.evaluation import Look, Outcome, evaluate
 from g2audit_stream.alerts.incidents import (
@@ -26,7 +26,7 @@ from g2audit_stream.alerts.view import SLICES, Slice
 from g2audit_stream.logs import log
 from g2audit_stream.queries import history
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
-from g2audit_stream.store import activity, view
+from g2audit_stream.store import view
 from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 from g2audit_stream.store.store import Store
@@ -63,21 +63,20 @@ class Evaluator:
             if head.generation != snapshot.generation:
                 connection.call("UNWATCH")
                 return []
-            (token, silence, adopted, checked), stored = connection.pipeline(
+            (token, silence, adopted, checked, read), stored = connection.pipeline(
                 [
-                    ("MGET", keys.token, keys.silence, keys.adoption, keys.checked),
+                    ("MGET", keys.token, keys.silence, keys.adoption, keys.checked, keys.read),
                     ("HVALS", keys.open),
                 ]
             )
             is_takeover = token is None or token != self._token
             if is_takeover:
-                self._reload(connection, head, token)
+                self._reload(connection, token)
             incidents = [parse_incident(value).as_of(head, now) for value in stored]
             adoption = parse_adoption(adopted, head)
-            unread = activity.unread(
-                connection, store.keys, head, snapshot.sequence, _sequence_of(adoption)
-            )
-            reader = view.View(store, Tables(connection, store.keys, head))
+            tables, start = Tables(connection, store.keys, head), int(read or 1)
+            unread = activity.unread(tables, start, _sequence_of(adoption), snapshot.sequence)
+            reader = view.View(store, tables)
             entities = StoredEntities(reader, self._answers)
             was_unwatched = is_takeover or checked is None
             look = Look(
@@ -96,7 +95,8 @@ class Evaluator:
             self._answers = entities.answers
             self._log_failures(outcome)
 
-            writes = [*unread.clear, *self._writes(outcome, incidents)]
+            writes = list(self._writes(outcome, incidents))
+            writes += [("SET", keys.read, unread.next)] if unread.next != start else []
             writes += self._history_kept(outcome, incidents, snapshot)
             heartbeat = ("SET", keys.checked, self._problem(), "EX", CHECKED_SECONDS)
             if not writes:
@@ -108,12 +108,10 @@ class Evaluator:
         self._token, self._memory, self._slices = token, outcome.memory, outcome.slices
         return outcome.notices
 
-    def _reload(self, connection: PinnedConnection, head: Head, token: bytes | None) -> None:
+    def _reload(self, connection: PinnedConnection, token: bytes | None) -> None:
         keys = self._keys
         memory, slices = connection.pipeline([("GET", keys.memory), ("LRANGE", keys.slices, 0, -1)])
-        self._memory = _MEMORY.validate_python(
-            format_1.upgraded(orjson.loads(memory or "{}"), head)
-        )
+        self._memory = _MEMORY.validate_json(memory or "{}")
         self._slices = [_SLICE.validate_json(each) for each in slices]
         self._token = token
 

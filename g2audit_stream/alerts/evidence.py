@@ -9,12 +9,20 @@ from typing import Literal
 
 import polars as pl
 
+from g2audit_stream.alerts.activity import (
+    Activity,
+    Gain,
+    Group,
+    Harm,
+    Placements,
+    Standing,
+    gains_in,
+)
 from g2audit_stream.alerts.delivery.messages import quoted
 from g2audit_stream.alerts.incidents import Cause, Change, Entity, Evidence
 from g2audit_stream.alerts.state import Blame, Suspect
 from g2audit_stream.alerts.view import RuleInput
 from g2audit_stream.core import ids
-from g2audit_stream.core.activity import Activity, Gain, Group, Harm, Placements, Standing, gains_in
 from g2audit_stream.core.scores import ratio
 from g2audit_stream.core.sides import Side
 

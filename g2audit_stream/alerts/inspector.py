@@ -5,7 +5,7 @@ from math import isqrt
 from typing import Any, TypeVar
 
 from g2audit_stream.alerts.view import HANDFUL, EntityCounts
-from g2audit_stream.core.sides import Side
+from g2audit_stream.core.sides import OTHER, Side
 from g2audit_stream.core.totals import KINDS
 from g2audit_stream.store import view
 
@@ -13,7 +13,7 @@ T = TypeVar("T")
 Answers = dict[Hashable, Any]
 
 _LARGEST = 100
-_CELLS_READ = 1000
+_MEMBERS_READ = 1000
 
 
 class StoredEntities:
@@ -52,10 +52,12 @@ class StoredEntities:
         def read() -> int:
             stored = self._stored
             row = stored.entities([(side, entity.id)]).get((side, entity.id))
-            if row is None or row.degree > _CELLS_READ:
+            if row is None or row.degree > _MEMBERS_READ:
                 # No cell is larger than this root, so at least the rest are strays.
                 return entity.shared - isqrt(entity.squares)
-            neighbours = stored.neighbours(row, stored.roster(row, "neighbours", _CELLS_READ))
+            # A large entity's largest cell is all but sure to hold one of so many members.
+            numbers = stored.neighbour_numbers(row, _MEMBERS_READ)
+            neighbours = stored.numbered(OTHER[side], numbers)
             return row.shared - max(stored.cells(row, neighbours).values(), default=0)
 
         return self._once((side, entity), read)

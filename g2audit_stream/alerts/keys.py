@@ -9,6 +9,7 @@ class AlertKeys:
         self.lease = keys.of("alerts:leader")
         self.checked = keys.of("alerts:checked")
         self.memory = keys.of("alerts:memory")
+        self.read = keys.of("alerts:read")
         self.token = keys.of("alerts:token")
         self.slices = keys.of("alerts:slices")
         self.open = keys.of("alerts:open")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from g2audit_stream.alerts.activity import Activity, Errors, Harm, Standing
 from g2audit_stream.alerts.incidents import Cause, Evidence
 from g2audit_stream.alerts.view import Slice, Spans
-from g2audit_stream.core.activity import Activity, Errors, Harm, Standing
 
 
 class Suspect(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from g2audit_stream.core.activity import Activity, Standing
+from g2audit_stream.alerts.activity import Activity, Standing
 from g2audit_stream.core.counts import damage_of
 from g2audit_stream.core.scores import ratio
 from g2audit_stream.core.sides import Side

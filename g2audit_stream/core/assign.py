@@ -1,89 +1,175 @@
-"""Fold a batch of per-record events into one change for each record."""
+"""Fold a batch of per-record events into one change for each record, in their right order.
+
+A *route* is one partition of one topic, or HTTP. Within a route, events apply as they are read.
+Partitions are read in no fixed order, so between them the events' timestamps decide. HTTP has
+another clock, so an event from Kafka follows one from HTTP, unless it is only being read again.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from g2audit_stream.core.arrays import (
-    ABSENT,
-    Table,
-    Texts,
-    integers_or,
-    last_of,
-    repeated_digits,
-    texts,
-)
-from g2audit_stream.core.counts import Ints
-from g2audit_stream.core.events import Events
-from g2audit_stream.core.order import Crossings, LastEvents, crossings
+from g2audit_stream.core.columns import ABSENT, Blobs, Table, last_of
+from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.core.sides import Side
 from g2audit_stream.core.state import State
 
-NEVER = 2**62  # stands for a time that a record lacks
+HTTP = 0  # the route of events that come by request
+_PARTITIONS = 100_000
+_NEVER = 2**62
 
 
-class Moves(NamedTuple):
-    """RECORDS rows: the same records in the same order."""
-
-    before: Table
-    after: Table
+def kafka_route(topic_number: int, partition: int) -> int:
+    return HTTP + 1 + topic_number * _PARTITIONS + partition
 
 
-def assign(side: Side, events: Events, state: State) -> tuple[Moves, Crossings]:
-    records, rows = events.records, events.record
-    before = state.records(records.ids)
-    after = dict(before)
+class Routes(NamedTuple):
+    """How each message of a Kafka batch came."""
 
-    conditional = events.only_from != ""
-    last, version = LastEvents.of(before, side), f"{side}_version"
-    crossed = crossings(events, np.flatnonzero(~conditional), rows, last, before[side])
-    offered = np.flatnonzero(~conditional & ~crossed.stale)
-    taken, after[version] = applied(offered, rows, events, before[version])
-    latest = last_of(rows[taken], taken, len(records.ids))
-    for name, column in ((side, events.entity), (f"{side}_key", events.match_key)):
-        after[name] = np.where(latest == ABSENT, before[name], column[latest])
+    route: Ints
+    reread: Mask  # it was read before its side's last load too
+
+
+class Events:
+    """EVENTS rows as columns. This needs no state, so the stream does it while Redis writes."""
+
+    def __init__(self, rows: pl.DataFrame, routes: Routes | None = None) -> None:
+        self.rows, self._routes = rows, routes
+        self.route, self.reread = np.full(len(rows), HTTP), np.zeros(len(rows), bool)
+        if routes:
+            messages = rows["message"].to_numpy()
+            self.route, self.reread = routes.route[messages], routes.reread[messages]
+        events = rows["event"].to_numpy().astype(np.int64)
+        self.firsts = np.flatnonzero(np.diff(events, prepend=-1))  # the first row of each event
+        self.record, self.entity, self.match_key, self.only_from = (
+            Blobs.from_series(rows[name]) for name in ("record", "entity", "match_key", "only_from")
+        )
+        self.time = rows["time"].to_numpy()
+        self.versioned = rows["version"].is_not_null().to_numpy()
+        self.version = rows["version"].fill_null(strategy="zero").to_numpy()
+
+    def with_rows(self, rows: pl.DataFrame) -> "Events":
+        """Some of the same messages' rows."""
+        return Events(rows, self._routes)
+
+
+class Ordered(NamedTuple):
+    taken: Ints  # the events that apply
+    crossed: int  # those that followed one from another partition
+    tied: int  # rows left with two events of one time that may differ
+
+
+def assign(side: Side, events: Events, state: State) -> Ordered:
+    records, entities = state.records, state.entities[side]
+    record_rows, entity_rows = records.name(events.record), entities.name(events.entity)
+    rows = record_rows()
+    after = records.after
+    entities.find(after[side])  # Redis reads these for the tally while we fold
+    entity = entities.numbers_at(entity_rows())
+
+    conditional = events.only_from.lengths > 0
+    ordered = order(events, np.flatnonzero(~conditional), rows, after, f"{side}_", entity)
+    latest = last_of(rows[ordered.taken], ordered.taken, len(records))
+    put = np.flatnonzero(latest != ABSENT)
+    after[side][put] = entity[latest[put]]
+    keys = after[f"{side}_key"].put(put, events.match_key[latest[put]])
 
     deletes = np.flatnonzero(conditional)
-    named = rows[deletes]
-    removing = deletes[
-        (deletes > latest[named]) & (events.only_from[deletes] == after[side][named])
-    ]
-    gone = rows[removing]
-    after[side][gone] = after[f"{side}_key"][gone] = ""
+    named, source = rows[deletes], entities.numbers_at(entities.name(events.only_from[deletes])())
+    removing = deletes[(deletes > latest[named]) & (source == after[side][named])]
+    after[side][rows[removing]] = 0
+    after[f"{side}_key"] = keys.put(rows[removing], Blobs.blank(len(removing)))
 
-    placed = events.entity != ""
     routes = np.full(len(rows), ABSENT)
-    for places in (taken, removing):
+    for places in (ordered.taken, removing):
         routes[places] = events.route[places]
-    after |= last.noted(rows, events.time, routes)
-    note_seen(side, after, rows[placed], events.time[placed])
-    return Moves(before, after), crossed
+    note_events(after, f"{side}_", rows, events.time, routes)
+    note_seen(side, after, rows[entity != 0], events.time[entity != 0])
+    return ordered
 
 
-def applied(offered: Ints, keys: Ints, events: Events, stored: Texts) -> tuple[Ints, Texts]:
-    """The offered events that are not below their key's version, and each key's version after.
+def place(side: Side, entity_map: pl.DataFrame, time: int, state: State) -> None:
+    """Put records where a review says. A null entity takes its record off the side."""
+    records, entities = state.records, state.entities[side]
+    ids, homes, keys = map(Blobs.from_series, entity_map.select("record", "entity", "match_key"))
+    rows, after = records.name(ids)(), records.after
+    after[side][rows] = entities.numbers_at(entities.name(homes)())
+    after[f"{side}_key"], after[f"{side}_time"][rows] = after[f"{side}_key"].put(rows, keys), time
 
-    An event with no version always applies.
+
+def order(
+    events: Events, offered: Ints, keys: Ints, table: Table, prefix: str, entity: Ints | None = None
+) -> Ordered:
+    """Which of the offered events apply. Their versions go into the table.
+
+    `keys` has each event's row there, and `prefix` begins the columns' names. For records,
+    `entity` has each event's, which tells a repeated event from a different one.
     """
-    if events.version is None:
-        return offered, stored
-    highest, taken = stored.tolist(), []
-    for place, key in zip(offered.tolist(), keys[offered].tolist(), strict=True):
-        if (version := events.version[place]) is not None:
-            if highest[key] != "" and version < int(highest[key]):
-                continue
-            highest[key] = str(version)
-        taken.append(place)
-    return np.array(taken, np.int64), texts(highest)
+    stale, crossed, tied = _crossings(events, offered, keys, table, prefix, entity)
+    offered = offered[~stale[offered]]
+    # An event applies unless it is below its row's highest version. One with none always does.
+    places = offered[events.versioned[offered]]
+    rows, versions = keys[places], events.version[places]
+    stored, is_stored = table[f"{prefix}version"], table[f"{prefix}versioned"]
+    if len(places):
+        # With rows rising, a running maximum of (row, rank of version) stays within each row.
+        by_row = rows.argsort(kind="stable")
+        ranks = (rows << 32 | np.unique(versions, return_inverse=True)[1])[by_row]
+        stale[places[by_row]] = ranks < np.maximum.accumulate(ranks)
+        stale[places] |= (is_stored[rows] == 1) & (versions < stored[rows])
+        stored[rows[is_stored[rows] == 0]], is_stored[rows] = np.iinfo(np.int64).min, 1
+        np.maximum.at(stored, rows, versions)
+    return Ordered(offered[~stale[offered]], crossed, tied)
+
+
+def _crossings(
+    events: Events, offered: Ints, keys: Ints, table: Table, prefix: str, entity: Ints | None
+) -> tuple[Mask, int, int]:
+    """The events that a later one from another route outranks, and `Ordered`'s two counts."""
+    stale = np.zeros(len(keys), bool)
+    rows, routes = keys[offered], events.route[offered]
+    last_route, last_time = table[f"{prefix}route"], table[f"{prefix}time"]
+    usual = last_route.copy()
+    unknown = usual[rows] == ABSENT
+    usual[rows[unknown]] = routes[unknown]
+    mixed = np.zeros(len(usual), bool)
+    mixed[rows[routes != usual[rows]]] = True
+
+    places = offered[mixed[rows]]
+    known: dict[int, tuple[int, int, int]] = {}
+    count, tied = 0, set[int]()
+    columns = (column[places].tolist() for column in (keys, events.route, events.time))
+    for at, row, route, time in zip(places.tolist(), *columns, strict=True):
+        stored_in, into = (0, 1) if entity is None else (table[prefix[:-1]][row], entity[at])
+        was_route, was_time, was_in = known.get(row, (last_route[row], last_time[row], stored_in))
+        if events.versioned[at] or route == HTTP or was_route in (route, ABSENT):
+            pass
+        elif was_route == HTTP:
+            stale[at] = events.reread[at]
+        else:
+            count += 1
+            stale[at] = time < was_time
+            if time == was_time and (entity is None or into != was_in):
+                tied.add(row)
+        if not stale[at]:
+            if time > was_time:
+                tied.discard(row)
+            known[row] = route, max(time, was_time), into
+    return stale, count, len(tied)
+
+
+def note_events(table: Table, prefix: str, rows: Ints, times: Ints, routes: Ints) -> None:
+    """Each row's latest time, and its last route. That is ABSENT where an event did not apply."""
+    np.maximum.at(table[f"{prefix}time"], rows, np.maximum(times, 0))
+    applied = np.flatnonzero(routes != ABSENT)
+    last = last_of(rows[applied], applied, len(table["id"]))
+    table[f"{prefix}route"][last != ABSENT] = routes[last[last != ABSENT]]
 
 
 def note_seen(side: Side, records: Table, rows: Ints, times: Ints) -> None:
     """When the newer side first gave each record an entity, whatever the order of events."""
-    if side == "prior":
-        return
-    stored = integers_or(records["seen"], NEVER)
-    seconds = stored.copy()
-    np.minimum.at(seconds, rows, times // 1000)
-    changed = seconds != stored
-    records["seen"] = records["seen"].copy()
-    records["seen"][changed] = repeated_digits(seconds[changed])
+    if side == "newer":
+        seen = records["seen"]
+        seen[rows[seen[rows] < 0]] = _NEVER
+        np.minimum.at(seen, rows, np.maximum(times, 0) // 1000)

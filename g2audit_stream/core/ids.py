@@ -11,11 +11,9 @@ import polars as pl
 
 from g2audit_stream import limits
 
-FIELD = "\x1f"  # between the fields of a stored value
 PART = "\x1e"  # between a record's data source and its id
-ITEM = "\x1d"  # around the items of a list
 _ESCAPE = "\x1b"
-_RAW = [_ESCAPE, FIELD, PART, ITEM, "\n", "\r", "\x00"]
+_RAW = [_ESCAPE, "\x1f", PART, "\x1d", "\n", "\r", "\x00"]
 _ESCAPED = [_ESCAPE + letter for letter in "efpinr0"]
 
 # How the ids begin that a review gives to new entities of the baseline.

@@ -7,14 +7,17 @@ a record, that holds, as it would if the file had listed the record.
 """
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from g2audit_stream.core.arrays import Table
 from g2audit_stream.core.ids import PART
 from g2audit_stream.core.sides import OTHER, SIDES, Drawing, Side
 from g2audit_stream.errors import BadInput
+
+if TYPE_CHECKING:  # `compare` does without Arrow
+    from g2audit_stream.core.state import State
 
 
 def check_no_sample(sample: Drawing | None) -> None:
@@ -37,23 +40,22 @@ def outright(entity: pl.Expr) -> pl.Expr:
     return entity.str.strip_suffix(PART)
 
 
-def completed_batch(records: Table, matches_only: Sequence[Side]) -> Table:
-    """`without_implied` and then `with_implied`, for the RECORDS rows of a commit."""
+def complete(state: "State", matches_only: Sequence[Side]) -> None:
+    """`without_implied` and then `with_implied`, for the records of a commit."""
     if not matches_only:
-        return records
-    entities = records["record"] + PART
-    changes: Table = {}
-    implied = {side: records[side] == entities for side in SIDES}
-    stated = {side: (records[side] != "") & ~implied[side] for side in SIDES}
+        return
+    records, implied = state.records.after, {}
+    homes = {side: entities.find(records[side]) for side, entities in state.entities.items()}
+    for side, entities in state.entities.items():
+        entities.read()
+        implied[side] = np.append(entities.after["id"].end_with(PART), False)[homes[side]]
+    stated = {side: (records[side] != 0) & ~implied[side] for side in SIDES}
     for side in matches_only:
-        changed = records[f"{side}_changed"]
-        comes = (records[side] == "") & (changed == "") & stated[OTHER[side]]
+        entities, time = state.entities[side], records[f"{side}_time"]
+        comes = (records[side] == 0) & (time < 0) & stated[OTHER[side]]
         goes = implied[side] & ~stated[OTHER[side]]
-        if comes.any() or goes.any():
-            changes[side] = np.where(comes, entities, np.where(goes, "", records[side]))
-            # No event deleted it, so it may come again.
-            changes[f"{side}_changed"] = np.where(goes, "", changed)
-    return records | changes
+        records[side][comes] = entities.numbers_at(entities.name(records["id"][comes] + PART)())
+        records[side][goes], time[goes] = 0, -1  # no event deleted it, so it may come again
 
 
 def without_implied(records: pl.DataFrame) -> pl.DataFrame:
@@ -61,7 +63,7 @@ def without_implied(records: pl.DataFrame) -> pl.DataFrame:
     return records.with_columns(
         pl.when(~pl.col(side).str.ends_with(PART).fill_null(False)).then(name).alias(name)
         for side in SIDES
-        for name in (side, f"{side}_changed")
+        for name in (side, f"{side}_time")
     )
 
 
@@ -69,7 +71,7 @@ def with_implied(records: pl.DataFrame, matches_only: Sequence[Side]) -> pl.Data
     """For RECORDS rows that have none."""
 
     def entity(side: Side) -> pl.Expr:
-        comes = pl.col(f"{side}_changed").is_null() & pl.col(OTHER[side]).is_not_null()
+        comes = pl.col(f"{side}_time").is_null() & pl.col(OTHER[side]).is_not_null()
         return pl.coalesce(side, pl.when(comes).then(pl.col("record") + PART))
 
     return records.with_columns(map(entity, matches_only))

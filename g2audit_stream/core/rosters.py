@@ -1,109 +1,81 @@
-"""An entity's lists of ids: its members, its neighbours, and the claims that it lost.
+"""An entity's lists of record numbers: its members, and the claims that it lost.
 
-A short roster is one string in the entity's row, so a roster of one item is that item. A long one
-is *spilled* into a sorted set, so that an edit costs the same at any length.
+A short roster is packed into the entity's row. A long one is *spilled* into a sorted set, so that
+an edit costs the same at any length. Its row then has a length but no list, until it empties.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import chain
-from typing import NamedTuple
-
 import numpy as np
-import polars as pl
 
-from g2audit_stream.core.arrays import Texts, texts
-from g2audit_stream.core.counts import Ints
-from g2audit_stream.core.ids import FIELD, ITEM
+from g2audit_stream.core.columns import ABSENT, Blobs, Table, factorized, joined, places_in
+from g2audit_stream.core.counts import Ints, Mask
+from g2audit_stream.core.sides import Side
+from g2audit_stream.core.state import ROSTERS, Items, Reader, RosterName
 
-INLINE_CHARACTERS = 2048
-SPILLED = ITEM
-
-# `entity<FIELD>item` entries to put into the sorted set (True) or take out of it (False).
-Spill = dict[str, bool]
-ReadSpilled = Callable[[Sequence[str]], list[list[str]]]
+INLINE_RECORDS = 256
+NONE = Items(*np.empty((2, 0), np.int64))
 
 
-class Items(NamedTuple):
-    rows: Ints
-    items: Texts
+def is_spilled(entities: Table, name: RosterName) -> Mask:
+    spilled: Mask = (entities[ROSTERS[name]] > 0) & (entities[name].lengths == 0)
+    return spilled
+
+
+def inline(rosters: Blobs) -> Items:
+    """The owners are rows."""
+    return Items(np.arange(len(rosters)).repeat(rosters.lengths // 8), rosters.numbers())
+
+
+def listed(reader: Reader, side: Side, name: RosterName, numbers: Ints, entities: Table) -> Items:
+    """Every entry of these entities' rosters. The owners are rows."""
+    rows = np.flatnonzero(is_spilled(entities, name))
+    lists = reader.spilled(side, name, numbers[rows])
+    owners, records = inline(entities[name])
+    spilled = rows.repeat(np.fromiter(map(len, lists), np.int64))
+    return Items(np.concatenate([owners, spilled]), np.concatenate([records, *lists]))
 
 
 def edit(
-    ids: Texts,
-    stored: Texts,
-    lengths: Ints,
-    removed: Items,
-    added: Items,
-    read: ReadSpilled,
-) -> tuple[Texts, Spill]:
-    """Edit the rosters of `ids`, which held `lengths` items. One of under two is never spilled."""
-    rosters: list[str] = stored.tolist()
-    spill: Spill = {}
-    shrunk = set()
-    for row, item in zip(removed.rows.tolist(), removed.items.tolist(), strict=True):
-        roster = rosters[row]
-        if roster == item:
-            rosters[row] = ""
-        elif roster == SPILLED:
-            spill[f"{ids[row]}{FIELD}{item}"] = False
-            shrunk.add(row)
-        else:
-            rosters[row] = f"{ITEM}{roster}{ITEM}".replace(f"{ITEM}{item}{ITEM}", ITEM, 1)[1:-1]
+    numbers: Ints, entities: Table, name: RosterName, removed: Items, added: Items
+) -> tuple[Items, Items]:
+    """Change the rosters and their lengths. The owners given are rows.
 
-    left = lengths - np.bincount(removed.rows, minlength=len(lengths))
-    short = [row for row in shrunk if left[row] < 2]
-    for row, items in zip(short, read([ids[row] for row in short]), strict=True):
-        rosters[row] = ""
-        for item in items:
-            if (entry := f"{ids[row]}{FIELD}{item}") not in spill:
-                rosters[row], spill[entry] = item, False
+    Gives the entries to take out of the sorted set and to put into it, whose owners are numbers.
+    """
+    count = len(numbers)
+    if not len(removed.owners) and not len(added.owners):
+        return NONE, NONE
+    was_spilled, lengths = is_spilled(entities, name), entities[ROSTERS[name]]
+    losses, gains = (np.bincount(each.owners, minlength=count) for each in (removed, added))
+    lengths += gains - losses
+    spilled = was_spilled | (lengths > INLINE_RECORDS)
 
-    for row, item in zip(added.rows.tolist(), added.items.tolist(), strict=True):
-        roster = rosters[row]
-        if not roster:
-            rosters[row] = item
-        elif roster == SPILLED:
-            spill[f"{ids[row]}{FIELD}{item}"] = True
-        elif len(roster) < INLINE_CHARACTERS:
-            rosters[row] = f"{roster}{ITEM}{item}"
-        else:
-            spill.update((f"{ids[row]}{FIELD}{i}", True) for i in (*roster.split(ITEM), item))
-            rosters[row] = SPILLED
-    return texts(rosters), spill
-
-
-def listed(ids: Texts, stored: Texts, read: ReadSpilled) -> Items:
-    """Every item of the rosters of `ids`."""
-    lists: list[list[str]] = [roster.split(ITEM) if roster else [] for roster in stored.tolist()]
-    spilled = np.flatnonzero(stored == SPILLED)
-    for row, items in zip(spilled.tolist(), read(ids[spilled].tolist()), strict=True):
-        lists[row] = items
-    rows = np.arange(len(lists)).repeat(np.fromiter(map(len, lists), np.int64, len(lists)))
-    return Items(rows, texts(list(chain.from_iterable(lists))))
-
-
-def gather(items: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-    """(entity, roster) rows and the spilled entries, from (entity, item) rows."""
-    roster = pl.col("roster")
-    joined = items.group_by("entity").agg(roster=pl.col("item").str.join(ITEM), length=pl.len())
-    long = (roster.str.len_bytes() > INLINE_CHARACTERS) & (pl.col("length") > 1)
-    entries = items.join(joined.filter(long), on="entity", how="semi").select(
-        pl.concat_str("entity", "item", separator=FIELD)
+    held = inline(entities[name])
+    kept = np.ones(len(held.owners), bool)
+    suspects = np.flatnonzero((losses > 0)[held.owners])
+    kept[suspects[_among(_only(held, suspects), removed)]] = False
+    # New members go last, so that an inline roster shows the latest arrivals.
+    stays = _only(held, kept), _only(added, added.owners.argsort(kind="stable"))
+    inside = (_only(each, ~spilled[each.owners]) for each in stays)
+    entities[name] = joined(
+        *(Blobs.lists(each.records, np.bincount(each.owners, minlength=count)) for each in inside)
     )
-    rosters = joined.select("entity", roster=pl.when(long).then(pl.lit(SPILLED)).otherwise(roster))
-    return rosters, entries.to_series()
+
+    if not spilled.any():
+        return NONE, NONE
+    left = _only(removed, was_spilled[removed.owners])
+    came = Items(*np.hstack([_only(each, spilled[each.owners]) for each in stays]))
+    return Items(numbers[left.owners], left.records), Items(numbers[came.owners], came.records)
 
 
-def inline_items(rows: pl.DataFrame, name: str) -> pl.DataFrame:
-    """(entity, item) rows for the rosters in column `name` that are not spilled."""
-    roster = pl.col(name)
-    inline = rows.filter((roster != "") & (roster != SPILLED))
-    return inline.select("entity", item=roster.str.split(ITEM)).explode("item")
+def _only(items: Items, chosen: Mask | Ints) -> Items:
+    return Items(items.owners[chosen], items.records[chosen])
 
 
-def all_items(rows: pl.DataFrame, name: str, read: ReadSpilled) -> pl.DataFrame:
-    """(entity, item) rows for every roster in column `name`."""
-    ids = rows.filter(pl.col(name) == SPILLED)["entity"]
-    items = pl.Series(read(ids.to_list()), dtype=pl.List(pl.String))
-    spilled = pl.DataFrame({"entity": ids, "item": items}).explode("item").drop_nulls()
-    return pl.concat([inline_items(rows, name), spilled])
+def _among(items: Items, others: Items) -> Ints:
+    """The places of the items that are among the others."""
+    distinct, codes = factorized(others.records)
+    own = places_in(distinct, items.records)
+    named = np.flatnonzero(own != ABSENT)
+    keys = items.owners[named] << 32 | own[named]
+    found: Ints = named[places_in(others.owners << 32 | codes, keys) != ABSENT]
+    return found

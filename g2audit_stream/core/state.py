@@ -1,80 +1,82 @@
-"""The rows that an audit keeps, and how the counting asks for them."""
+"""The rows that an audit keeps, the numbers that they go by, and those that a commit has read."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, Protocol
+from itertools import repeat
+from typing import Any, Literal, NamedTuple, Protocol
 
+import numpy as np
 import polars as pl
+from xxhash import xxh3_64_intdigest
 
-from g2audit_stream.core.arrays import Table, Texts
-from g2audit_stream.core.counts import Counts, Ints
-from g2audit_stream.core.sides import Side
+from g2audit_stream.core.columns import ABSENT, Blobs, Table, factorized, last_of, stacked
+from g2audit_stream.core.counts import Counts, Ints, Mask
+from g2audit_stream.core.ids import PART
+from g2audit_stream.core.sides import SIDES, Side
 
-# Times here are in seconds. A record that has left both sides keeps its row for a while, since its
-# versions and times still matter.
+# Each column of a row, with its blank value. The order is the stored one: add only at the end.
+Layout = dict[str, int | bytes]
+
+# A record that has left both sides keeps its row for a while, since its times still matter.
+RECORD: Layout = {
+    "id": b"",
+    "prior": 0,  # the number of its entity
+    "newer": 0,
+    "prior_key": b"",
+    "newer_key": b"",
+    "seen": -1,  # the second in which the newer side first had it; 0 if from its first file
+    "newer_time": -1,  # of its latest event since the side was loaded, in milliseconds
+    "newer_route": -1,  # of the last that applied: see `assign`
+    "newer_rivals": b"",  # the claims on it that lost: see `claims`
+    "newer_versioned": 0,  # 1 if it has a version, which may be any number
+    "newer_version": 0,
+    "prior_time": -1,
+    "prior_route": -1,
+    "prior_rivals": b"",
+    "prior_versioned": 0,
+    "prior_version": 0,
+}
+# What whole-entity events have said of an entity. It may hold no record.
+CLAIM: Layout = {"time": -1, "route": -1, "stamped": 0, "stamp": 0, "versioned": 0, "version": 0}
+ENTITY: Layout = {
+    "id": b"",
+    "members": b"",  # see `rosters`
+    **dict.fromkeys(Counts._fields, 0),
+    "neighbour": 0,  # the sum of its neighbours' numbers, which names a sole one
+    "changed": 0,  # its latest entry in the change log, kept only while it is wide or spilled
+    **CLAIM,
+    "losses": 0,
+    "losing": b"",  # the records that it claims but another entity holds
+}
+
+RowKind = Literal["records", "prior", "newer"]  # of row: records, or one side's entities
+LAYOUTS: dict[RowKind, Layout] = {"records": RECORD, "prior": ENTITY, "newer": ENTITY}
+RosterName = Literal["members", "losing"]
+ROSTERS: dict[RosterName, str] = {"members": "size", "losing": "losses"}  # with their lengths
+
+# Records as frames, for work on a whole audit. Entities go by their ids, and a blank is null.
 RECORDS = pl.Schema(
-    {
-        "record": pl.String,
-        "prior": pl.String,
-        "newer": pl.String,
-        "prior_key": pl.String,
-        "newer_key": pl.String,
-        "prior_version": pl.Int64,
-        "newer_version": pl.Int64,
-        "prior_rivals": pl.String,  # the claims on it that lost: see `claims`
-        "newer_rivals": pl.String,
-        "prior_changed": pl.Int64,  # its latest event since the side was loaded
-        "newer_changed": pl.Int64,
-        "seen": pl.Int64,  # when the newer side first had it; 0 if from its first file
-        "prior_origin": pl.Int64,  # where its last event came from: see `order`
-        "newer_origin": pl.Int64,
-    }
-)
-ENTITIES = pl.Schema(
-    {
-        "entity": pl.String,
-        **dict.fromkeys(Counts._fields, pl.Int64),
-        "changed": pl.Int64,  # its last commit, kept only while it is wide or its members spilled
-        "neighbours": pl.String,
-        "members": pl.String,
-    }
-)
-# An entity that a whole-entity event has named.
-CLAIMANTS = pl.Schema(
-    {
-        "entity": pl.String,
-        "stamp": pl.Int64,
-        "version": pl.Int64,
-        "losses": pl.Int64,
-        "losing": pl.String,  # the records that it claims but another entity holds
-        "changed": pl.Int64,  # its latest event
-        "origin": pl.Int64,
+    dict.fromkeys(["record", *SIDES], pl.String)
+    | {
+        name: pl.String if blank == b"" else pl.Int64
+        for name, blank in RECORD.items()
+        if name not in ("id", *SIDES) and not name.endswith("versioned")
     }
 )
 
-RosterName = Literal["members", "neighbours", "losing"]
+ID_BITS = 51
+_SOURCE_BITS = 11
+_NOT_ZERO = 1 << 62
 
 
-class Entities(NamedTuple):
-    counts: Counts
-    rosters: Table  # neighbours and members
+def blank_rows(layout: Layout, length: int) -> Table:
+    return {
+        name: Blobs.blank(length) if isinstance(blank, bytes) else np.full(length, blank)
+        for name, blank in layout.items()
+    }
 
 
-class State(Protocol):
-    """Each answer has one row for each id, in order, and a blank row where nothing is stored."""
-
-    def records(self, ids: Texts) -> Table: ...
-
-    def ask_entities(self, side: Side, ids: Texts) -> Callable[[], Entities]:
-        """The caller can work until it calls the result."""
-        ...
-
-    def claimants(self, side: Side, ids: Texts) -> Table: ...
-
-    def cells(self, priors: Texts, newers: Texts) -> Ints:
-        """Only for cells between two wide entities. The others follow from their narrow end."""
-        ...
-
-    def spilled(self, side: Side, roster: RosterName, ids: Sequence[str]) -> list[list[str]]: ...
+def counts_of(entities: Table) -> Counts:
+    return Counts(*(entities[name] for name in Counts._fields))
 
 
 def side_columns(side: Side) -> list[str]:
@@ -88,3 +90,139 @@ def is_late(labelled_at: int | None) -> pl.Expr:
         return pl.repeat(False, pl.len())
     arrived_later = pl.col("seen").fill_null(0) > labelled_at // 1000
     return pl.col("prior").is_null() & pl.col("newer").is_not_null() & arrived_later
+
+
+class Numbering(NamedTuple):
+    """An id's number is a seeded hash of it. 0 stands for no id.
+
+    A record's number begins with a hash of its data source, so that a source can be found among
+    an entity's members without reading them.
+    """
+
+    kind: RowKind
+    seed: int
+    retries: dict[str, int]  # the ids whose number was taken, with how often. The head keeps it.
+
+    def of(self, ids: Blobs) -> Ints:
+        listed, seeds = ids.tolist(), self._seeds(ids)
+        numbers = _hashes(listed, seeds) & (1 << ID_BITS) - 1 | _NOT_ZERO
+        if self.kind == "records":
+            sources, places = ids.before(PART).distinct()
+            numbers |= self._prefixes(sources)[places]
+        return numbers * (ids.lengths > 0)
+
+    def range_of(self, source: str) -> tuple[int, int]:
+        """All the records of a data source are in it. Those of another may be too."""
+        low = int(self._prefixes(Blobs.of([source]))[0]) | _NOT_ZERO
+        return low, low + (1 << ID_BITS) - 1
+
+    def renumber(self, ids: Blobs) -> None:
+        for taken in set(ids.texts()):
+            self.retries[taken] = self.retries.get(taken, 0) + 1
+
+    def _prefixes(self, sources: Blobs) -> Ints:
+        hashes = _hashes(sources.tolist(), repeat(self.seed))
+        return (hashes & (1 << _SOURCE_BITS) - 1) << ID_BITS
+
+    def _seeds(self, ids: Blobs) -> Any:
+        if not self.retries:
+            return repeat(self.seed)
+        return map(self.seed.__add__, map(self.retries.get, ids.texts(), repeat(0)))
+
+
+def _hashes(ids: Sequence[bytes], seeds: Any) -> Ints:
+    # Not Polars' hash, which changes between its versions.
+    return np.fromiter(map(xxh3_64_intdigest, ids, seeds), np.uint64, len(ids)).view(np.int64)
+
+
+class Items(NamedTuple):
+    """Entries of rosters."""
+
+    owners: Ints
+    records: Ints
+
+
+class Reader(Protocol):
+    def numbering(self, kind: RowKind) -> Numbering: ...
+
+    def ask(self, kind: RowKind, numbers: Ints) -> Callable[[], Table]:
+        """Send the read now. The result waits for the rows. One that is not stored is blank."""
+        ...
+
+    def cells(self, priors: Ints, newers: Ints) -> Ints:
+        """Only for cells between two wide entities. The others follow from their narrow end."""
+        ...
+
+    def spilled(self, side: Side, roster: RosterName, owners: Ints) -> list[Ints]: ...
+
+
+class Rows:
+    """The rows of one kind that a commit has read, as they were and as they become."""
+
+    def __init__(self, kind: RowKind, reader: Reader) -> None:
+        self.kind: RowKind = kind
+        self._reader, self.numbering = reader, reader.numbering(kind)
+        self._asked: list[Callable[[], Table]] = []
+        self.numbers = np.empty(0, np.int64)
+        self.before, self.after = (blank_rows(LAYOUTS[kind], 0) for _ in range(2))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def find(self, numbers: Ints) -> Ints:
+        """Each number's row, or ABSENT for 0. New ones are only asked for, so call `read` next."""
+        distinct, places = factorized(np.concatenate([[0], self.numbers, numbers]))
+        known, self.numbers = len(self), distinct[1:]
+        if len(self) > known:
+            self._asked.append(self._reader.ask(self.kind, self.numbers[known:]))
+        return places[1 + known :] - 1
+
+    def read(self) -> None:
+        """Wait for what `find` asked for. The two are apart so that Redis and Python overlap."""
+        if parts := [asked() for asked in self._asked]:
+            self._asked.clear()
+            for name in self.before:
+                was = self.before[name] = stacked([self.before[name], *(p[name] for p in parts)])
+                now = stacked([self.after[name], *(part[name] for part in parts)])
+                self.after[name] = now.copy() if now is was and isinstance(now, np.ndarray) else now
+
+    def name(self, ids: Blobs) -> Callable[[], Ints]:
+        """Like `find`, for ids. The result gives the rows, once it has checked their ids."""
+        rows = self.find(self.numbering.of(ids))
+
+        def checked() -> Ints:
+            self.read()
+            given = np.flatnonzero(rows != ABSENT)
+            # A new row takes one of the ids that came to it.
+            last = last_of(rows[given], given, len(self))
+            new = np.flatnonzero((last != ABSENT) & (self.after["id"].lengths == 0))
+            self.before["id"] = self.after["id"] = self.after["id"].put(new, ids[last[new]])
+            if len(taken := given[~self.after["id"][rows[given]].equals(ids[given])]):
+                self.numbering.renumber(ids[taken])
+                rows[taken] = self.name(ids[taken])()
+            return rows
+
+        return checked
+
+    def numbers_at(self, rows: Ints) -> Ints:
+        return np.append(self.numbers, 0)[rows]
+
+    def changed(self) -> Mask:
+        changed = np.zeros(len(self), bool)
+        for name, column in self.after.items():
+            if isinstance(column, np.ndarray):
+                changed |= column != self.before[name]
+            elif column is not self.before[name]:
+                changed |= ~column.equals(self.before[name])
+        return changed
+
+
+class State:
+    """What one commit reads and changes. Nothing is kept for the next."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.records = Rows("records", reader)
+        self.entities = {side: Rows(side, reader) for side in SIDES}
+        # The entries that leave a spilled roster, and those that join one.
+        self.spills: dict[tuple[Side, RosterName], tuple[Items, Items]] = {}

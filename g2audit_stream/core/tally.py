@@ -9,160 +9,154 @@ from typing import NamedTuple
 
 import numpy as np
 
-from g2audit_stream.core.arrays import ABSENT, Table, Texts, integers_or
+from g2audit_stream.core import rosters
+from g2audit_stream.core.columns import ABSENT, Table
 from g2audit_stream.core.counts import Ints, Mask, log_sum
-from g2audit_stream.core.rosters import Items
 from g2audit_stream.core.sides import OTHER, SIDES, Side
-from g2audit_stream.core.state import State
+from g2audit_stream.core.state import Items, State, counts_of
 from g2audit_stream.core.totals import Totals
-from g2audit_stream.core.touched import Touched
 
-Sides = dict[Side, Touched]
-Rows = dict[Side, Ints]  # for each record or cell, the row of its entity on each side
+Ends = dict[Side, Ints]  # for each record or cell, the row of its entity on each side
 
 
 class Cells(NamedTuple):
-    rows: Rows
+    ends: Ends
     before: Ints
     after: Ints
 
 
 @dataclass(frozen=True)
 class Tally:
-    entities: Sides
+    moved: Ints  # the rows of the records whose entity changed on either side
+    origins: Ends  # of each of those
+    destinations: Ends
+    new_cell: Ints  # the size of the cell that it went to, if that was empty
     cells: Cells
-    origins: Rows  # of each record, in the order given
-    destinations: Rows
-
-    def added_to(self, totals: Totals) -> Totals:
-        prior, newer = (self.entities[side] for side in SIDES)
-        return Totals(
-            totals.prior.changed(prior.before.totals(), prior.after.totals()),
-            totals.newer.changed(newer.before.totals(), newer.after.totals()),
-            totals.cell_logs - log_sum(self.cells.before) + log_sum(self.cells.after),
-        )
+    totals: Totals
 
 
-def tally(before: Table, after: Table, labelled_at: int | None, state: State) -> Tally:
-    """`before` and `after` are the same records in the same order, each of them once."""
-    entities = {side: Touched(side, state) for side in SIDES}
-    origins: Rows = {}
-    destinations: Rows = {}
-    for side, touched in entities.items():
-        was, now = before[side], after[side]
-        rows = touched.rows(was if now is was else np.concatenate([was, now]))
-        origins[side], destinations[side] = rows[: len(was)], rows[-len(was) :]
-    for side, touched in entities.items():
-        touched.read()
-        _move_members(touched, after["record"], origins[side], destinations[side])
-    if labelled_at is not None:
-        for records, ends, step in ((before, origins, -1), (after, destinations, 1)):
-            late = _late(records["seen"], ends, labelled_at)
-            np.add.at(entities["newer"].after.late, ends["newer"][late], step)
-
-    old_neighbours = {side: touched.rosters["neighbours"] for side, touched in entities.items()}
-    cells = _changed_cells(entities, origins, destinations, state)
+def tally(state: State, totals: Totals, labelled_at: int | None) -> Tally:
+    """Bring the state's entities up to its records."""
+    records, entities = state.records, state.entities
+    before, after = records.before, records.after
+    is_late = [_is_late(each, labelled_at) for each in (before, after)]
+    moved = (before["prior"] != after["prior"]) | (before["newer"] != after["newer"])
+    rows = np.flatnonzero(moved | (is_late[0] != is_late[1]))
+    origins: Ends = {}
+    destinations: Ends = {}
     for side in SIDES:
-        _count_cells(entities, side, cells)
-    cells = _with_crossed_cells(entities, cells, old_neighbours)
+        was, now = before[side][rows], after[side][rows]
+        differs = np.flatnonzero(was != now)
+        ends = entities[side].find(np.concatenate([was, now[differs]]))
+        origins[side], destinations[side] = ends[: len(was)], ends[: len(was)].copy()
+        destinations[side][differs] = ends[len(was) :]
+    # Redis was asked for the newer side first, and reads the prior's meanwhile.
+    for side in reversed(SIDES):
+        entities[side].read()
+        _move_members(side, records.numbers[rows], origins[side], destinations[side], state)
+    for late, each, step in zip(is_late, (origins, destinations), (-1, 1), strict=True):
+        np.add.at(entities["newer"].after["late"], each["newer"][late[rows]], step)
+
+    changed, new_cell = _changed_cells(origins, destinations, state)
     for side in SIDES:
-        _count_wide_neighbours(entities, side, cells)
-    return Tally(entities, cells, origins, destinations)
+        _count_cells(side, changed, state)
+    cells = _with_crossed_cells(changed, state)
+    for side in SIDES:
+        _count_wide_neighbours(side, cells, state)
+    prior, newer = (
+        getattr(totals, side).changed(counts_of(e.before).totals(), counts_of(e.after).totals())
+        for side, e in entities.items()
+    )
+    logs = totals.cell_logs - log_sum(changed.before) + log_sum(changed.after)
+    return Tally(rows, origins, destinations, new_cell, cells, Totals(prior, newer, logs))
 
 
-def _late(seen: Texts, rows: Rows, labelled_at: int) -> Mask:
+def _is_late(records: Table, labelled_at: int | None) -> Mask:
     """What `state.is_late` is to a recount."""
-    only_newer: Mask = (rows["prior"] == ABSENT) & (rows["newer"] != ABSENT)
-    return only_newer & (integers_or(seen, 0) > labelled_at // 1000)
+    if labelled_at is None:
+        return np.zeros(len(records["seen"]), bool)
+    only_newer = (records["prior"] == 0) & (records["newer"] != 0)
+    late: Mask = only_newer & (records["seen"] > labelled_at // 1000)
+    return late
 
 
-def _move_members(touched: Touched, records: Texts, origins: Ints, destinations: Ints) -> None:
-    moved = origins != destinations
-    left, joined = moved & (origins != ABSENT), moved & (destinations != ABSENT)
-    np.add.at(touched.after.size, origins[left], -1)
-    np.add.at(touched.after.size, destinations[joined], 1)
-    touched.edit(
-        "members",
-        Items(origins[left], records[left]),
-        Items(destinations[joined], records[joined]),
+def _move_members(side: Side, records: Ints, origins: Ints, ends: Ints, state: State) -> None:
+    left, came = ((origins != ends) & (each != ABSENT) for each in (origins, ends))
+    removed, added = Items(origins[left], records[left]), Items(ends[came], records[came])
+    entities = state.entities[side]
+    state.spills[side, "members"] = rosters.edit(
+        entities.numbers, entities.after, "members", removed, added
     )
 
 
-def _changed_cells(entities: Sides, origins: Rows, destinations: Rows, state: State) -> Cells:
-    left, joined = cell_keys(_shared(origins)), cell_keys(_shared(destinations))
-    keys, places = np.unique(np.concatenate([left, joined]), return_inverse=True)
-    gains = np.bincount(places[len(left) :], minlength=len(keys))
-    change = gains - np.bincount(places[: len(left)], minlength=len(keys))
-    rows = _cell_rows(keys[change != 0])
-    before = _stored_cells(entities, rows, state)
-    return Cells(rows, before, before + change[change != 0])
+def _changed_cells(origins: Ends, destinations: Ends, state: State) -> tuple[Cells, Ints]:
+    """With `Tally.new_cell`. The key of a one-sided record is negative."""
+    keys, places = np.unique([cell_keys(origins), cell_keys(destinations)], return_inverse=True)
+    left, came = places.reshape(2, -1)
+    change = np.bincount(came, minlength=len(keys)) - np.bincount(left, minlength=len(keys))
+    changed = np.flatnonzero((change != 0) & (keys >= 0))
+    ends = _cell_ends(keys[changed])
+    before = _stored_cells(ends, state)
+    filled = np.zeros(len(keys), np.int64)
+    filled[changed] = change[changed] * (before == 0)
+    return Cells(ends, before, before + change[changed]), filled[came]
 
 
-def _stored_cells(entities: Sides, rows: Rows, state: State) -> Ints:
+def _stored_cells(ends: Ends, state: State) -> Ints:
     """An entity with a single neighbour has all its shared records in that cell."""
-    cells = np.zeros(len(rows["prior"]), np.int64)
+    cells = np.zeros(len(ends["prior"]), np.int64)
     wide = np.ones(len(cells), bool)
-    for side, touched in entities.items():
-        degree = touched.before.degree[rows[side]]
-        narrow = np.flatnonzero(degree == 1)
-        others = entities[OTHER[side]].ids[rows[OTHER[side]][narrow]]
-        sole = narrow[touched.rosters["neighbours"][rows[side][narrow]] == others]
-        cells[sole] = touched.before.shared[rows[side][sole]]
+    numbers = {side: state.entities[side].numbers[ends[side]] for side in SIDES}
+    for side in SIDES:
+        was, rows = state.entities[side].before, ends[side]
+        degree = was["degree"][rows]
+        sole = (degree == 1) & (was["neighbour"][rows] == numbers[OTHER[side]])
+        cells[sole] = was["shared"][rows[sole]]
         wide &= degree > 1
-    cells[wide] = state.cells(*(entities[side].ids[rows[side][wide]] for side in SIDES))
+    cells[wide] = state.reader.cells(numbers["prior"][wide], numbers["newer"][wide])
     return cells
 
 
-def _count_cells(entities: Sides, side: Side, cells: Cells) -> None:
-    touched, rows = entities[side], cells.rows[side]
-    emptied, filled = cells.after == 0, cells.before == 0
-    np.add.at(touched.after.shared, rows, cells.after - cells.before)
-    np.add.at(touched.after.squares, rows, cells.after**2 - cells.before**2)
-    np.add.at(touched.after.degree, rows, filled.astype(np.int64) - emptied)
-    ids, others = entities[OTHER[side]].ids, cells.rows[OTHER[side]]
-    touched.edit(
-        "neighbours",
-        Items(rows[emptied], ids[others[emptied]]),
-        Items(rows[filled], ids[others[filled]]),
-    )
+def _count_cells(side: Side, cells: Cells, state: State) -> None:
+    now, rows = state.entities[side].after, cells.ends[side]
+    others = state.entities[OTHER[side]].numbers[cells.ends[OTHER[side]]]
+    filled = np.sign(cells.after) - np.sign(cells.before)
+    np.add.at(now["shared"], rows, cells.after - cells.before)
+    np.add.at(now["squares"], rows, cells.after**2 - cells.before**2)
+    np.add.at(now["degree"], rows, filled)
+    np.add.at(now["neighbour"], rows, filled * others)  # it wraps, and still comes back
 
 
-def _with_crossed_cells(entities: Sides, cells: Cells, old_neighbours: dict[Side, Texts]) -> Cells:
+def _with_crossed_cells(cells: Cells, state: State) -> Cells:
     """Add the unchanged cells of entities that became wide, or ceased to be."""
-    keys, counts = [cell_keys(cells.rows)], [cells.before]
-    for side, touched in entities.items():
-        was, now = touched.before, touched.after
-        widened = np.flatnonzero((was.degree == 1) & (now.degree > 1))
-        narrowed = np.flatnonzero((was.degree > 1) & (now.degree == 1))
-        stored, edited = old_neighbours[side], touched.rosters["neighbours"]
-        sole = np.concatenate([stored[widened], edited[narrowed]])
-        counts += [was.shared[widened], now.shared[narrowed]]
-        crossed = np.concatenate([widened, narrowed])
-        rows = {side: crossed, OTHER[side]: entities[OTHER[side]].rows(sole)}
-        keys.append(cell_keys(rows))
-    for touched in entities.values():
-        touched.read()
+    keys, counts = [cell_keys(cells.ends)], [cells.before]
+    for side in SIDES:
+        was, now = state.entities[side].before, state.entities[side].after
+        widened = np.flatnonzero((was["degree"] == 1) & (now["degree"] > 1))
+        narrowed = np.flatnonzero((was["degree"] > 1) & (now["degree"] == 1))
+        sole = np.concatenate([was["neighbour"][widened], now["neighbour"][narrowed]])
+        counts += [was["shared"][widened], now["shared"][narrowed]]
+        others = state.entities[OTHER[side]].find(sole)
+        keys.append(cell_keys({side: np.concatenate([widened, narrowed]), OTHER[side]: others}))
     # The first of each key wins, so a changed cell keeps its own counts.
     distinct, first = np.unique(np.concatenate(keys), return_index=True)
     before, after = np.concatenate(counts), np.concatenate([cells.after, *counts[1:]])
-    return Cells(_cell_rows(distinct), before[first], after[first])
+    for entities in state.entities.values():
+        entities.read()
+    return Cells(_cell_ends(distinct), before[first], after[first])
 
 
-def _count_wide_neighbours(entities: Sides, side: Side, cells: Cells) -> None:
-    other, rows = entities[OTHER[side]], cells.rows[OTHER[side]]
-    was = (cells.before > 0) & (other.before.degree[rows] > 1)
-    now = (cells.after > 0) & (other.after.degree[rows] > 1)
-    np.add.at(entities[side].after.wide_neighbours, cells.rows[side], now.astype(np.int64) - was)
+def _count_wide_neighbours(side: Side, cells: Cells, state: State) -> None:
+    other, rows = state.entities[OTHER[side]], cells.ends[OTHER[side]]
+    was = (cells.before > 0) & (other.before["degree"][rows] > 1)
+    now = (cells.after > 0) & (other.after["degree"][rows] > 1)
+    counts = state.entities[side].after["wide_neighbours"]
+    np.add.at(counts, cells.ends[side], now.astype(np.int64) - was)
 
 
-def _shared(rows: Rows) -> Rows:
-    both = (rows["prior"] != ABSENT) & (rows["newer"] != ABSENT)
-    return {side: rows[side][both] for side in SIDES}
+def cell_keys(ends: Ends) -> Ints:
+    return ends["prior"] << 32 | ends["newer"]
 
 
-def cell_keys(rows: Rows) -> Ints:
-    return rows["prior"] << 32 | rows["newer"]
-
-
-def _cell_rows(keys: Ints) -> Rows:
+def _cell_ends(keys: Ints) -> Ends:
     return {"prior": keys >> 32, "newer": keys & 0xFFFFFFFF}

@@ -9,8 +9,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from g2audit_stream.core.events import Events, Routes
-from g2audit_stream.core.order import kafka_route
+from g2audit_stream.core.assign import Events, Routes, kafka_route
 from g2audit_stream.core.sides import Form, Side
 from g2audit_stream.formats.events.decode import Decoded
 from g2audit_stream.formats.events.parse import Loss, Rejected
@@ -19,9 +18,10 @@ from g2audit_stream.kafka.exports import LATE_MS
 from g2audit_stream.kafka.faust_consumer import Fetched, Message, Partition, StalePositions
 from g2audit_stream.kafka.outputs import Rejection
 from g2audit_stream.logs import log
-from g2audit_stream.pipeline import commit as auditor
+from g2audit_stream.pipeline.commit import Delivery, commit
 from g2audit_stream.store.head import Head, Lost, Position
 from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables
 
 # From values, keys and timestamps.
 Decoder = Callable[[Sequence[bytes | None], Sequence[bytes | None], Sequence[int]], Decoded]
@@ -102,74 +102,74 @@ class Cursor:
             raise StalePositions
 
 
-def commit(
-    store: Store,
-    cursor: Cursor,
-    batch: Batch,
-    reject: Callable[[list[Rejection]], None],
-    on_sent: Callable[[], object],
-    *,
-    backlog: bool = False,
-) -> None:
-    """State, totals and positions change together, or none does.
+@dataclass
+class KafkaDelivery(Delivery):
+    """In a `backlog` the worker's other partitions count as being read: their turn will come."""
 
-    In a `backlog` the worker's other partitions count as being read: their turn will come.
-    """
-    ends = {(batch.topic, fetched.partition): fetched.end for fetched in batch.fetches}
+    cursor: Cursor
+    batch: Batch
+    reject: Callable[[list[Rejection]], None]
+    sent: Callable[[], object]
+    backlog: bool = False
 
-    def work(draft: auditor.PendingCommit) -> list[Lost]:
-        head, sequence = draft.head, draft.head.sequence
-        draft.on_sent = on_sent
-        # 1. The stored positions must be where this batch begins. They move to its end.
-        cursor.check(head)
-        positions, side = head.topics[batch.topic].positions, head.sides[batch.side]
-        for fetched in batch.fetches:
-            at = positions[fetched.partition]
+    def commit(self, store: Store) -> None:
+        batch = self.batch
+        commit(store, batch.side, batch.events, self)
+        self.cursor.offsets |= {(batch.topic, each.partition): each.end for each in batch.fetches}
+        for lost in self._lost:
+            log.error(
+                "Load the %s side again: in topic %s, %s", batch.side, lost.topic, lost.reason
+            )
+
+    def advance(self, head: Head) -> None:
+        self.cursor.check(head)
+        for fetched in self.batch.fetches:
+            at = head.topics[self.batch.topic].positions[fetched.partition]
             if at.offset != fetched.start:
                 raise StalePositions
             at.offset = fetched.end
-        # 2. Read what its events touch, and tally the change.
-        rejections = list(batch.rejections(_take(draft, batch, cursor.topics[batch.topic].form)))
-        # 3. Kafka has every rejected message before we move past it.
+
+    def admit(self, events: Events, tables: Tables) -> Events:
+        batch = self.batch
+        topic = tables.head.topics[batch.topic]
+        topic.form = batch.form or topic.form or self.cursor.topics[batch.topic].form
+        self._side_form = tables.head.sides[batch.side].form
+        self._unmet = provisos.unmet(
+            batch.decoded,
+            (topic.form, self._side_form),
+            len(topic.positions),
+            lambda records: tables.named_records(records)[batch.side].is_not_null(),
+        )
+        return (
+            events.with_rows(provisos.without(events.rows, self._unmet)) if self._unmet else events
+        )
+
+    def settle(self, head: Head, refused: Rejected, tied: int, now: int) -> None:
+        batch, cursor = self.batch, self.cursor
+        positions, side = head.topics[batch.topic].positions, head.sides[batch.side]
+        if batch.form is None:
+            side.form = self._side_form  # tombstones with bare keys decide nothing
+        # Kafka has every rejected message before we move past it.
+        rejections = list(batch.rejections(self._unmet | batch.decoded.rejected | refused))
         if rejections:
-            reject(rejections)
+            self.reject(rejections)
         head.rejected += len(rejections)
-        # 4. Note the progress, and any doubt that the batch casts on the figures.
-        for topic, partition in (cursor.offsets if backlog else ends).keys() - cursor.faults.keys():
-            head.topics[topic].positions[partition].read_at = draft.now
+        read = {(batch.topic, fetched.partition) for fetched in batch.fetches}
+        for topic, partition in (
+            cursor.offsets.keys() if self.backlog else read
+        ) - cursor.faults.keys():
+            head.topics[topic].positions[partition].read_at = now
         lost_before = len(side.lost)
         for lost in _losses(rejections):
             side.lose(lost)
-        if draft.tied:
+        if tied:
             side.lose(Lost(topic=batch.topic, reason=_TIED))
         if any([_is_late(positions[each.partition], each) for each in batch.fetches]):  # noqa: C419
             side.lose(Lost(topic=batch.topic, reason=_LATE))
-        head.sequence = sequence + 1  # one commit, whether or not it moved a record
-        return side.lost[lost_before:]
+        self._lost = side.lost[lost_before:]
 
-    # 5. Write it all, on condition that nobody has committed since step 1.
-    for lost in auditor.commit(store, work, len(batch.events.rows)):
-        log.error("Load the %s side again: in topic %s, %s", batch.side, lost.topic, lost.reason)
-    cursor.offsets |= ends
-
-
-def _take(draft: auditor.PendingCommit, batch: Batch, earlier_form: Form | None) -> Rejected:
-    """Apply the events whose provisos are met. Gives the reason for each rejected message."""
-    topic, side = draft.head.topics[batch.topic], draft.head.sides[batch.side]
-    topic.form, side_form = batch.form or topic.form or earlier_form, side.form
-    unmet = provisos.unmet(
-        batch.decoded,
-        (topic.form, side_form),
-        len(topic.positions),
-        lambda records: draft.tables.records(records)[batch.side].is_not_null(),
-    )
-    events = batch.events
-    if unmet:
-        events = events.with_rows(provisos.without(events.rows, unmet))
-    refused = draft.take(batch.side, events)
-    if batch.form is None:
-        side.form = side_form  # tombstones with bare keys decide nothing
-    return unmet | batch.decoded.rejected | refused
+    def on_sent(self) -> None:
+        self.sent()
 
 
 def _losses(rejections: Sequence[Rejection]) -> Iterator[Lost]:

@@ -213,7 +213,7 @@ class Reader:
             cursor.check(self._store.head())  # to notice a load or a rollback when idle
         backlog = sum(f.weight for each in batches for f in each.fetches) > self._room / 2
         for each in batches:
-            batch.commit(self._store, cursor, each, self._reject, on_sent, backlog=backlog)
+            batch.KafkaDelivery(cursor, each, self._reject, on_sent, backlog).commit(self._store)
             self._kept.clear()
         self._pause, self._error = _FIRST_PAUSE_SECONDS, None
         self._trouble.clear()

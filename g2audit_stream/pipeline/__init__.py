@@ -1,1 +1,1 @@
-"""Everything that changes an audit: commits, loads, the migration and housekeeping."""
+"""Everything that changes an audit: commits, loads and housekeeping."""

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from g2audit_stream.core.events import Events
+from g2audit_stream.core.assign import Events
 from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.decode import Request
-from g2audit_stream.pipeline import commit
+from g2audit_stream.pipeline.commit import Delivery, commit
 from g2audit_stream.store.store import Store
 
 
@@ -22,11 +22,7 @@ def ingest(store: Store, side: Side, requests: Sequence[Request]) -> list[int | 
         frames.append(renumbered)
         first_event = renumbered["event"][-1] + 1 if len(renumbered) else first_event
     events = Events(pl.concat(frames, rechunk=True))
-
-    def work(draft: commit.PendingCommit) -> tuple[dict[int, str], int]:
-        return draft.take(side, events), draft.head.sequence
-
-    refused, sequence = commit.commit(store, work, len(events.rows))
+    refused, sequence = commit(store, side, events, Delivery())
     return [
         BadInput(f"line {request.line(request.events['message'][0])}: {refused[index]}")
         if index in refused

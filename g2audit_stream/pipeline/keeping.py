@@ -3,7 +3,7 @@
 import polars as pl
 
 from g2audit_stream import times
-from g2audit_stream.core.order import sent_since
+from g2audit_stream.core.assign import HTTP
 from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import Conflict
 from g2audit_stream.store.head import Head
@@ -15,7 +15,10 @@ from g2audit_stream.store.view import View
 
 def later_events(head: Head, side: Side, records: pl.DataFrame, as_of: int) -> pl.DataFrame:
     """The RECORDS rows that HTTP events changed after the export began, and that outrank it."""
-    later = records.filter(sent_since(side, as_of, has_topics=bool(head.topics_of(side))))
+    route = pl.col(f"{side}_route")
+    if not head.topics_of(side):  # a migrated row has no route, and can have only this one
+        route = route.fill_null(HTTP)
+    later = records.filter(route == HTTP, pl.col(f"{side}_time") >= as_of)
     if len(later) and head.sides[side].form == "entity":
         raise Conflict(
             f"whole-entity events sent over HTTP since {times.iso(as_of)} changed {len(later):,} "
@@ -28,18 +31,18 @@ def later_events(head: Head, side: Side, records: pl.DataFrame, as_of: int) -> p
 def corrections(
     store: Store, tables: Tables, records: pl.DataFrame, entity_map: pl.DataFrame
 ) -> pl.DataFrame:
-    """(field, value) rows: each record of a corrected entity, and a review that corrected it.
+    """Each record of a corrected entity, and a review that corrected it.
 
     A new baseline must group those as the present one does, and so must each one after it.
     """
     entities = ReviewLog(View(store, tables)).corrected_entities()
     review = pl.col("prior").replace_strict(entities, default=None, return_dtype=pl.Int64)
-    earlier = tables.whole("prior:corrected").select(record="field", earlier="value")
+    earlier = tables.whole("prior:corrected").counts("earlier")
     both = (
         records.select("record", "prior")
         .drop_nulls()
         .join(earlier, "record", "left")
-        .select("record", "prior", review=pl.coalesce(review, pl.col("earlier").cast(pl.Int64)))
+        .select("record", "prior", review=pl.coalesce(review, "earlier"))
         .drop_nulls()
         .join(entity_map.select("record", "entity"), "record", "left")
     )
@@ -54,4 +57,4 @@ def corrections(
             "`g2audit export --side prior -o FILE`. "
             "To drop them, load with --discard"
         )
-    return both.select(field="record", value="review")
+    return both.select("record", "review")

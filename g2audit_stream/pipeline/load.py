@@ -1,30 +1,32 @@
 """Replace a side (`load`, `freeze`), or rebuild all that follows from the records (`repair`)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import polars as pl
 
 from g2audit_stream import times
+from g2audit_stream.core.columns import Blobs, Table, only
 from g2audit_stream.core.matches_only import outright, with_implied, without_implied
-from g2audit_stream.core.recount import recount
 from g2audit_stream.core.sides import SIDES, Side
-from g2audit_stream.core.state import CLAIMANTS, RECORDS, is_late, side_columns
+from g2audit_stream.core.state import ENTITY, RECORDS, blank_rows, side_columns
 from g2audit_stream.errors import BadInput, Conflict, Torn
 from g2audit_stream.formats.files.respellings import note_respellings
 from g2audit_stream.logs import log
 from g2audit_stream.pipeline import keeping
 from g2audit_stream.store import derived
-from g2audit_stream.store.edit import Edit
+from g2audit_stream.store.codec import Edit
 from g2audit_stream.store.generations import Staging, staging
-from g2audit_stream.store.head import Head, Sample, SideState
+from g2audit_stream.store.head import Head, Lost, Sample, SideState
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import decode
+from g2audit_stream.store.tables import TABLE_OF, frame_of, lacks_entity, with_entities
 from g2audit_stream.store.transaction import TORN, whole_head
 
 Progress = Callable[[str], None]
 
 # An export's clock may be a little ahead of Redis's.
 _CLOCK_SKEW_MS = 5000
+_NO_CLAIMS = blank_rows(ENTITY, 0)
+_UNNAMED = "damage to the stored entities lost some of their ids"
 
 
 def load_side(
@@ -47,11 +49,15 @@ def load_side(
     with staging(store) as stage:
         now = stage.old.connection.now()
         _check_as_of(stage.head, side, as_of, now)
-        records = without_implied(_stored_records(stage, progress))
-        later, more = records.clear(), [_draws(entity_map)] if sample else []
+        records, claims = _stored(stage, progress)
+        records = without_implied(records)
+        later, more = (
+            records.clear(),
+            [_counted("prior:drawn", _draws(entity_map))] if sample else [],
+        )
         if side == "prior" and not discard:
             corrected = keeping.corrections(store, stage.old, records, entity_map)
-            more.append(("prior:corrected", corrected))
+            more.append(_counted("prior:corrected", corrected))
         if as_of is not None and not discard:
             later = keeping.later_events(stage.head, side, records, as_of)
         _begin_side(stage.head, side, now, sample)
@@ -70,7 +76,8 @@ def load_side(
         in_newer = pl.col("newer").is_not_null()
         records = records.with_columns(pl.col("seen").fill_null(pl.when(in_newer).then(seen)))
         records = with_implied(records, stage.head.matches_only)
-        _rebuild(stage, records, progress, more)
+        rebuild(stage, records, {**claims, side: _NO_CLAIMS}, progress, more)
+        stage.switch()
 
 
 def freeze(store: Store, progress: Progress) -> None:
@@ -81,19 +88,19 @@ def freeze(store: Store, progress: Progress) -> None:
             raise Conflict("the newer side has lost events: load it again before freezing it")
         if not head.totals.newer.records:
             raise Conflict("the newer side is empty, so freezing it would only erase the baseline")
-        records = _stored_records(stage, progress)
+        records, claims = _stored(stage, progress)
         live = records.drop_nulls("newer").select(
             "record", entity=outright(pl.col("newer")), match_key="newer_key"
         )
         _begin_side(head, "prior", stage.old.connection.now(), None)
-        _rebuild(stage, _replaced(records, "prior", live), progress)
+        rebuild(stage, _replaced(records, "prior", live), {**claims, "prior": _NO_CLAIMS}, progress)
+        stage.switch()
 
 
 def repair(store: Store, progress: Progress) -> None:
     with staging(store) as stage:
-        records = _stored_records(stage, progress)
-        mended = [edit for side in SIDES for edit in _mended_claims(stage, side, records)]
-        _rebuild(stage, records, progress, edits=mended)
+        rebuild(stage, *_stored(stage, progress), progress)
+        stage.switch()
 
 
 def repair_if_torn(store: Store) -> None:
@@ -105,14 +112,31 @@ def repair_if_torn(store: Store) -> None:
         log.warning("Repaired audit %s: %s", store.audit, TORN)
 
 
-def _mended_claims(stage: Staging, side: Side, records: pl.DataFrame) -> Iterable[Edit]:
-    """These two tables outlive a generation, so they are edited in the switch."""
-    claimants = stage.old.whole(f"{side}:claimants")
-    stored = {f"{side}:claimants": claimants, f"{side}:losing": stage.old.whole(f"{side}:losing")}
-    for table, right in derived.claim_tables(side, records, decode(claimants, CLAIMANTS)):
-        wrong = right.join(stored[table], on=["field", "value"], how="anti")
-        extra = stored[table].join(right, on="field", how="anti")
-        yield Edit(table, wrong["field"], wrong["value"], extra["field"])
+def rebuild(
+    stage: Staging,
+    records: pl.DataFrame,
+    claims: Mapping[Side, Table],
+    progress: Progress,
+    more: Iterable[Edit] = (),
+) -> None:
+    """Write all the tables for these RECORDS rows. For `claims`, see `derived.numbered`."""
+    progress(f"Counting {len(records):,} records")
+    counted = derived.derive(derived.numbered(records, claims, stage.head), stage.head)
+    stage.write([*counted.tables(), *more], progress)
+    stage.head.totals = counted.totals
+
+
+def _stored(stage: Staging, progress: Progress) -> tuple[pl.DataFrame, dict[Side, Table]]:
+    """The RECORDS rows, and each side's entities that whole-entity events have named."""
+    progress("Reading the stored records")
+    rows = {kind: stage.old.whole(table).rows(kind) for kind, table in TABLE_OF.items()}
+    records, claims = with_entities(rows["records"], {side: rows[side] for side in SIDES}), {}
+    for side in SIDES:
+        own = rows[side]
+        claims[side] = only(own, (own["time"] >= 0) | (own["stamped"] + own["versioned"] > 0))
+        if lacks_entity(records, side).any():  # later events could not find those entities
+            stage.head.sides[side].lose(Lost(topic="-", reason=_UNNAMED))
+    return frame_of(records), claims
 
 
 def _check_as_of(head: Head, side: Side, as_of: int | None, now: int) -> None:
@@ -136,8 +160,8 @@ def _is_same_baseline(stage: Staging, records: pl.DataFrame, entity_map: pl.Data
     ):
         return False
     if new.sample:
-        table, draws = _draws(entity_map)
-        if not stage.old.whole(table).sort("field").equals(draws.cast(pl.String).sort("field")):
+        drawn = stage.old.whole("prior:drawn").counts("draws")
+        if not drawn.sort("record").equals(_draws(entity_map).sort("record")):
             return False
     both = stored.join(entity_map.select("record", "entity"), on="record")
     cells = both.select("prior", "entity").unique()
@@ -150,32 +174,18 @@ def _begin_side(head: Head, side: Side, now: int, sample: Sample | None) -> None
         head.sample, head.reloaded = sample, None
 
 
-def _draws(sample: pl.DataFrame) -> tuple[str, pl.DataFrame]:
-    return "prior:drawn", sample.filter(pl.col("draws") > 0).select(field="record", value="draws")
+def _draws(sample: pl.DataFrame) -> pl.DataFrame:
+    return sample.filter(pl.col("draws") > 0).select("record", pl.col("draws").cast(pl.Int64))
 
 
-def _stored_records(stage: Staging, progress: Progress) -> pl.DataFrame:
-    progress("Reading the stored records")
-    return decode(stage.old.whole("records"), RECORDS)
+def _counted(table: str, rows: pl.DataFrame) -> Edit:
+    """What `Pairs.counts` reads."""
+    return Edit(table, *map(Blobs.from_series, rows.cast(pl.String)))
 
 
 def _replaced(records: pl.DataFrame, side: Side, entity_map: pl.DataFrame) -> pl.DataFrame:
     loaded = entity_map.select("record", **{side: "entity", f"{side}_key": "match_key"})
     joined = records.drop(side_columns(side)).join(loaded, on="record", how="full", coalesce=True)
     rows = pl.concat([RECORDS.to_frame(), joined], how="diagonal")
-    in_use = pl.any_horizontal(pl.col(*SIDES, *(f"{s}_changed" for s in SIDES)).is_not_null())
+    in_use = pl.any_horizontal(pl.col(*SIDES, *(f"{s}_time" for s in SIDES)).is_not_null())
     return rows.filter(in_use)
-
-
-def _rebuild(
-    stage: Staging,
-    records: pl.DataFrame,
-    progress: Progress,
-    more: Iterable[tuple[str, pl.DataFrame]] = (),
-    edits: Iterable[Edit] = (),
-) -> None:
-    progress(f"Counting {len(records):,} records")
-    counted = recount(records, is_late(stage.head.labelled_at))
-    stage.write([*derived.all_tables(records, counted), *more], progress)
-    stage.head.totals = counted.totals
-    stage.switch(edits)

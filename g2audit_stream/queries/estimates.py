@@ -6,8 +6,10 @@ from contextlib import suppress
 import orjson
 
 from g2audit_stream.core.scores import Estimate, Estimates
+from g2audit_stream.core.sides import Drawing
 from g2audit_stream.errors import AuditError
 from g2audit_stream.store.head import Head
+from g2audit_stream.store.redis.pinned import PinnedConnection
 from g2audit_stream.store.store import Store
 
 
@@ -36,13 +38,24 @@ def current_estimate(store: Store, head: Head, now: int, *, exact: bool) -> Esti
         if now >= until:  # other readers go on with the old one while we work
             keep(old_basis, now + _reuse_ms(took), fields, took)
 
-    # Polars is slow to import, and most snapshots do without it.
-    from g2audit_stream.queries.sample import estimate_stored
-    from g2audit_stream.store.tables import Tables
-
     began = time.monotonic()
     with store.pinned() as connection:
-        fresh = estimate_stored(Tables(connection, store.keys, head), head.sample.drawing)
+        fresh = estimate_stored(connection, store, head, head.sample.drawing)
         took, finished = 1000 * (time.monotonic() - began), connection.now()
     keep(basis, finished + _reuse_ms(took), fresh, took)
     return fresh
+
+
+def estimate_stored(
+    connection: PinnedConnection, store: Store, head: Head, drawing: Drawing
+) -> Estimates:
+    """Samples are small, so this stays off the commit path."""
+    # These import Polars, which is slow, and most snapshots do without it.
+    from g2audit_stream.core.estimate import estimates
+    from g2audit_stream.store.tables import Tables
+
+    tables = Tables(connection, store.keys, head)
+    records = tables.prior_records("newer_size", "newer_late")
+    sized = records.with_columns(size=records["newer_size"] - records["newer_late"])
+    draws = tables.whole("prior:drawn").counts("draws")
+    return estimates(sized.join(draws, on="record", how="left"), drawing)

@@ -10,15 +10,13 @@ import polars as pl
 from g2audit_stream.core import ids
 from g2audit_stream.core.scores import figures
 from g2audit_stream.core.sides import Side
-from g2audit_stream.core.state import RECORDS
 from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.formats.files.writer import write_entity_map
 from g2audit_stream.formats.sz_audit import report_paths, write_report
-from g2audit_stream.queries.findings.breakdowns import parts
 from g2audit_stream.store.consistent_scan import consistent_scan
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import Tables, decode
+from g2audit_stream.store.tables import TABLE_OF, Pairs, Tables, all_records, frame_of
 
 _DRAWN = "prior:drawn"
 
@@ -33,8 +31,8 @@ class Export:
         """Write ROOT.csv and ROOT.json, and give their paths."""
         paths = report_paths(root)
         _check_replaceable(paths[0])
-        taken = consistent_scan(self._store, ["records"], self._progress)
-        records = decode(taken.tables.pop("records"), RECORDS)
+        taken = consistent_scan(self._store, TABLE_OF.values(), self._progress)
+        records = all_records(taken.tables)
         self._progress(f"Writing {paths[0]} and {paths[1]}")
         write_report(
             root, _side(records, "prior"), _side(records, "newer"), figures(taken.head.totals)
@@ -44,8 +42,8 @@ class Export:
     def entity_map(self, side: Side, path: str | Path) -> int:
         """Write CSV, or Parquet if `path` ends so. Gives the number of records."""
         self._check_filled(self._store.head(), side)
-        taken = consistent_scan(self._store, ["records", _DRAWN], self._progress)
-        rows = _side(decode(taken.tables.pop("records"), RECORDS), side)
+        taken = consistent_scan(self._store, [*TABLE_OF.values(), _DRAWN], self._progress)
+        rows = _side(all_records(taken.tables), side)
         self._progress(f"Writing {path}")
         rows = _as_loaded(rows, side, taken.head, taken.tables[_DRAWN])
         write_entity_map(rows.sort("entity", "record"), path)
@@ -62,7 +60,7 @@ class Export:
         with self._store.pinned() as connection, TemporaryDirectory() as folder:
             tables, part = Tables(connection, self._store.keys, head), Path(folder, "part.csv")
             drawn = tables.whole(_DRAWN)
-            for number, records in enumerate(parts(tables)):
+            for number, records in enumerate(map(frame_of, tables.record_parts())):
                 write_entity_map(_as_loaded(_side(records, side), side, head, drawn), part)
                 text = part.read_bytes()
                 yield text.partition(b"\n")[2] if number else text
@@ -78,16 +76,15 @@ def _side(records: pl.DataFrame, side: Side) -> pl.DataFrame:
     return records.select("record", entity=side, match_key=f"{side}_key").drop_nulls("entity")
 
 
-def _as_loaded(rows: pl.DataFrame, side: Side, head: Head, drawn: pl.DataFrame) -> pl.DataFrame:
+def _as_loaded(rows: pl.DataFrame, side: Side, head: Head, drawn: Pairs) -> pl.DataFrame:
     """With what a sample needs to be read again: its draws, and an id for each of its entities."""
     if side != "prior" or not head.sample:
         return rows
-    if drawn.is_empty():  # so a blank would mean "not labelled"
+    if not drawn.fields:  # so a blank would mean "not labelled"
         is_alone = ids.entity_id_of(pl.col("entity")).is_null()
         own = pl.format("alone-{}", pl.col("record").hash())
         return rows.with_columns(entity=pl.when(is_alone).then(own).otherwise("entity"))
-    draws = drawn.select(record="field", DRAWN=pl.col("value").cast(pl.Int64))
-    return rows.join(draws, on="record", how="left")
+    return rows.join(drawn.counts("DRAWN"), on="record", how="left")
 
 
 def _check_replaceable(path: Path) -> None:

@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 
 from g2audit_stream import limits
-from g2audit_stream.core.state import RECORDS
 from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.store.consistent_scan import consistent_scan
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import decode
+from g2audit_stream.store.tables import TABLE_OF, all_records
 
 
 def draw_sheet(
@@ -20,7 +19,7 @@ def draw_sheet(
     if not 1 <= count <= limits.SAMPLE_RECORDS or seed < 0:
         raise BadInput(f"draw 1 to {limits.SAMPLE_RECORDS:,} records, with a seed of 0 or more")
     live = (
-        decode(consistent_scan(store, ["records"], progress).tables["records"], RECORDS)
+        all_records(consistent_scan(store, TABLE_OF.values(), progress).tables)
         .select("record", entity="newer", match_key="newer_key")
         .drop_nulls("entity")
         .sort("record")  # Redis's order differs from run to run

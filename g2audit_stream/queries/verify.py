@@ -2,33 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from g2audit_stream import times
 from g2audit_stream.core import ids, rosters
 from g2audit_stream.core.counts import Counts
-from g2audit_stream.core.recount import Recount, recount
 from g2audit_stream.core.sides import SIDES, Side
-from g2audit_stream.core.state import CLAIMANTS, RECORDS, RosterName, is_late
-from g2audit_stream.core.totals import KINDS, Totals
+from g2audit_stream.core.totals import Totals
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.respellings import note_respellings
 from g2audit_stream.pipeline.housekeeping import DEPARTED_DAYS
 from g2audit_stream.queries.snapshot import read_snapshot
 from g2audit_stream.store import derived
 from g2audit_stream.store.consistent_scan import ConsistentScan, consistent_scan
+from g2audit_stream.store.keys import SORTED_SETS
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import decode, decode_entities
+from g2audit_stream.store.tables import TABLE_OF, Pairs, all_records, numbering_in
 
-_PER_SIDE = ("entities", "members", "neighbours", "claimants", "losing", *KINDS)
-_TABLES = (
-    "records",
-    "cells",
-    "departed",
-    "newer:large",
-    *(f"{side}:{name}" for side in SIDES for name in _PER_SIDE),
-)
+_COUNTED = ("number", *Counts._fields, "neighbour", "losses")
 
 
 @dataclass(frozen=True)
@@ -57,47 +51,53 @@ class Disagreements:
 
 
 def verify(store: Store, progress: Callable[[str], None]) -> Verdict:
-    taken = consistent_scan(store, _TABLES, progress)
+    taken = consistent_scan(store, [*TABLE_OF.values(), "cells", *SORTED_SETS], progress)
     progress("Recounting")
-    records = decode(taken.tables["records"], RECORDS)
-    counted = recount(records, is_late(taken.head.labelled_at))
+    rows = {kind: taken.tables.pop(table).rows(kind) for kind, table in TABLE_OF.items()}
+    counted = derived.derive(rows, taken.head)
     mismatches = list(_wrong_totals(taken.head.totals, counted.totals))
-    for name, stored, expected in _stored_and_expected(taken, records, counted):
+    for name, stored, expected in _stored_and_expected(taken, rows, counted):
         if wrong := _unmatched(stored, expected):
             mismatches.append(f"{name}: {wrong:,} rows are missing, extra or different")
-    present = records.filter(pl.any_horizontal(pl.col(SIDES).is_not_null()))
-    return Verdict(taken.head.sequence, len(present), mismatches)
+    present = np.count_nonzero(rows["records"]["prior"] | rows["records"]["newer"])
+    return Verdict(taken.head.sequence, int(present), mismatches)
 
 
 def _wrong_totals(stored: Totals, expected: Totals) -> Iterator[str]:
-    for side in SIDES:
-        right = vars(getattr(expected, side))
-        for name, value in vars(getattr(stored, side)).items():
-            if value != right[name]:
-                yield f"totals: {side} {name} is {value:,}, and the records give {right[name]:,}"
+    def named(totals: Totals) -> dict[str, int]:
+        sums = {f"{s} {name}": n for s in SIDES for name, n in vars(getattr(totals, s)).items()}
+        return sums | {"cell_logs": totals.cell_logs}
+
+    for (name, value), right in zip(named(stored).items(), named(expected).values(), strict=True):
+        if value != right:
+            yield f"totals: {name} is {value:,}, and the records give {right:,}"
 
 
 def _stored_and_expected(
-    taken: ConsistentScan, records: pl.DataFrame, counted: Recount
+    taken: ConsistentScan, rows: derived.Named, counted: derived.Derived
 ) -> Iterator[tuple[str, pl.DataFrame, pl.DataFrame]]:
-    for table, expected in derived.indexes(records, counted):
-        yield table, taken.tables[table], expected.cast(pl.String)
+    for kind, own in rows.items():
+        numbers = numbering_in(taken.head, kind).of(own["id"])
+        yield f"{kind} numbers", pl.DataFrame([own["number"]]), pl.DataFrame([numbers])
     for side in SIDES:
-        entities = decode_entities(taken.tables[f"{side}:entities"])
-        yield f"{side}:entities", entities.select("entity", *Counts._fields), counted.entities[side]
-        for name, expected in derived.roster_items(side, records, counted).items():
-            yield f"{side}:{name}", _roster(taken, side, name, entities), expected
-        claimants = decode(taken.tables[f"{side}:claimants"], CLAIMANTS)
-        losing = _roster(taken, side, "losing", claimants)
-        yield f"{side}:losing", losing, derived.losing_claims(side, records)
-
-
-def _roster(
-    taken: ConsistentScan, side: Side, name: RosterName, owners: pl.DataFrame
-) -> pl.DataFrame:
-    parts = taken.tables[f"{side}:{name}"]["field"].str.split_exact(ids.FIELD, 1)
-    spilled = parts.struct.rename_fields(["entity", "item"]).struct.unnest()
-    return pl.concat([rosters.inline_items(owners, name), spilled])
+        stored, expected = (
+            pl.DataFrame({n: t[side][n] for n in _COUNTED}) for t in (rows, counted.rows)
+        )
+        yield TABLE_OF[side], stored, expected
+    for (side, name), (owners, records) in counted.rosters.items():
+        inline, spilled = rosters.inline(rows[side][name]), taken.tables.pop(f"{side}:{name}")
+        entries: list[Any] = [
+            (rows[side]["number"][inline.owners], inline.records),
+            spilled.fields.numbers().reshape(-1, 2).T,
+        ]
+        expected = pl.DataFrame([counted.rows[side]["number"][owners], records])
+        yield f"{side}:{name}", pl.DataFrame(list(np.hstack(entries))), expected
+    indexes = {
+        table: Pairs(fields, values).frame() for table, fields, values, _ in counted.indexes()
+    }
+    for table, pairs in taken.tables.items():
+        stored = pairs.frame()
+        yield table, stored, indexes.get(table, stored.clear())
 
 
 def _unmatched(stored: pl.DataFrame, expected: pl.DataFrame) -> int:
@@ -121,19 +121,23 @@ def against(
     if as_of is not None and times.now() - as_of > DEPARTED_DAYS * 86_400_000:
         raise BadInput(f"deletes are remembered for {DEPARTED_DAYS} days: use a newer export")
     lag = read_snapshot(store).stream.lag
-    taken = consistent_scan(store, ["records"], progress)
+    taken = consistent_scan(store, TABLE_OF.values(), progress)
     if as_of is not None and as_of < (taken.head.sides[side].as_of or 0):
         raise BadInput(f"the {side} side was loaded from a later export than this: use a newer one")
-    records = decode(taken.tables["records"], RECORDS)
+    records = all_records(taken.tables)
     both = (
-        records.select("record", stored=side, changed=f"{side}_changed")
+        records.select("record", stored=side, changed=f"{side}_time")
         .join(export.select("record", exported="entity"), on="record", how="full", coalesce=True)
         .filter(pl.col("stored").is_not_null() | pl.col("exported").is_not_null())
     )
     note_respellings(both, stored=f"the {side} side", exported="the export")
     if side in taken.head.matches_only:  # an export may list a record that stands alone, or not
         both = both.filter(_is_matched("stored") | _is_matched("exported"))
-    settled = both if as_of is None else both.filter(pl.col("changed").fill_null(0) < as_of // 1000)
+    settled = (
+        both
+        if as_of is None
+        else both.filter(pl.col("changed").fill_null(0) < as_of // 1000 * 1000)
+    )
 
     def shown(column: str) -> pl.Expr:
         entity = pl.col(column)

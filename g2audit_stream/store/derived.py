@@ -1,88 +1,127 @@
 """What the tables hold for a given set of records, worked out from scratch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from g2audit_stream.core import rosters
-from g2audit_stream.core.claims import KEYED
+from g2audit_stream.core.claims import parse_rivals
+from g2audit_stream.core.columns import Blobs, Table, factorized, places_in, stacked
 from g2audit_stream.core.counts import Counts, Ints
-from g2audit_stream.core.ids import FIELD, ITEM
-from g2audit_stream.core.recount import Recount
+from g2audit_stream.core.recount import recount
 from g2audit_stream.core.sides import OTHER, SIDES, Side
-from g2audit_stream.core.state import CLAIMANTS, ENTITIES, RosterName
-from g2audit_stream.store.tables import encode
+from g2audit_stream.core.state import (
+    CLAIM,
+    ENTITY,
+    RECORD,
+    ROSTERS,
+    Items,
+    Numbering,
+    RosterName,
+    RowKind,
+    blank_rows,
+    is_late,
+)
+from g2audit_stream.core.totals import Totals
+from g2audit_stream.store import writes
+from g2audit_stream.store.codec import Edit
+from g2audit_stream.store.head import Head
+from g2audit_stream.store.tables import numbering_in
 
-# Newer entities of this size or more are ranked by size.
-LARGE = 25
-
-# When a record that is on neither side, and has no version to remember, was last named.
-DEPARTED_AT = pl.when(
-    pl.all_horizontal(pl.col(*SIDES, *(f"{side}_version" for side in SIDES)).is_null())
-).then(pl.max_horizontal(f"{side}_changed" for side in SIDES))
-
-
-def ranks(side: Side, counts: Counts) -> dict[str, Ints]:
-    """Each entity's score in each ranking table, or 0 where it has no place there."""
-    damage = counts.damage
-    scores = {f"{side}:{kind}": np.where(rows, damage, 0) for kind, rows in counts.kinds.items()}
-    if side == "newer":
-        scores["newer:large"] = np.where(counts.size >= LARGE, counts.size, 0)
-    return scores
-
-
-def roster_items(
-    side: Side, records: pl.DataFrame, counted: Recount
-) -> dict[RosterName, pl.DataFrame]:
-    return {
-        "neighbours": counted.cells.select(entity=side, item=OTHER[side]),
-        "members": records.select(entity=side, item="record").drop_nulls(),
-    }
+Named = dict[RowKind, Table]  # rows with their `number`
 
 
-def losing_claims(side: Side, records: pl.DataFrame) -> pl.DataFrame:
-    """(entity, item) rows: each entity, and a record that it claims but does not hold."""
-    rivals = records.select(rival=pl.col(f"{side}_rivals").str.split(ITEM), item="record")
-    entity = pl.col("rival").str.split_exact(KEYED, 1).struct[0]
-    return rivals.drop_nulls().explode("rival").select(entity.alias("entity"), "item")
+class Derived(NamedTuple):
+    rows: Named  # whose rosters are empty
+    rosters: dict[tuple[Side, RosterName], Items]  # the owners are rows
+    cells: Edit
+    totals: Totals
+
+    def indexes(self) -> Iterator[Edit]:
+        yield self.cells
+        for kind, rows in self.rows.items():
+            yield from writes.of_indexes(kind, None, rows)
+
+    def tables(self) -> Iterator[Edit]:
+        """Call this once: it fills in the rosters."""
+        yield from self.indexes()
+        for (side, name), items in self.rosters.items():
+            rows = self.rows[side]
+            rows[ROSTERS[name]] = np.zeros_like(rows["number"])
+            _, spilled = rosters.edit(rows["number"], rows, name, rosters.NONE, items)
+            yield writes.of_spill(f"{side}:{name}", spilled, rosters.NONE)
+        for kind, rows in self.rows.items():
+            yield writes.of_rows(kind, rows["number"], rows, writes.in_use(kind, rows))
 
 
-def claim_tables(
-    side: Side, records: pl.DataFrame, claimants: pl.DataFrame
-) -> Iterator[tuple[str, pl.DataFrame]]:
-    """The (field, value) rows of a side's claims. `claimants` gives all but the losses."""
-    lost = losing_claims(side, records)
-    inline, spilled = rosters.gather(lost)
-    losses = lost.group_by("entity").len("losses").join(inline, on="entity")
-    stamps = claimants.drop("losses", "losing")
-    rows = stamps.join(losses.rename({"roster": "losing"}), on="entity", how="full", coalesce=True)
-    rows = rows.filter(pl.any_horizontal(pl.exclude("entity").is_not_null()))
-    rows = rows.with_columns(pl.col("losses").fill_null(0)).select(CLAIMANTS.names())
-    yield f"{side}:claimants", encode(rows)
-    yield f"{side}:losing", spilled.to_frame("field").with_columns(value=pl.lit("0"))
-
-
-def indexes(records: pl.DataFrame, counted: Recount) -> Iterator[tuple[str, pl.DataFrame]]:
-    """The (field, value) rows of the tables whose values are numbers."""
-    yield "departed", records.select(field="record", value=DEPARTED_AT).drop_nulls()
-    between_wide = counted.cells.filter(pl.col(f"{side}_degree") > 1 for side in SIDES)
-    yield "cells", between_wide.select(field=pl.concat_str(SIDES, separator=FIELD), value="cell")
-    for side, entities in counted.entities.items():
-        for table, scores in ranks(side, Counts.of(entities)).items():
-            yield (
-                table,
-                pl.DataFrame({"field": entities["entity"], "value": scores}).filter(scores > 0),
+def numbered(records: pl.DataFrame, claims: Mapping[Side, Table], head: Head) -> Named:
+    """Number RECORDS rows afresh. `claims` has `id` and the CLAIM columns of some entities."""
+    rows: Table = {"id": Blobs.from_series(records["record"])}
+    for name, blank in RECORD.items():
+        if name.endswith("versioned"):
+            rows[name] = records[name[:-2]].is_not_null().to_numpy().astype(np.int64)
+        elif name not in ("id", *SIDES):
+            column = records[name]
+            rows[name] = (
+                Blobs.from_series(column) if blank == b"" else column.fill_null(blank).to_numpy()
             )
+    rows["number"] = _numbers(rows["id"], numbering_in(head, "records"))
+    named: Named = {"records": rows}
+    for side in SIDES:
+        homes, rivals = Blobs.from_series(records[side]), parse_rivals(rows[f"{side}_rivals"])[1]
+        claimed = claims[side]
+        ids, places = stacked([claimed["id"], Blobs.blank(1), homes, rivals]).distinct()
+        entities = blank_rows(ENTITY, len(ids)) | {"id": ids}
+        entities["number"] = _numbers(ids, numbering_in(head, side))
+        for name in CLAIM:
+            entities[name][: len(claimed["id"])] = claimed[name]
+        rows[side] = entities["number"][places[len(claimed["id"]) + 1 :][: len(homes)]]
+        named[side] = entities
+    return named
 
 
-def all_tables(records: pl.DataFrame, counted: Recount) -> Iterator[tuple[str, pl.DataFrame]]:
-    """The (field, value) rows of every table that follows from the records."""
-    yield "records", encode(records)
-    yield from indexes(records, counted)
-    for side, entities in counted.entities.items():
-        for name, items in roster_items(side, records, counted).items():
-            inline, spilled = rosters.gather(items)
-            entities = entities.join(inline.rename({"roster": name}), on="entity", how="left")
-            yield f"{side}:{name}", spilled.to_frame("field").with_columns(value=0)
-        yield f"{side}:entities", encode(entities.with_columns(changed=0).select(ENTITIES.names()))
+def derive(named: Named, head: Head) -> Derived:
+    """Entities need only their numbers, ids and claims. One that has no row is given one."""
+    records = named["records"]
+    sides = pl.DataFrame({name: records[name] for name in (*SIDES, "seen")})
+    sides = sides.with_columns(pl.col(SIDES).replace(0, None))
+    counted = recount(sides, is_late(head.labelled_at))
+    cells = {name: counted.cells[name].to_numpy() for name in (*SIDES, "cell")}
+    derived = Derived({"records": records}, {}, _stored_cells(counted.cells), counted.totals)
+    for side in SIDES:
+        given, present = named[side], np.flatnonzero(records[side])
+        losers, rivals, _ = parse_rivals(records[f"{side}_rivals"])
+        groups = given["number"], records[side][present], numbering_in(head, side).of(rivals)
+        numbers, places = factorized(np.concatenate(groups))
+        _, holders, claimants = np.split(places, np.cumsum([len(each) for each in groups[:2]]))
+        rows = blank_rows(ENTITY, len(numbers)) | {"number": numbers}
+        for name in ("id", *CLAIM):
+            rows[name] = stacked([given[name], rows[name][len(given["id"]) :]])
+        at = places_in(numbers, counted.entities[side]["entity"].to_numpy())
+        for name, column in Counts.of(counted.entities[side])._asdict().items():
+            rows[name][at] = column
+        np.add.at(rows["neighbour"], places_in(numbers, cells[side]), cells[OTHER[side]])
+        np.add.at(rows["losses"], claimants, 1)
+        derived.rows[side] = rows
+        derived.rosters[side, "members"] = Items(holders, records["number"][present])
+        derived.rosters[side, "losing"] = Items(claimants, records["number"][losers])
+    return derived
+
+
+def _stored_cells(cells: pl.DataFrame) -> Edit:
+    wide = cells.filter(pl.col(f"{side}_degree") > 1 for side in SIDES)
+    return writes.of_cells(*(wide[name].cast(pl.Int64).to_numpy() for name in (*SIDES, "cell")))
+
+
+def _numbers(ids: Blobs, numbering: Numbering) -> Ints:
+    """A number of its own for each of the ids, which are distinct."""
+    numbering.retries.clear()
+    numbers = numbering.of(ids)
+    while True:
+        order = numbers.argsort()
+        if not len(taken := order[1:][np.diff(numbers[order]) == 0]):
+            return numbers
+        numbering.renumber(ids[taken])
+        numbers[taken] = numbering.of(ids[taken])

@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-import polars as pl
-
 from g2audit_stream.errors import AuditError, Conflict
-from g2audit_stream.store.edit import Edit
+from g2audit_stream.store.codec import Edit
 from g2audit_stream.store.head import FORMAT, Head, unique
 from g2audit_stream.store.keys import TABLES
 from g2audit_stream.store.lease import Lease
@@ -22,48 +20,49 @@ _BYTES_PER_ENTRY = 80
 
 
 class Staging:
-    """`old` reads the audit as it stands. `head` is what the switch will store."""
+    """`old` reads the audit as it stands, and `new` as the switch will leave it, with `head`."""
 
     def __init__(self, store: Store, connection: PinnedConnection, generation: str) -> None:
         self._store, self._connection = store, connection
-        # This empty commit fails any that a writer with a lapsed turn still has in flight.
+        # This empty commit fails any that a writer with a lapsed lease still has in flight.
         fence = Transaction(store, connection)
         known = (generation, *_generations(fence.head))
         fence.commit(commands=[("SADD", store.keys.generations, *known)])
         self.old = Tables(connection, store.keys, fence.head)
-        self.head = fence.head.model_copy(update={"generation": generation, "taps": []}, deep=True)
+        self.head = fence.head.model_copy(update={"generation": generation}, deep=True)
+        self.head.journals, self.head.log.last_wide = [], 0
+        self.new = Tables(connection, store.keys, self.head)
 
-    def write(
-        self, tables: Iterable[tuple[str, pl.DataFrame]], progress: Callable[[str], None]
-    ) -> None:
-        tables = list(tables)
-        self._check_headroom([rows for _, rows in tables])
-        total, done = sum(len(rows) for _, rows in tables), 0
-        for table, rows in tables:
-            key = self._store.keys.table(self.head, table)
-            for part in rows.iter_slices(_ROWS_PER_WRITE):
+    def write(self, edits: Iterable[Edit], progress: Callable[[str], None]) -> None:
+        edits = list(edits)
+        self._check_headroom(edits)
+        total, done = sum(len(edit.fields) for edit in edits), 0
+        for table, fields, values, _ in edits:
+            for start in range(0, len(fields), _ROWS_PER_WRITE):
                 progress(f"Writing to Redis: {done / total:.0%}")
-                self._connection.pipeline(Edit(table, *part).commands(key))
-                done += len(part)
+                rows = slice(start, start + _ROWS_PER_WRITE)
+                part = Edit(table, fields[rows], values[rows])
+                self._connection.pipeline(part.commands(self.new.key(table)))
+                done += len(part.fields)
 
-    def switch(self, edits: Iterable[Edit] = ()) -> None:
+    def switch(self, commands: Iterable[Command] = ()) -> None:
         generations = self._store.keys.generations
         self._connection.call("WATCH", generations)
         transaction = Transaction(self._store, self._connection)
         swept = not self._connection.call("SISMEMBER", generations, self.head.generation)
         if swept or transaction.head.token != self.old.head.token:
             raise CommitConflict
-        transaction.head = self.head
-        transaction.head.sequence += 1
-        transaction.head.format, transaction.head.commits = (
-            FORMAT,
-            transaction.counter,
-        )  # the new tables are whole
-        transaction.commit(edits)
+        head = transaction.head = self.head
+        head.sequence += 1
+        head.format, head.commits = FORMAT, transaction.counter  # the new tables are whole
+        transaction.commit(commands=commands)
 
-    def _check_headroom(self, tables: list[pl.DataFrame]) -> None:
+    def _check_headroom(self, edits: list[Edit]) -> None:
         free = self._store.server.headroom(self._store.keys.head)
-        needed = sum(rows.estimated_size() + _BYTES_PER_ENTRY * len(rows) for rows in tables)
+        needed = sum(
+            len(e.fields.data) + len(e.values.data) + _BYTES_PER_ENTRY * len(e.fields)
+            for e in edits
+        )
         if free is not None and needed > free:
             raise AuditError(
                 f"this needs about {needed / 1e6:,.0f} MB in Redis beside the present state, and "

@@ -108,6 +108,16 @@ class Baseline(_Stored):
     loaded_at: int | None
 
 
+class LogState(_Stored):
+    """The extent of the change log."""
+
+    first: int = 1
+    next: int = 1
+    last_wide: int = 0  # the latest entry of this generation that changed a wide entity
+    bytes: int = 0  # ever written
+    kept: int = 0
+
+
 class Head(_Stored):
     format: int = FORMAT
     token: str = Field(default_factory=unique)
@@ -122,7 +132,10 @@ class Head(_Stored):
     events: int = 0
     rejected: int = 0
     last_event_at: int | None = None  # when it was committed
-    taps: list[str] = []  # see `picture`
+    seed: int = Field(default_factory=lambda: secrets.randbits(48))  # of the ids' numbers
+    renumbered: dict[str, dict[str, int]] = {"records": {}, "prior": {}, "newer": {}}
+    log: LogState = Field(default_factory=LogState)
+    journals: list[str] = []  # see `consistent_scan`
 
     @classmethod
     def parse(cls, stored: bytes, audit: str) -> Self:

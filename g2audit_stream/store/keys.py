@@ -11,29 +11,15 @@ from g2audit_stream.store.head import Head
 AUDITS = "g2audit:audits"
 
 # Tables hold the membership state. A load builds a new generation of them beside the old.
-HASHES = (
-    "records",
-    "cells",
-    "prior:drawn",
-    "prior:corrected",
-    *(f"{side}:{name}" for side in SIDES for name in ("entities", "claimants")),
-)
+# These two hold what the records do not, and stay until the prior side is replaced.
+_OF_THE_PRIOR = ("prior:drawn", "prior:corrected")
+HASHES = ("records", "cells", "prior:entities", "newer:entities", *_OF_THE_PRIOR)
 SORTED_SETS = (
-    "departed",
+    "records:departed",
     "newer:large",
-    *(
-        f"{side}:{name}"
-        for side in SIDES
-        for name in ("members", "neighbours", "losing", "emptied", *KINDS)
-    ),
+    *(f"{side}:{name}" for side in SIDES for name in ("members", "losing", "departed", *KINDS)),
 )
-TABLES = (*HASHES, *SORTED_SETS, "recent")
-# These hold what the records do not, and stay until their own side is replaced.
-_OF_ONE_SIDE = {
-    f"{side}:{name}": side
-    for side in SIDES
-    for name in ("claimants", "losing", "emptied", "drawn", "corrected")
-}
+TABLES = (*HASHES, *SORTED_SETS)
 
 
 def check_name(audit: str) -> str:
@@ -52,14 +38,15 @@ class Keys:
         self.head = self.of("head")
         self.commits = self.of("commits")
         self.writer_lease = self.of("turn")
+        self.changes = self.of("changes")
         self.generations = self.of("generations")
 
     def of(self, name: str) -> str:
         return self.prefix + name
 
     def table(self, head: Head, table: str) -> str:
-        side = _OF_ONE_SIDE.get(table)
-        return self.table_of(head.sides[side].generation if side else head.generation, table)
+        owner = head.sides["prior"] if table in _OF_THE_PRIOR else head
+        return self.table_of(owner.generation, table)
 
     def table_of(self, generation: str, table: str) -> str:
         return f"{self.prefix}{generation}:{table}"

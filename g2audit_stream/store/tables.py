@@ -1,120 +1,227 @@
-"""Tables as frames. A stored value is its row's fields, as text, with FIELD between them."""
+"""Read an audit's tables: some rows for a commit or a query, or all of them as frames."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from g2audit_stream.core.counts import Ints
-from g2audit_stream.core.ids import FIELD
-from g2audit_stream.core.sides import Side
-from g2audit_stream.core.state import ENTITIES, RECORDS, RosterName
-from g2audit_stream.store.edit import ROWS_PER_COMMAND, bulk
+from g2audit_stream.core import rosters
+from g2audit_stream.core.columns import (
+    ABSENT,
+    Blobs,
+    Table,
+    factorized,
+    last_of,
+    only,
+    places_in,
+    stacked,
+    stacked_tables,
+)
+from g2audit_stream.core.counts import Ints, Mask
+from g2audit_stream.core.sides import SIDES, Side
+from g2audit_stream.core.state import (
+    LAYOUTS,
+    RECORD,
+    RECORDS,
+    Layout,
+    Numbering,
+    RosterName,
+    RowKind,
+    blank_rows,
+)
+from g2audit_stream.store import codec
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.keys import HASHES, Keys
-from g2audit_stream.store.redis.pinned import PinnedConnection
+from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 
-NO_ENTITY = FIELD.join("0" if kind == pl.Int64 else "" for kind in ENTITIES.dtypes()[1:])
-_AFTER_FIELD = chr(ord(FIELD) + 1)
+CELL: Layout = {"cell": 0}
+TABLE_OF: dict[RowKind, str] = {
+    "records": "records",
+    "prior": "prior:entities",
+    "newer": "newer:entities",
+}
+UNNAMED = "unnamed-"  # begins the id that stands in for one whose row is lost
 
-
-def encode(rows: pl.DataFrame) -> pl.DataFrame:
-    """(field, value) rows. The first column is the field."""
-    key, *rest = rows.columns
-    value = pl.concat_str(pl.col(rest).cast(pl.String).fill_null(""), separator=FIELD)
-    return rows.select(field=key, value=value)
-
-
-def decode(stored: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """The rows of (field, value) rows. An empty or absent field is null."""
-    key, *columns = _split(stored, schema)
-    texts = (c.set(c == "", None) if c.dtype == pl.String else c for c in columns)
-    return pl.DataFrame([key, *texts])
+# What a record is shown with, of its entity on each side.
+_OF_ENTITY: Layout = {"id": b"", "size": 0, "shared": 0, "degree": 0, "late": 0}
+_SCANS_PER_PART = 5
 
 
-def decode_entities(stored: pl.DataFrame) -> pl.DataFrame:
-    """Likewise, but an absent entity has counts of 0 and empty rosters."""
-    filled = stored.clone().replace_column(1, stored["value"].fill_null(NO_ENTITY))
-    return pl.DataFrame(_split(filled, ENTITIES))
+class Pairs(NamedTuple):
+    """A table's entries as Redis has them."""
+
+    fields: Blobs
+    values: Blobs
+
+    def rows(self, kind: RowKind) -> Table:
+        return {"number": self.fields.numbers(), **codec.decode(LAYOUTS[kind], self.values)}
+
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame({"field": self.fields.series(), "value": self.values.series()})
+
+    def counts(self, name: str) -> pl.DataFrame:
+        """`record` and `name`, from a table of record ids and decimal numbers."""
+        texts = self.frame().cast(pl.String)
+        return texts.select(pl.col("field").alias("record"), pl.col("value").cast(int).alias(name))
 
 
-def _split(stored: pl.DataFrame, schema: pl.Schema) -> list[pl.Series]:
-    # On a small batch, planning expressions would cost several times this.
-    key, *rest = schema.names()
-    parts = stored["value"].str.split_exact(FIELD, len(rest) - 1).struct.unnest()
-    typed = (
-        part.cast(schema[name], strict=False).alias(name)
-        for part, name in zip(parts, rest, strict=True)
-    )
-    return [stored["field"].alias(key), *typed]
+def numbering_in(head: Head, kind: RowKind) -> Numbering:
+    return Numbering(kind, head.seed, head.renumbered[kind])
 
 
-def pairs(fields: Sequence[str] | Sequence[bytes], values: Sequence[bytes | None]) -> pl.DataFrame:
-    return pl.DataFrame({"field": _text(fields), "value": _text(values)})
+def latest(parts: Iterable[Pairs]) -> Pairs:
+    """The last value of each field. An empty one removes it."""
+    fields, values = map(stacked, zip(*parts, strict=True))
+    distinct, places = fields.distinct()
+    last = last_of(places, np.arange(len(places)), len(distinct))
+    kept = last[values.lengths[last] > 0]
+    return Pairs(fields[kept], values[kept])
 
 
-def _text(values: Sequence[str] | Sequence[bytes | None]) -> pl.Series:
-    is_text = bool(values) and isinstance(values[0], str)
-    return pl.Series(values, dtype=pl.String if is_text else pl.Binary).cast(pl.String)
+def with_entities(records: Table, entities: Mapping[Side, Table]) -> Table:
+    """With columns such as `prior_id` and `newer_size`, blank where that entity has no row."""
+    found = dict(records)
+    for side, rows in entities.items():
+        places = places_in(rows["number"], records[side])
+        padded = stacked_tables([blank_rows(_OF_ENTITY, 1), rows])
+        found |= {f"{side}_{name}": c for name, c in only(padded, places - ABSENT).items()}
+    return found
 
 
-def latest(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """The last value of each field. A null one removes it."""
-    return pl.concat(parts).unique("field", keep="last").drop_nulls("value")
+def lacks_entity(records: Table, side: Side) -> Mask:
+    """Of what `with_entities` gives."""
+    lacks: Mask = (records[side] != 0) & (records[f"{side}_id"].lengths == 0)
+    return lacks
 
 
-def cell_fields(priors: Iterable[str], newers: Iterable[str]) -> list[str]:
-    return list(map(FIELD.join, zip(priors, newers, strict=True)))
+def frame_of(records: Table, *more: str) -> pl.DataFrame:
+    """RECORDS rows, and `more` columns as they are, from what `with_entities` gives."""
+    sources = {"record": "id", "prior": "prior_id", "newer": "newer_id"}
+    columns = []
+    for name, kind in RECORDS.items():
+        column = records[sources.get(name, name)]
+        if name in SIDES:
+            lost = np.flatnonzero(lacks_entity(records, name))
+            column = column.put(lost, Blobs.of(f"{UNNAMED}{n}" for n in records[name][lost]))
+        if isinstance(column, Blobs):
+            blank, column = column.lengths == 0, column.series()
+        else:
+            blank = (
+                records[f"{name}ed"] == 0 if name.endswith("version") else column == RECORD[name]
+            )
+        series = pl.Series(name, column).cast(kind, strict=False)
+        columns.append(series.set(pl.Series(blank), None) if blank.any() else series)
+    return pl.DataFrame(columns + [pl.Series(name, records[name]) for name in more])
 
 
-def roster_range(entity: str, after: str = "") -> tuple[str, str]:
-    """The lexical bounds of one entity's entries in a spilled roster, above item `after`."""
-    return f"({entity}{FIELD}{after}", f"({entity}{_AFTER_FIELD}"
+def all_records(tables: Mapping[str, Pairs]) -> pl.DataFrame:
+    """RECORDS rows, from the three tables of `TABLE_OF`."""
+    rows = {kind: tables[table].rows(kind) for kind, table in TABLE_OF.items()}
+    return frame_of(with_entities(rows["records"], {side: rows[side] for side in SIDES}))
 
 
 class Tables:
     """Reads one generation of an audit's tables."""
 
     def __init__(self, connection: PinnedConnection, keys: Keys, head: Head) -> None:
-        self.connection, self.head = connection, head
-        self._keys = keys
+        self.connection, self.keys, self.head = connection, keys, head
 
     def key(self, table: str) -> str:
-        return self._keys.table(self.head, table)
+        return self.keys.table(self.head, table)
 
-    def ask(self, table: str, fields: Sequence[str]) -> Iterator[list[bytes | None]]:
-        """Send the read now. The result waits for the values, and gives them in parts."""
-        return self.connection.send(bulk("HMGET", self.key(table), fields))
+    def numbering(self, kind: RowKind) -> Numbering:
+        return numbering_in(self.head, kind)
 
-    def records(self, ids: Sequence[str]) -> pl.DataFrame:
-        return decode(self._pairs("records", ids), RECORDS)
+    def ask(self, kind: RowKind, numbers: Ints) -> Callable[[], Table]:
+        values = self._ask(TABLE_OF[kind], numbers)
+        return lambda: {"number": numbers, **codec.decode(LAYOUTS[kind], values())}
 
-    def entities(self, side: Side, ids: Sequence[str]) -> pl.DataFrame:
-        return decode_entities(self._pairs(f"{side}:entities", ids))
+    def cells(self, priors: Ints, newers: Ints) -> Ints:
+        cells: Ints = codec.decode(CELL, self._ask("cells", priors, newers)())["cell"]
+        return cells
 
-    def cells(self, priors: Iterable[str], newers: Iterable[str]) -> Ints:
-        values = chain.from_iterable(self.ask("cells", cell_fields(priors, newers)))
-        return np.array([int(value or 0) for value in values], np.int64)
+    def spilled(self, side: Side, roster: RosterName, owners: Ints) -> list[Ints]:
+        ranges = (self.roster_range(side, roster, owner) for owner in owners.tolist())
+        return list(map(spilled_records, self.connection.pipeline(ranges)))
 
-    def spilled(self, side: Side, roster: RosterName, ids: Sequence[str]) -> list[list[str]]:
-        key = self.key(f"{side}:{roster}")
-        found = self.connection.pipeline(
-            ("ZRANGEBYLEX", key, *roster_range(entity)) for entity in ids
-        )
-        return [[entry.decode().partition(FIELD)[2] for entry in entries] for entries in found]
+    def roster_range(
+        self, side: Side, roster: RosterName, owner: int, low: int = 0, high: int = 2**63 - 1
+    ) -> Command:
+        """Reads the records from `low` to `high` of one spilled roster."""
+        bounds = (b"[" + owner.to_bytes(8) + each.to_bytes(8) for each in (low, high))
+        return ("ZRANGEBYLEX", self.key(f"{side}:{roster}"), *bounds)
 
-    def scan(self, table: str) -> Iterator[pl.DataFrame]:
-        """A table's (field, value) rows, in parts. One may repeat if the table is being written."""
-        command, cursor = "HSCAN" if table in HASHES else "ZSCAN", None
-        while cursor != b"0":
-            cursor, found = self.connection.call(
-                command, self.key(table), cursor or 0, "COUNT", ROWS_PER_COMMAND
-            )
-            yield pairs(found[::2], found[1::2])
+    def members(self, side: Side, entities: Table) -> Ints:
+        return rosters.listed(self, side, "members", entities["number"], entities).records
 
-    def whole(self, table: str) -> pl.DataFrame:
+    def find(self, kind: RowKind, ids: Iterable[str]) -> Callable[[], Table]:
+        """Like `ask`, but it gives only the rows that exist."""
+        wanted = Blobs.of(ids)
+        asked = self.ask(kind, self.numbering(kind).of(wanted))
+
+        def found() -> Table:
+            rows = asked()
+            exists = rows["id"].equals(wanted) & (wanted.lengths > 0)
+            return rows if exists.all() else only(rows, exists)
+
+        return found
+
+    def with_entities(self, records: Table) -> Table:
+        """A commit may empty an entity after its record was read, and that is then read again."""
+        distinct = {side: factorized(records[side][records[side] != 0])[0] for side in SIDES}
+        asked = {side: self.ask(side, distinct[side]) for side in SIDES}
+        found = with_entities(records, {side: asked[side]() for side in SIDES})
+        lost = lacks_entity(found, "prior") | lacks_entity(found, "newer")
+        if lost.any():
+            again = self.ask("records", records["number"][lost])()
+            if any((again[side] != records[side][lost]).any() for side in SIDES):
+                both = stacked_tables([only(found, ~lost), self.with_entities(again)])
+                return only(both, lost.argsort(kind="stable").argsort())
+        return found
+
+    def records(self, numbers: Ints, *more: str) -> pl.DataFrame:
+        """RECORDS rows. For `more`, see `frame_of`."""
+        return frame_of(self.with_entities(self.ask("records", numbers)()), *more)
+
+    def prior_records(self, *more: str) -> pl.DataFrame:
+        """Likewise, all those on the prior side. Only for a sample, which is small."""
+        members = self.members("prior", self.whole("prior:entities").rows("prior"))
+        return self.records(factorized(members)[0], *more).drop_nulls("prior")
+
+    def named_records(self, ids: Iterable[str]) -> pl.DataFrame:
+        """A RECORDS row for each id, in order."""
+        wanted = pl.DataFrame({"record": list(ids)}, {"record": pl.String})
+        found = frame_of(self.with_entities(self.find("records", wanted["record"].unique())()))
+        return wanted.join(found, on="record", how="left", maintain_order="left")
+
+    def scan_step(self, table: str, cursor: int, count: int) -> tuple[int, Pairs]:
+        command = "HSCAN" if table in HASHES else "ZSCAN"
+        following, found = self.connection.call(command, self.key(table), cursor, "COUNT", count)
+        return int(following), Pairs(*(codec.from_replies(found[at::2]) for at in (0, 1)))
+
+    def scan(self, table: str) -> Iterator[Pairs]:
+        """A table in parts. An entry may repeat if the table is being written."""
+        cursor = None
+        while cursor != 0:
+            cursor, part = self.scan_step(table, cursor or 0, codec.ROWS_PER_COMMAND)
+            yield part
+
+    def whole(self, table: str) -> Pairs:
         return latest(self.scan(table))
 
-    def _pairs(self, table: str, ids: Sequence[str]) -> pl.DataFrame:
-        return pairs(ids, list(chain.from_iterable(self.ask(table, ids))))
+    def record_parts(self) -> Iterator[Table]:
+        """All the records with their entities, a few thousand at a time."""
+        scan = self.scan("records")
+        while parts := list(islice(scan, _SCANS_PER_PART)):
+            yield self.with_entities(latest(parts).rows("records"))
+
+    def _ask(self, table: str, *numbers: Ints) -> Callable[[], Blobs]:
+        replies = self.connection.send(codec.bulk("HMGET", self.key(table), Blobs.packed(*numbers)))
+        # Redis reads the next part while this one is joined.
+        return lambda: stacked([*map(codec.from_replies, replies)] or [Blobs.blank(0)])
+
+
+def spilled_records(entries: list[bytes]) -> Ints:
+    return codec.from_replies(entries).numbers()[1::2]

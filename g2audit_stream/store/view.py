@@ -1,26 +1,26 @@
 """Small reads for queries, as plain rows: a frame would cost more than the reading does."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
-from operator import itemgetter
-from typing import Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
+import numpy as np
 import orjson
 
+from g2audit_stream.core.columns import Table
 from g2audit_stream.core.counts import Counts, damage_of
-from g2audit_stream.core.ids import FIELD, ITEM
-from g2audit_stream.core.rosters import SPILLED
+from g2audit_stream.core.ids import PART
 from g2audit_stream.core.sides import OTHER, SIDES, Side
-from g2audit_stream.core.state import ENTITIES, RECORDS
 from g2audit_stream.errors import Unavailable
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import Tables, roster_range
+from g2audit_stream.store.tables import Tables, spilled_records
 
 T = TypeVar("T")
-Roster = Literal["members", "neighbours"]
 
+LAST = 2**63 - 1  # no number is above it
 _ATTEMPTS = 3
+_CHUNK = 2000
 
 
 class Record(NamedTuple):
@@ -31,7 +31,8 @@ class Record(NamedTuple):
     newer: str
     prior_key: str
     newer_key: str
-    seen: str
+    seen: int
+    number: int
 
     def entity(self, side: Side) -> str:
         return self.prior if side == "prior" else self.newer
@@ -40,25 +41,27 @@ class Record(NamedTuple):
 class Entity(NamedTuple):
     side: Side
     id: str
+    members: bytes  # empty if they have spilled
     size: int
     shared: int
     degree: int
     wide_neighbours: int
     squares: int
     late: int
+    neighbour: int  # the number of the sole one, if its degree is 1
     changed: int
-    neighbours: str
-    members: str
+    number: int
 
     @property
     def damage(self) -> int:
         return damage_of(self.shared, self.squares)
 
 
-_COUNTS = itemgetter(*(ENTITIES.names().index(name) - 1 for name in (*Counts._fields, "changed")))
-_ROSTERS = itemgetter(*(ENTITIES.names().index(name) - 1 for name in ("neighbours", "members")))
-_KEYS = [RECORDS.names().index(f"{side}_key") - 1 for side in SIDES]
-_FIELD = FIELD.encode()
+class Labels(NamedTuple):
+    """Of a group of records. The empty key stands for one that has a key on neither side."""
+
+    sources: set[str]
+    match_keys: set[str]
 
 
 class View:
@@ -69,9 +72,6 @@ class View:
         self.connection, self.head = tables.connection, tables.head
         self.totals = self.head.totals.swapped() if swap else self.head.totals
         self.sample = None if swap else self.head.sample
-        sides = [self.stored(side) for side in SIDES]
-        columns = (*sides, *(f"{side}_key" for side in sides), "seen")
-        self._record = itemgetter(*(RECORDS.names().index(name) - 1 for name in columns))
 
     def stored(self, side: Side) -> Side:
         return OTHER[side] if self.swap else side
@@ -79,106 +79,112 @@ class View:
     def key(self, side: Side, table: str) -> str:
         return self.tables.key(f"{self.stored(side)}:{table}")
 
-    def records(self, ids: Iterable[str]) -> dict[str, Record]:
-        """Those that are on either side, in the order given."""
-        fields = list(ids)
-        values = list(chain.from_iterable(self.tables.ask("records", fields)))
-        return {record.id: record for record in self._records(fields, values)}
+    def records(self, numbers: Iterable[int]) -> list[Record]:
+        return self.present(self.tables.ask("records", np.fromiter(numbers, np.int64))())
 
-    def match_keys(self, groups: Sequence[Sequence[str]]) -> list[set[str]]:
-        """For each group of records, the match keys that they have on either side.
+    def present(self, records: Table) -> list[Record]:
+        """Those of the stored rows that are on either side, in their order."""
+        rows, sides = self.tables.with_entities(records), [self.stored(side) for side in SIDES]
+        texts = ("id", *(f"{side}_id" for side in sides), *(f"{side}_key" for side in sides))
+        numbers = (rows[name].tolist() for name in ("seen", "number"))
+        found = map(Record, *(rows[name].texts() for name in texts), *numbers)
+        return [record for record in found if record.prior or record.newer]
 
-        The empty key stands for a record that has one on neither.
-        """
-        parts = self.tables.ask("records", list(chain.from_iterable(groups)))
-        values = chain.from_iterable(parts)
-        found = []
+    def labels(self, groups: Sequence[Sequence[int]]) -> list[Labels]:
+        rows = self.tables.ask("records", np.fromiter(chain.from_iterable(groups), np.int64))()
+        columns = (rows[name].texts() for name in ("id", "prior_key", "newer_key"))
+        records, found = zip(*columns, strict=True), []
         for group in groups:
-            fields = _FIELD.join(filter(None, islice(values, len(group)))).decode().split(FIELD)
-            prior, newer = (fields[at :: len(RECORDS) - 1] for at in _KEYS)
-            keys = {*prior, *newer} - {""}
-            found.append(keys | {""} if ("", "") in zip(prior, newer, strict=True) else keys)
+            own = [row for row in islice(records, len(group)) if row[0]]
+            keys = {prior or newer for _, prior, newer in own} | {key for *_, key in own if key}
+            found.append(Labels({record.partition(PART)[0] for record, _, _ in own}, keys))
         return found
-
-    def scan_records(self, cursor: int, count: int) -> tuple[int, list[Record]]:
-        following, found = self.connection.call(
-            "HSCAN", self.tables.key("records"), cursor, "COUNT", count
-        )
-        return int(following), self._records([field.decode() for field in found[::2]], found[1::2])
 
     def entities(self, named: Iterable[tuple[Side, str]]) -> dict[tuple[Side, str], Entity]:
-        """Those that exist, in the order given for each side."""
-        ids: dict[Side, list[str]] = {side: [] for side in SIDES}
+        """Those that hold a record, in the order given for each side."""
+        ids: dict[Side, list[str]] = {}
         for side, entity in dict.fromkeys(named):
-            ids[side].append(entity)
-        asked = [self.tables.ask(f"{self.stored(side)}:entities", ids[side]) for side in SIDES]
-        found = {}
-        for side, parts in zip(SIDES, asked, strict=True):
-            for entity, value in zip(ids[side], chain.from_iterable(parts), strict=True):
-                if value:
-                    fields = value.decode().split(FIELD)
-                    row = (side, entity, *map(int, _COUNTS(fields)), *_ROSTERS(fields))
-                    found[side, entity] = Entity._make(row)
-        return found
+            ids.setdefault(side, []).append(entity)
+        asked = {side: self.tables.find(self.stored(side), own) for side, own in ids.items()}
+        return {(side, e.id): e for side in asked for e in _entities(side, asked[side]())}
+
+    def numbered(self, side: Side, numbers: Iterable[int]) -> list[Entity]:
+        return _entities(side, self.tables.ask(self.stored(side), np.fromiter(numbers, np.int64))())
 
     def neighbours(self, entity: Entity, ids: Iterable[str]) -> list[Entity]:
         return list(self.entities((OTHER[entity.side], other) for other in ids).values())
+
+    def neighbour_numbers(self, entity: Entity, members: int) -> list[int]:
+        """In order. Unless it has a sole neighbour, these are of only so many of its `members`."""
+        if entity.degree < 2:
+            return [entity.neighbour] * entity.degree
+        rows = self.tables.ask("records", np.array(self.members(entity, members), np.int64))()
+        others = rows[self.stored(OTHER[entity.side])]
+        found: list[int] = np.unique(others[others != 0]).tolist()
+        return found
 
     def cells(self, entity: Entity, neighbours: Sequence[Entity]) -> dict[str, int]:
         """The entity's cell with each of its neighbours, by their ids."""
         if entity.degree == 1:
             return {other.id: entity.shared for other in neighbours}
-        wide = [other.id for other in neighbours if other.degree > 1]
-        ends = ([entity.id] * len(wide), wide)
+        wide = np.array([other.number for other in neighbours if other.degree > 1], np.int64)
+        ends = (np.full(len(wide), entity.number), wide)
         priors, newers = ends if self.stored(entity.side) == "prior" else ends[::-1]
-        stored = dict(zip(wide, self.tables.cells(priors, newers).tolist(), strict=True))
-        return {other.id: stored.get(other.id, other.shared) for other in neighbours}
+        stored = dict(zip(wide.tolist(), self.tables.cells(priors, newers).tolist(), strict=True))
+        return {other.id: stored.get(other.number, other.shared) for other in neighbours}
 
-    def roster(self, entity: Entity, name: Roster, count: int, after: str = "") -> list[str]:
-        return self.rosters([entity], name, count, after)[0]
+    def members(self, entity: Entity, count: int, low: int = 0, high: int = LAST) -> list[int]:
+        return self.rosters([entity], count, low, high)[0]
 
     def rosters(
-        self, entities: Sequence[Entity], name: Roster, count: int, after: str = ""
-    ) -> list[list[str]]:
-        """For each entity, the first `count` items above `after`, in order."""
-        keys = {side: self.key(side, name) for side in SIDES}
+        self, entities: Sequence[Entity], count: int, low: int = 0, high: int = LAST
+    ) -> list[list[int]]:
+        """For each entity, the first `count` of its members' numbers from `low` to `high`."""
         replies = self.connection.send(
-            ("ZRANGEBYLEX", keys[e.side], *roster_range(e.id, after), "LIMIT", 0, count)
+            (
+                *self.tables.roster_range(self.stored(e.side), "members", e.number, low, high),
+                "LIMIT",
+                0,
+                count,
+            )
             for e in entities
-            if getattr(e, name) == SPILLED
+            if not e.members
         )
         found = []
         for entity in entities:
-            if (roster := getattr(entity, name)) == SPILLED:
-                found.append([entry.decode().partition(FIELD)[2] for entry in next(replies)])
-            else:
-                items = sorted(roster.split(ITEM))
-                start = bisect_right(items, after)
-                found.append(items[start : start + count])
+            own = sorted(_inline(entity)) or spilled_records(next(replies)).tolist()
+            found.append(own[bisect_left(own, low) : bisect_right(own, high)][:count])
         return found
 
-    def some_members(self, entities: Sequence[Entity], count: int) -> list[list[str]]:
+    def some_members(self, entities: Sequence[Entity], count: int) -> list[list[int]]:
         """The latest arrivals, where the roster is inline and so keeps their order."""
-        firsts = iter(self.rosters([e for e in entities if e.members == SPILLED], "members", count))
-        return [
-            next(firsts) if e.members == SPILLED else e.members.rsplit(ITEM, count)[-count:]
-            for e in entities
-        ]
+        firsts = iter(self.rosters([entity for entity in entities if not entity.members], count))
+        return [_inline(entity, count) or next(firsts) for entity in entities]
 
-    def have_member(self, entities: Sequence[Entity], prefix: str) -> list[bool]:
-        """A spilled roster is sorted, so one seek settles this at any size."""
-        spilled = [entity for entity in entities if entity.members == SPILLED]
-        firsts = (ITEM.join(first) for first in self.rosters(spilled, "members", 1, after=prefix))
-        rosters = (next(firsts) if e.members == SPILLED else e.members for e in entities)
-        return [ITEM + prefix in ITEM + roster for roster in rosters]
+    def have_member(self, entities: Sequence[Entity], source: str) -> list[bool]:
+        """A data source's numbers lie together, so one seek nearly always settles this."""
+        low, high = self.tables.numbering("records").range_of(source)
 
-    def _records(self, ids: Sequence[str], values: Sequence[bytes | None]) -> list[Record]:
-        rows = (
-            Record(record, *self._record(value.decode().split(FIELD)))
-            for record, value in zip(ids, values, strict=True)
-            if value
-        )
-        return [row for row in rows if row.prior or row.newer]
+        def in_the_rest(entity: Entity, members: list[int]) -> bool:
+            while members := members and self.members(entity, _CHUNK, members[-1] + 1, high):
+                if source in self.labels([members])[0].sources:
+                    return True
+            return False
+
+        firsts = self.rosters(entities, 1, low, high)
+        found = zip(entities, firsts, self.labels(firsts), strict=True)
+        return [source in own.sources or in_the_rest(entity, first) for entity, first, own in found]
+
+
+def _inline(entity: Entity, last: int = 0) -> list[int]:
+    found: list[int] = np.frombuffer(entity.members[-8 * last :], ">i8").tolist()
+    return found
+
+
+def _entities(side: Side, rows: Table) -> list[Entity]:
+    names = ("members", *Counts._fields, "neighbour", "changed", "number")
+    columns = zip(rows["id"].texts(), *(rows[name].tolist() for name in names), strict=True)
+    return [entity for row in columns if (entity := Entity(side, *row)).size]
 
 
 def viewing(store: Store, work: Callable[[View], T], swap: bool = False) -> T:

@@ -1,115 +1,103 @@
-"""What a batch writes: the edits that bring the tables up to a tally."""
+"""The edits that store rows, with the rankings and other indexes that follow from them."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
-from g2audit_stream.core.arrays import Table, digits, integers_or
-from g2audit_stream.core.assign import NEVER, Moves
-from g2audit_stream.core.claims import Claimed, is_unused
-from g2audit_stream.core.counts import Counts, Mask
-from g2audit_stream.core.ids import FIELD, ITEM
-from g2audit_stream.core.rosters import Spill
-from g2audit_stream.core.sides import SIDES, Side
-from g2audit_stream.core.tally import Tally
-from g2audit_stream.core.touched import Touched
-from g2audit_stream.store.derived import ranks
-from g2audit_stream.store.edit import Edit, parts
-from g2audit_stream.store.redis.pinned import Command
-from g2audit_stream.store.state import entity_values, values_of
-from g2audit_stream.store.tables import cell_fields
+from g2audit_stream.core.columns import Blobs, Table
+from g2audit_stream.core.counts import Ints, Mask
+from g2audit_stream.core.sides import SIDES
+from g2audit_stream.core.state import LAYOUTS, Items, RowKind, State, counts_of
+from g2audit_stream.core.tally import Cells
+from g2audit_stream.store.codec import Edit, encode
+from g2audit_stream.store.tables import CELL, TABLE_OF
 
-RECENT_ENTRIES = 4000
-_IDS_PER_RECENT_ENTRY = 50
+# Newer entities of this size or more are ranked by size.
+LARGE = 25
 
 
-def of_records(moves: Moves) -> Iterator[Edit]:
-    before, after = moves
-    records = after["record"]
-    for part in parts(len(records)):
-        yield Edit("records", records[part].tolist(), values_of(after, part))
-    was, now = _departed(before), _departed(after)
-    times = np.maximum(*(integers_or(after[f"{side}_changed"][now], -NEVER) for side in SIDES))
-    yield Edit("departed", records[now].tolist(), digits(times), records[was & ~now].tolist())
+def of_commit(state: State, cells: Cells) -> Iterator[Edit]:
+    """Entities are written before their records and removed after them, so that wherever Redis's
+    log is torn, each record's entity has its id."""
+    removals = []
+    for rows in (*state.entities.values(), state.records):
+        # All records are written: after a torn commit, that is what puts them right.
+        changed = np.ones(len(rows), bool) if rows is state.records else rows.changed()
+        used = in_use(rows.kind, rows.after)
+        yield of_rows(rows.kind, rows.numbers, rows.after, changed & used)
+        unused = rows.numbers[~used & in_use(rows.kind, rows.before)]
+        removals.append(Edit(TABLE_OF[rows.kind], removed=Blobs.packed(unused)))
+        yield from of_indexes(rows.kind, rows.before, rows.after)
+    yield from removals
+    for (side, name), (removed, added) in state.spills.items():
+        yield of_spill(f"{side}:{name}", added, removed)
+
+    def between_wide(moment: str) -> Mask:
+        ends = (getattr(state.entities[s], moment)["degree"][cells.ends[s]] > 1 for s in SIDES)
+        stored: Mask = (getattr(cells, moment) > 0) & np.logical_and(*ends)
+        return stored
+
+    was, now = between_wide("before"), between_wide("after")
+    priors, newers = (state.entities[side].numbers[cells.ends[side]] for side in SIDES)
+    put, gone = now & (~was | (cells.before != cells.after)), was & ~now
+    yield of_cells(priors[put], newers[put], cells.after[put])
+    yield Edit("cells", removed=Blobs.packed(priors[gone], newers[gone]))
 
 
-def of_claims(side: Side, claimed: Claimed) -> Iterator[Edit]:
-    rows = claimed.claimants
-    unused = is_unused(rows)
-    # An emptied entity is remembered for a while, since an older event may be in another partition.
-    emptied = unused & (rows["changed"] != "")
-    blank, ids = unused & ~emptied, rows["entity"]
-    kept = values_of(rows, ~blank)
-    yield Edit(f"{side}:claimants", ids[~blank].tolist(), kept, ids[blank].tolist())
-    yield Edit(f"{side}:emptied", ids[emptied].tolist(), rows["changed"][emptied].tolist())
-    yield _spilling(f"{side}:losing", claimed.spill)
+def in_use(kind: RowKind, rows: Table) -> Mask:
+    """The rows that hold anything, if only the time of an event."""
+    return _holds(kind, rows) | (_last_event(kind, rows) >= 0)
 
 
-def of_tally(tally: Tally, sequence: int) -> Iterator[Edit]:
-    for touched in tally.entities.values():
-        yield from _of_entities(touched, sequence)
-    yield _of_cells(tally)
+def of_rows(kind: RowKind, numbers: Ints, rows: Table, chosen: Mask) -> Edit:
+    places = slice(None) if chosen.all() else np.flatnonzero(chosen)
+    return Edit(TABLE_OF[kind], Blobs.packed(numbers[places]), encode(LAYOUTS[kind], rows, places))
 
 
-def recent(key: str, tally: Tally, sequence: int, time: int) -> Iterator[Command]:
-    """Log the wide entities that this commit changed. A ranking by time would cost far more."""
-    entries = []
-    for side, touched in tally.entities.items():
-        ids = touched.ids[touched.wide].tolist()
-        for start in range(0, len(ids), _IDS_PER_RECENT_ENTRY):
-            part = ITEM.join(ids[start : start + _IDS_PER_RECENT_ENTRY])
-            entries.append(FIELD.join((str(sequence), str(time), side, part)))
-    if entries:
-        yield ("LPUSH", key, *entries)
-        yield ("LTRIM", key, 0, RECENT_ENTRIES - 1)
+def of_cells(priors: Ints, newers: Ints, cells: Ints) -> Edit:
+    return Edit("cells", Blobs.packed(priors, newers), encode(CELL, {"cell": cells}))
 
 
-def _departed(records: Table) -> Mask:
-    """Named by an event, on neither side and with no version, as in `derived.DEPARTED_AT`."""
-    departed: Mask = np.ones(len(records["record"]), bool)
-    for name in (*SIDES, *(f"{side}_version" for side in SIDES)):
-        departed[departed] = records[name][departed] == ""
-    departed[departed] = (
-        records["prior_changed"][departed] + records["newer_changed"][departed] != ""
+def of_spill(table: str, added: Items, removed: Items) -> Edit:
+    # In order, each step follows much of the last one's path through Redis's skip list.
+    put, gone = (Blobs.packed(*np.take(e, np.lexsort(e[::-1]), axis=1)) for e in (added, removed))
+    return Edit(table, put, Blobs.digits(np.zeros(len(put), np.int64)), gone)
+
+
+def of_indexes(kind: RowKind, before: Table | None, after: Table) -> Iterator[Edit]:
+    old = _scores(kind, before) if before else {}
+    for table, scores in _scores(kind, after).items():
+        if len(moved := np.flatnonzero(scores != old.get(table, 0))):
+            moved = moved[after["id"][moved].order()]  # as in `of_spill`
+            moved = moved[scores[moved].argsort(kind="stable")]
+            put, gone = moved[scores[moved] > 0], moved[scores[moved] == 0]
+            yield Edit(table, after["id"][put], Blobs.digits(scores[put]), after["id"][gone])
+
+
+def _scores(kind: RowKind, rows: Table) -> dict[str, Ints]:
+    """Each row's score in each sorted set of ids, or 0 where it has no place there."""
+    scores = {f"{kind}:departed": (_last_event(kind, rows) + 1) * ~_holds(kind, rows)}
+    if kind != "records":
+        counts = counts_of(rows)
+        damage = counts.damage
+        scores |= {f"{kind}:{name}": damage * chosen for name, chosen in counts.kinds.items()}
+    if kind == "newer":
+        scores["newer:large"] = rows["size"] * (rows["size"] >= LARGE)
+    return scores
+
+
+def _holds(kind: RowKind, rows: Table) -> Mask:
+    """The rows that are needed for more than the order of late events."""
+    names = ("size", "losses", "stamped", "versioned")
+    if kind == "records":
+        names = (*SIDES, "prior_versioned", "newer_versioned")
+    holds: Mask = reduce(np.bitwise_or, (rows[name] for name in names)) != 0
+    return holds
+
+
+def _last_event(kind: RowKind, rows: Table) -> Ints:
+    time: Ints = (
+        np.maximum(rows["prior_time"], rows["newer_time"]) if kind == "records" else rows["time"]
     )
-    return departed
-
-
-def _of_entities(touched: Touched, sequence: int) -> Iterator[Edit]:
-    side, ids = touched.side, touched.ids
-    kept, changed = np.flatnonzero(touched.after.size), touched.changed(sequence)
-    yield Edit(f"{side}:entities", removed=ids[touched.after.size == 0].tolist())
-    for part in parts(len(kept)):
-        rows = kept[part]
-        yield Edit(f"{side}:entities", ids[rows].tolist(), entity_values(touched, changed, rows))
-    for name, spill in touched.spills.items():
-        if spill:
-            yield _spilling(f"{side}:{name}", spill)
-    old = ranks(side, touched.before)
-    for table, scores in ranks(side, touched.after).items():
-        moved = np.flatnonzero(scores != old[table])
-        placed, dropped = moved[scores[moved] > 0], moved[scores[moved] == 0]
-        if len(moved):
-            yield Edit(table, ids[placed].tolist(), digits(scores[placed]), ids[dropped].tolist())
-
-
-def _of_cells(tally: Tally) -> Edit:
-    rows, before, after = tally.cells
-    prior, newer = (tally.entities[side] for side in SIDES)
-
-    def between_wide(priors: Counts, newers: Counts) -> Mask:
-        return (priors.degree[rows["prior"]] > 1) & (newers.degree[rows["newer"]] > 1)
-
-    def fields(cells: Mask) -> list[str]:
-        return cell_fields(prior.ids[rows["prior"][cells]], newer.ids[rows["newer"][cells]])
-
-    was = (before > 0) & between_wide(prior.before, newer.before)
-    now = (after > 0) & between_wide(prior.after, newer.after)
-    return Edit("cells", fields(now), digits(after[now]), fields(was & ~now))
-
-
-def _spilling(table: str, spill: Spill) -> Edit:
-    added = [entry for entry, put in spill.items() if put]
-    return Edit(
-        table, added, ["0"] * len(added), [entry for entry, put in spill.items() if not put]
-    )
+    return time

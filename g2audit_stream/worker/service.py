@@ -11,13 +11,13 @@ from functools import partial
 
 from pydantic import SecretStr
 
-from g2audit_stream import limits, logs
+from g2audit_stream import limits, logs, migration
 from g2audit_stream.alerts.delivery.outage import OutageAlert
 from g2audit_stream.alerts.loop import AlertLoop
 from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Loading
 from g2audit_stream.logs import OutageLog, log
-from g2audit_stream.pipeline import housekeeping, migration
+from g2audit_stream.pipeline import housekeeping, load
 from g2audit_stream.settings import Settings
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.workers import beat
@@ -121,13 +121,22 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
             alert_loop.run(send_alert),
             OutageAlert(store, settings).run(send_alert),
             _every(_BEAT_SECONDS, "The heartbeat", partial(beat, store), at_once=True),
-            _every(_BEAT_SECONDS, "Recovery", partial(housekeeping.recover, store)),
+            _every(_BEAT_SECONDS, "Recovery", partial(_recover, store)),
             _every(_TIDY_SECONDS, "Housekeeping", partial(housekeeping.tidy, store)),
         ]
         if client.embedded:
             parts.append(_every(_REVIVE_SECONDS, "The embedded Redis", client.embedded.revive))
         async with _together(parts):
             yield client
+
+
+def _recover(store: Store) -> None:
+    """From what a restart or a restore of Redis can do to the audit."""
+    if not store.exists():
+        store.create()
+        log.error("Redis has lost audit %s. Load its files again", store.audit)
+    migration.migrate(store, evict=True)
+    load.repair_if_torn(store)
 
 
 def _with_its_redis(client: Client) -> Settings:

@@ -1,24 +1,29 @@
 from collections import Counter
 
+import orjson
 import polars as pl
 import pytest
 
-from g2audit_stream.core import activity as summary
-from g2audit_stream.core.activity import Errors, Standing, combined, total
+from g2audit_stream.alerts import activity
+from g2audit_stream.alerts.activity import Errors, Standing, combined, total
 from g2audit_stream.pipeline.commit import commit_events
 from g2audit_stream.pipeline.load import load_side
 from g2audit_stream.simulation.engine import Engine, Population
-from g2audit_stream.store import activity
+from g2audit_stream.store.tables import Tables
 from tests.alerts.rig import load_both, merging, pairs_of
 from tests.helpers import assignments, commit, frame
 
 
 def drain(audit):
     with audit.store.pinned() as connection:
-        unread = activity.unread(
-            connection, audit.store.keys, audit.store.head(), audit.snapshot().sequence, 0
+        tables, key = (
+            Tables(connection, audit.store.keys, audit.store.head()),
+            audit.store.keys.of("read"),
         )
-        connection.pipeline(unread.clear)
+        unread = activity.unread(
+            tables, int(connection.call("GET", key) or 1), 0, tables.head.sequence
+        )
+        connection.call("SET", key, unread.next)
     return unread.commits
 
 
@@ -85,7 +90,7 @@ def test_a_label_that_soon_follows_its_record_judges_the_engine(audit, delay, ex
     assert drain(audit)[-1].errors["newer"] == expected
 
 
-def test_the_log_is_bounded_whatever_the_keys_and_the_rate(audit, monkeypatch):
+def test_a_look_is_bounded_whatever_the_keys_and_the_rate(audit, monkeypatch):
     monkeypatch.setattr(activity, "COMMITS", 2)
     engine = Engine(Population(2000), seed=1)
     load_side(audit.store, "prior", engine.truth_map(), progress=print)
@@ -93,10 +98,9 @@ def test_the_log_is_bounded_whatever_the_keys_and_the_rate(audit, monkeypatch):
         keys = pl.col("event").cast(pl.String).str.pad_end(1000, "x")
         events = engine.move_at_random(2000).with_columns(match_key=keys)
         commit_events(audit.store, "newer", events)
-    with audit.store.pinned() as connection:
-        entries = connection.call("XRANGE", audit.store.keys.of("activity"), "-", "+")
-    assert len(entries) == 2 and all(len(entry[1][-1]) < 25_000 for entry in entries)
-    assert len(combined(drain(audit)).groups) == summary.GROUPS
+    commits = drain(audit)
+    assert len(commits) == 2 and all(len(orjson.dumps(c, default=tuple)) < 25_000 for c in commits)
+    assert len(combined(commits).groups) == activity.GROUPS
 
 
 def test_a_rare_key_keeps_an_entity_among_many_worse_ones(audit):

@@ -3,11 +3,10 @@ import time
 import pytest
 
 from g2audit_stream import times
-from g2audit_stream.alerts import evaluator
+from g2audit_stream.alerts import activity, evaluator
 from g2audit_stream.alerts.delivery import outbox
 from g2audit_stream.alerts.delivery.outbox import Outbox, deliveries
 from g2audit_stream.errors import BadInput, Conflict, NotFound
-from g2audit_stream.store import activity
 from tests.alerts.rig import Rig, glued, merging, pairs_of, restoring
 from tests.helpers import assignments, commit, frame
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from g2audit_stream.core.activity import HARMS, Activity, Errors, Group, Placements, Standing
+from g2audit_stream.alerts.activity import HARMS, Activity, Errors, Group, Placements, Standing
 from g2audit_stream.simulation.engine import ABSENT
 from tests.alerts.offline import Offline, pairs
 

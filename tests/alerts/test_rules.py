@@ -1,13 +1,13 @@
 import pytest
 import redis
 
+from g2audit_stream.alerts import activity
 from g2audit_stream.alerts.loop import AlertLoop
 from g2audit_stream.alerts.rules import DEFAULTS, parse
 from g2audit_stream.alerts.rules.burst import Burst
 from g2audit_stream.alerts.rules.fall import Fall
 from g2audit_stream.errors import BadInput, Unavailable
 from g2audit_stream.settings import Settings
-from g2audit_stream.store import activity
 from g2audit_stream.store.head import Lost
 from g2audit_stream.store.transaction import committing
 from g2audit_stream.store.view import View

@@ -10,7 +10,7 @@ from g2audit_stream.core.counts import log_sum
 from g2audit_stream.core.scores import Pairs, Score
 from g2audit_stream.formats.events.source import Source
 from tests import oracle
-from tests.helpers import assert_exact, assignments, commit, frame
+from tests.helpers import assert_exact, assignments, commit, field_of, frame
 
 # Prior, newer, and then `records`, `entities` and `pairs` in the order of their fields.
 CASES = [
@@ -124,7 +124,7 @@ def test_a_runaway_entity(audit):
     assert audit.verify().mismatches == []
     with audit.store.pinned() as connection:
         key = audit.store.keys.table(audit.store.head(), "newer:entities")
-        assert connection.call("HSTRLEN", key, "junk") < 100
+        assert 0 < connection.call("HSTRLEN", key, field_of(audit, "newer", "junk")) < 100
 
 
 def test_no_id_collides_with_another(audit):

@@ -7,13 +7,13 @@ import orjson
 import pytest
 
 from g2audit_stream import times
-from g2audit_stream.core.events import Events, Routes
-from g2audit_stream.core.order import kafka_route
+from g2audit_stream.core.assign import Events, Routes, kafka_route
 from g2audit_stream.formats.events.decode import decode
-from g2audit_stream.pipeline import commit as auditor
 from g2audit_stream.pipeline import housekeeping
+from g2audit_stream.pipeline.commit import Delivery
+from g2audit_stream.pipeline.commit import commit as commit_batch
 from tests import oracle
-from tests.helpers import assert_exact, frame
+from tests.helpers import assert_exact, frame, stored_ids
 
 PRIOR = oracle.grouping("ABC DE F GH")
 
@@ -23,17 +23,14 @@ def commit(audit, messages, *, reread=False):
     routes, stamps, events = zip(*messages, strict=True)
     decoded = decode([*map(orjson.dumps, events)], [None] * len(events), stamps)
 
-    def work(draft):
-        assert (
-            draft.take(
-                "newer",
-                Events(decoded.events, Routes(np.array(routes), np.full(len(routes), reread))),
-            )
-            == {}
-        )
-        return draft.tied
+    class Noting(Delivery):
+        def settle(self, head, refused, tied, now):
+            assert refused == {}
+            self.tied = tied
 
-    return auditor.commit(audit.store, work)
+    events = Events(decoded.events, Routes(np.array(routes), np.full(len(routes), reread)))
+    commit_batch(audit.store, "newer", events, noting := Noting())
+    return noting.tied
 
 
 def put(record, entity, **more):
@@ -98,7 +95,7 @@ def test_kafka_follows_http_whatever_its_clock_unless_it_is_read_again(audit, re
     assert_exact(audit, PRIOR, oracle.grouping(expected))
 
 
-def test_emptied_entities_are_forgotten_after_a_week(audit, client):
+def test_emptied_entities_are_forgotten_after_a_week(audit):
     old = times.now() - 8 * 86_400_000
     commit(audit, [(1, old, whole(each, "A")) for each in "pqr"])
     commit(
@@ -107,5 +104,4 @@ def test_emptied_entities_are_forgotten_after_a_week(audit, client):
     )
     commit(audit, [(1, old, whole("q", "B"))])
     housekeeping.tidy(audit.store)
-    key = audit.store.keys.table(audit.store.head(), "newer:claimants")
-    assert sorted(client.server.node("any").hkeys(key)) == [b"q", b"r"]
+    assert stored_ids(audit, "newer") == ["q", "r"]

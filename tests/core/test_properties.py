@@ -4,21 +4,22 @@ import random
 
 import pytest
 
-from g2audit_stream.core import rosters
+from g2audit_stream.core import rosters, state
 from g2audit_stream.core.scores import Edits
-from g2audit_stream.store import derived, edit
+from g2audit_stream.store import codec, writes
 from tests import oracle
 from tests.helpers import assert_exact, commit, frame
 
 SIDES = ("prior", "newer")
 
 
-@pytest.fixture(params=[2048, 6], ids=["as small", "as large"], autouse=True)
+@pytest.fixture(params=["as small", "as large"], autouse=True)
 def _limits(request, monkeypatch):
-    monkeypatch.setattr(rosters, "INLINE_CHARACTERS", request.param)
-    monkeypatch.setattr(edit, "_FEW_ROWS", request.param // 2)
-    monkeypatch.setattr(edit, "ROWS_PER_COMMAND", request.param)
-    monkeypatch.setattr(derived, "LARGE", 3)
+    monkeypatch.setattr(writes, "LARGE", 3)
+    if request.param == "as large":  # rosters spill, and most ids find their number taken
+        monkeypatch.setattr(rosters, "INLINE_RECORDS", 2)
+        monkeypatch.setattr(codec, "ROWS_PER_COMMAND", 6)
+        monkeypatch.setattr(state, "ID_BITS", 6)
 
 
 class World:

@@ -42,7 +42,7 @@ def replay(audit, layout, messages, sizes):
         taken, unread[partition] = unread[partition][:size], unread[partition][size:]
         fetched = Fetched(TOPIC, partition, taken[0].offset, taken[-1].offset + 1, taken, size)
         decoded = batch.decode(cursor, TOPIC, [fetched], decoder)
-        batch.commit(audit.store, cursor, decoded, rejected.extend, lambda: None)
+        batch.KafkaDelivery(cursor, decoded, rejected.extend, lambda: None).commit(audit.store)
     return rejected
 
 

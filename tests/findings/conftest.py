@@ -1,6 +1,6 @@
 import pytest
 
-from g2audit_stream.core import rosters
+from g2audit_stream.core import rosters, state
 from g2audit_stream.queries.findings import grid, listing, subjects
 from g2audit_stream.queries.findings.browsing import Findings
 from g2audit_stream.queries.findings.review import Reviews
@@ -19,7 +19,9 @@ def reviews(audit):
 @pytest.fixture
 def cramped(monkeypatch):
     """Entities of a few records are giants, and every budget runs out."""
-    monkeypatch.setattr(rosters, "INLINE_CHARACTERS", 12)
+    monkeypatch.setattr(rosters, "INLINE_RECORDS", 2)
+    monkeypatch.setattr(state, "ID_BITS", 10)
+    monkeypatch.setattr(state, "_SOURCE_BITS", 1)
     monkeypatch.setattr(subjects, "GIANT", 3)
     monkeypatch.setattr(grid, "GIANT", 3)
     monkeypatch.setattr(grid, "_RECORDS_PER_REQUEST", 4)

@@ -119,7 +119,7 @@ def test_a_sample_is_exported_with_its_draws(audit, tmp_path):
 def test_a_download_comes_in_parts_and_a_load_breaks_it_off(audit, tmp_path, monkeypatch):
     with pytest.raises(Conflict, match="no record"):
         Export(audit.store).csv_parts("prior")
-    monkeypatch.setattr("g2audit_stream.store.tables.ROWS_PER_COMMAND", 30)
+    monkeypatch.setattr("g2audit_stream.store.codec.ROWS_PER_COMMAND", 30)
     case = stream(audit, random_case(1, records=700), batches=1)
     parts = list(Export(audit.store).csv_parts("prior"))
     (tmp_path / "p.csv").write_bytes(b"".join(parts))

@@ -5,9 +5,9 @@ import pytest
 
 from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.queries.findings import listing
-from g2audit_stream.store import rankings, writes
+from g2audit_stream.store import change_log
 from tests.findings.cases import Case, events, listed, random_case, stream
-from tests.helpers import assignments, commit, frame
+from tests.helpers import assignments, commit, field_of, frame
 
 
 def names(rows):
@@ -84,7 +84,8 @@ def test_an_empty_match_key_finds_the_records_that_have_none(audit, findings, bl
 def test_a_filter_finds_the_last_record_of_a_giant(audit, findings):
     records = [("CRM", f"{n:05}") for n in range(4000)] + [("WEB", "1")]
     case = Case(dict.fromkeys(records, (None, None)), dict.fromkeys(records, ("all", "NAME")))
-    case.newer["CRM", "03999"] = ("all", "PHONE")
+    last = max(records[:-1], key=lambda record: field_of(audit, "records", "\x1e".join(record)))
+    case.newer[last] = ("all", "PHONE")
     stream(audit, case, batches=1)
     first = findings.page(match_key="PHONE")
     assert (first.findings, bool(first.next)) == ([], True)
@@ -94,12 +95,10 @@ def test_a_filter_finds_the_last_record_of_a_giant(audit, findings):
 
 
 @pytest.mark.parametrize("order", ["damage", "recent"])
-@pytest.mark.parametrize("log_entries", [9, 4000])
-def test_paging_while_the_stream_runs(audit, findings, monkeypatch, order, log_entries):
+@pytest.mark.parametrize("log_bytes", [3000, 2**20])
+def test_paging_while_the_stream_runs(audit, findings, monkeypatch, order, log_bytes):
     """Each page's last finding, which its cursor names, is mended, and new ones join the tie."""
-    monkeypatch.setattr(writes, "_IDS_PER_RECENT_ENTRY", 7)
-    for module in (writes, rankings):
-        monkeypatch.setattr(module, "RECENT_ENTRIES", log_entries)
+    monkeypatch.setattr(change_log, "BYTES", log_bytes)
     case = splits(range(150))
     commit(audit, "prior", events(splits(range(400)).prior))
     for start in range(0, 300, 60):
@@ -157,8 +156,8 @@ def test_cursors_that_do_not_fit(audit, findings):
         findings.page(order="recent", cursor=cursor)
 
 
-def test_a_commit_that_the_log_has_half_lost_is_listed_whole(audit, findings, monkeypatch):
-    for module in (writes, rankings):
-        monkeypatch.setattr(module, "RECENT_ENTRIES", 2)
+def test_a_commit_that_the_log_has_lost_is_listed_whole(audit, findings, monkeypatch):
+    monkeypatch.setattr(change_log, "BYTES", 1)
     case = stream(audit, splits(range(150)), batches=1)
+    audit.send(assignments("Z"))
     assert sorted(names(listed(findings, order="recent"))) == sorted(case.findings())

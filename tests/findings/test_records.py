@@ -11,6 +11,7 @@ from g2audit_stream import Columns
 from g2audit_stream.errors import NotFound
 from g2audit_stream.queries.export import Export
 from g2audit_stream.queries.findings import breakdowns
+from g2audit_stream.store.tables import Tables
 from tests.findings.cases import key, listed, pages, random_case, records_of, stream
 from tests.helpers import assignments, commit, frame
 
@@ -159,7 +160,7 @@ def test_a_breakdown_blames_the_key_that_joins_strangers(audit, findings):
 
 
 def test_breakdowns(audit, findings, monkeypatch):
-    monkeypatch.setattr("g2audit_stream.store.tables.ROWS_PER_COMMAND", 30)
+    monkeypatch.setattr("g2audit_stream.store.codec.ROWS_PER_COMMAND", 30)
     case = stream(audit, random_case(8, records=600))
     for browser, seen in ((findings, case), (findings.swapped(), case.swapped())):
         found = browser.breakdown()
@@ -189,8 +190,8 @@ def test_breakdowns(audit, findings, monkeypatch):
 
 def test_a_breakdown_is_shared_and_follows_commits(audit, findings, monkeypatch):
     monkeypatch.setattr(breakdowns, "NAMES", 2)
-    scans, parts = [], breakdowns.parts
-    monkeypatch.setattr(breakdowns, "parts", lambda tables: scans.append(1) or parts(tables))
+    scans, parts = [], Tables.record_parts
+    monkeypatch.setattr(Tables, "record_parts", lambda tables: scans.append(1) or parts(tables))
     assert findings.breakdown().sizes == []
     stream(audit, random_case(9))
     with ThreadPoolExecutor(4) as pool:

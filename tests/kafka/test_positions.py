@@ -13,10 +13,9 @@ from g2audit_stream.kafka.admin import connected
 from g2audit_stream.kafka.batch import Cursor
 from g2audit_stream.kafka.faust_consumer import Fetched, StalePositions
 from g2audit_stream.kafka.offsets import settle
-from g2audit_stream.pipeline import commit
 from g2audit_stream.settings import Settings, TopicSettings
 from g2audit_stream.store import sightings
-from tests.helpers import frame
+from tests.helpers import edit_head, frame
 from tests.servers import topics
 
 
@@ -85,9 +84,9 @@ def test_a_fetch_that_does_not_begin_at_the_position_is_refused(audit, topic, se
     cursor = Cursor(settled(), [(topic, 0)])
     fetches = [Fetched(topic, 0, start, start + 2, [], 0) for start in starts]
     with pytest.raises(StalePositions):
-        batch.commit(
-            audit.store, cursor, batch.decode(cursor, topic, fetches, decode), print, print
-        )
+        batch.KafkaDelivery(
+            cursor, batch.decode(cursor, topic, fetches, decode), print, print
+        ).commit(audit.store)
     assert audit.snapshot().stream.positions == {topic: {"0": 0}}
 
 
@@ -138,10 +137,10 @@ def test_a_position_past_the_end_is_loss(audit, topic, settled, write):
     write(3)
     settled()
 
-    def overshoot(draft):
-        draft.head.topics[topic].positions[0].offset = 9
+    def overshoot(head):
+        head.topics[topic].positions[0].offset = 9
 
-    commit.commit(audit.store, overshoot)
+    edit_head(audit, overshoot)
     settled()
     assert state(audit, topic) == ("incomplete", 3, 0, [(3, 9)])
 

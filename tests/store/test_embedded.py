@@ -21,7 +21,7 @@ from tests.servers.process import Child, tool
 
 USER = """
 import sys, time, pathlib, redis
-from g2audit_stream.store import embedded
+from g2audit_stream.store.redis import embedded
 client = redis.from_url(embedded.start(pathlib.Path(sys.argv[1])).url)
 print("joined", client.incr("users"), client.info()["run_id"], flush=True)
 time.sleep(120)

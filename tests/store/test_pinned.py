@@ -1,4 +1,5 @@
-from g2audit_stream.store import edit
+from g2audit_stream.core.columns import Blobs
+from g2audit_stream.store import codec
 
 
 def test_replies_may_be_read_in_any_order_or_not_at_all(audit):
@@ -17,9 +18,11 @@ def test_replies_may_be_read_in_any_order_or_not_at_all(audit):
 
 
 def test_bulk_commands_carry_any_text(audit, monkeypatch):
-    monkeypatch.setattr(edit, "ROWS_PER_COMMAND", 2)
+    monkeypatch.setattr(codec, "ROWS_PER_COMMAND", 2)
     audit.store.create()
     key, texts = audit.store.keys.of("hash"), ["", "a\r\n$1", "é", "plain", "日本😀" * 5000]
     with audit.store.pinned() as connection:
-        assert connection.pipeline(edit.bulk("HSET", key, texts, texts[::-1])) == [2, 2, 1]
+        assert connection.pipeline(
+            codec.bulk("HSET", key, Blobs.of(texts), Blobs.of(texts[::-1]))
+        ) == [2, 2, 1]
         assert connection.call("HMGET", key, *texts) == [text.encode() for text in texts[::-1]]

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from g2audit_stream import connect
-from g2audit_stream.queries import sample
+from g2audit_stream.queries import estimates
 from g2audit_stream.queries.snapshot import read_snapshot
 from g2audit_stream.store.head import Topic
 from tests import oracle
@@ -35,13 +35,13 @@ def test_export_and_verify_work_when_redis_is_full(tmp_path, when):
 
 
 def test_an_estimate_that_takes_over_a_second_is_still_reused(audit, monkeypatch):
-    estimate, calls = sample.estimate_stored, []
+    estimate, calls = estimates.estimate_stored, []
 
     def slow(*arguments):
         calls.append(time.sleep(1.05))
         return estimate(*arguments)
 
-    monkeypatch.setattr(sample, "estimate_stored", slow)
+    monkeypatch.setattr(estimates, "estimate_stored", slow)
     audit.send(assignments(NEWER))
     audit.load("prior", frame(PRIOR), sample="entities")
     for _ in range(3):

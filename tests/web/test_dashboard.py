@@ -56,14 +56,14 @@ def test_from_an_alert_to_an_accepted_finding_and_back_through_an_outage(
     assert audit.alerts.silenced() is None
 
     tab.card("Entities to look at").get_by_role("link").first.click()
-    tab.pinned("Merged").click()
+    tab.link("Merged").click()
     expect(page.locator(".chip")).to_contain_text(["same", "same", "new positive", "new positive"])
     expect(page.locator(".chip", has_text="NAME")).to_have_count(2)
     tab.field("Note").fill("one firm")
     tab.button("Accept").click()
     tab.shows("Accepted: 2 records moved", "36 new positives")
 
-    tab.pinned("Reviews").click()
+    tab.link("Reviews").click()
     tab.shows("one firm")
     with page.expect_download() as saving:
         tab.button("Download the corrected baseline").click()
@@ -71,7 +71,7 @@ def test_from_an_alert_to_an_accepted_finding_and_back_through_an_outage(
     assert sorted(saved) == [2] * 1998 + [4]
     tab.button("Undo review 1").click()
     tab.shows("Undone by review 2")
-    tab.pinned("Overview").click()
+    tab.link("Overview").click()
     tab.shows("40 new positives")
 
     tab.tolerated = ["net::ERR_"]
@@ -87,7 +87,7 @@ def test_a_finding_that_changed_is_explained_and_reloaded_by_keyboard(tab, servi
     page, keyboard = tab.page, tab.page.keyboard
     tab.tolerated = ["409"]
     tab.open(serving().base_url, home)
-    for stop in (tab.pinned("Findings"), page.locator("tbody a", has_text="Split")):
+    for stop in (tab.link("Findings"), page.locator("tbody a", has_text="Split")):
         tab.tab_to(stop)
         keyboard.press("Enter")
     expect(page.locator(".grid tbody td")).to_contain_text(["same", "new negative"])
@@ -129,11 +129,11 @@ def test_hostile_ids_stay_text_and_every_view_fits_a_phone(tab, serving, audit, 
 
     tab.open(serving().base_url, home)
     check("Open alerts", "<img src=x", "Confusion matrix")
-    tab.pinned("entity_size").click()
+    tab.link("entity_size").click()
     check("Entities to look at", HOSTILE)
     tab.card("Entities to look at").get_by_role("link").click()
     check("131 records", HOSTILE)
-    tab.pinned("Merged").click()
+    tab.link("Merged").click()
     seen = []
     for span in ("1 to 60", "61 to 120", "121 to 131"):
         check(span)
@@ -154,7 +154,7 @@ def test_hostile_ids_stay_text_and_every_view_fits_a_phone(tab, serving, audit, 
     check("Confirmed")
     page.get_by_role("navigation").get_by_role("link", name="Alerts").click()
     check("entity_size")
-    tab.pinned("g2audit").click()
+    tab.link("g2audit").click()
     check("Only newer")
 
 
@@ -163,9 +163,9 @@ def test_unchecked_rules_and_a_silence_show_wherever_they_matter(tab, serving, e
     tab.shows("Alerts are not checked")
     expect(tab.card("Stream")).to_contain_text(re.compile(r"Open alerts\s*Not checked"))
     example.alerts.silence("1h", "new rules")
-    tab.pinned("Findings").click()
+    tab.link("Findings").click()
     tab.shows("Silenced until", "new rules")
-    tab.pinned("g2audit").click()
+    tab.link("g2audit").click()
     row = tab.page.get_by_role("row").filter(has_text=example.store.audit)
     expect(row).to_contain_text(re.compile("Not checked.*Silenced"))
     rig = Rig(example)
@@ -240,7 +240,7 @@ def test_precision_says_what_it_rests_on(tab, serving, client):
     rows = page.locator("tbody tr")
     expect(rows).to_contain_text(["shared-only0.3750 at worst", "standard error"])
     tab.shows(partial.caveat, "Coverage", "Only newer")
-    tab.pinned("sampled").click()
+    tab.link("sampled").click()
     for name in ("precision", "recall"):
         value, error = getattr(guess, name), getattr(guess, f"{name}_error")
         expect(tab.tile(name)).to_contain_text(f"estimated{value:.4f}± {error:.4f}")
@@ -253,15 +253,15 @@ def test_precision_says_what_it_rests_on(tab, serving, client):
     expect(tab.tile("Unjudged pairs").locator(".value")).to_have_text("5")
     expect(tab.card("History")).to_contain_text("Precision, shared-only")
     tab.shows(partial.caveat)
-    tab.pinned("Swap sides").click()
+    tab.link("Swap sides").click()
     expect(tab.tile("Precision")).to_contain_text("0.6000")
     expect(tab.tile("Recall")).to_contain_text("Recall shared-only1.00000.3750 at worst")
-    tab.pinned("Findings").click()
+    tab.link("Findings").click()
     expect(rows).to_contain_text(["Merged"])
 
     tab.open(tab.base, "#/audits/sampled/lookup?entity_id=0")
     tab.shows("2 strangers, in 4 wrong pairs")
-    tab.pinned("Breakdown").click()
+    tab.link("Breakdown").click()
     expect(tab.card("By match key")).to_contain_text("Stranger pairs")
 
 
@@ -271,11 +271,11 @@ def test_wrong_joins_lead_to_a_recombined_finding_and_its_review(tab, serving, a
     rows = tab.page.locator("tbody tr")
     tab.open(serving().base_url, home)
     expect(tab.card("Errors")).to_contain_text("Wrong joins9 pairs")
-    tab.pinned("Wrong splits").click()
+    tab.link("Wrong splits").click()
     expect(rows).to_have_text([re.compile("Overlapped")] * 2)
-    tab.pinned("Wrong joins").click()
+    tab.link("Wrong joins").click()
     expect(rows).to_have_text([re.compile("Recombined")])
-    expect(tab.pinned("Wrong joins")).to_be_focused(timeout=2000)
+    expect(tab.link("Wrong joins")).to_be_focused(timeout=2000)
     rows.get_by_role("link").click()
     tab.shows("only parts of several prior entities")
     tab.button("Accept").click()
@@ -304,9 +304,9 @@ def test_empty_states_follow_an_audit_from_nothing(tab, serving, client, audit_n
     tab.shows("No events yet")
     audit.send(assignments("AB"))
     expect(tab.tile("Precision")).to_contain_text("1.0000")
-    tab.pinned("Findings").click()
+    tab.link("Findings").click()
     tab.shows("Both sides group their shared records alike")
-    tab.pinned("Lookup").click()
+    tab.link("Lookup").click()
     tab.field("Record id").fill("nobody")
     tab.page.keyboard.press("Enter")
     tab.shows("Not found")
@@ -319,11 +319,11 @@ def test_polls_are_cheap_keep_the_readers_place_and_stop_in_a_hidden_tab(
     page = tab.page
     page.clock.install()
     tab.open(serving().base_url, home)
-    tab.pinned("Overlapped").focus()
+    tab.link("Overlapped").focus()
     scrolled = page.evaluate("() => scrollY")
     example.send(assignments({("", "H"): "apart"}))
     tab.shows("7 new negatives")
-    expect(tab.pinned("Overlapped")).to_be_focused()
+    expect(tab.link("Overlapped")).to_be_focused()
     assert page.evaluate("() => scrollY") == scrolled > 0
     assert (tab.asked("history?"), tab.asked("breakdown")) == (1, 0)
 

@@ -57,7 +57,7 @@ def test_a_double_click_undoes_one_review(tab, serving, audit, home):
     tab.button("Undo review 2").hover()
     tab.page.mouse.down(click_count=2)
     tab.page.mouse.up(click_count=2)
-    tab.pinned("Findings").click()
+    tab.link("Findings").click()
     tab.shows("Damage, in pairs")
     assert tab.asked("reviews/2/undo") == 0
     assert [review.undoes for review in audit.reviews.log().reviews] == [1, None, None]

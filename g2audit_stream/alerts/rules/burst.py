@@ -14,12 +14,12 @@ from typing import Literal
 from pydantic import Field
 
 from g2audit_stream.alerts import evidence
+from g2audit_stream.alerts.activity import Errors, errors_in, groups_in
 from g2audit_stream.alerts.evidence import Label, counts
 from g2audit_stream.alerts.incidents import Cause, Evidence
 from g2audit_stream.alerts.rules.base import Rule, dispersion, least_count
 from g2audit_stream.alerts.state import Blame, Breach, BurstState, RuleState
 from g2audit_stream.alerts.view import WINDOWS_MS, RuleInput, Slice, Window
-from g2audit_stream.core.activity import Errors, errors_in, groups_in
 from g2audit_stream.core.scores import ratio
 from g2audit_stream.core.sides import Side
 

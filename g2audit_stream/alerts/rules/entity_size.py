@@ -5,12 +5,12 @@ from math import comb
 from pydantic import Field
 
 from g2audit_stream.alerts import evidence
+from g2audit_stream.alerts.activity import groups_in
 from g2audit_stream.alerts.incidents import Change, Entity, Evidence
 from g2audit_stream.alerts.rules.base import Rule
 from g2audit_stream.alerts.state import Blame, Breach, RuleState, Suspect
 from g2audit_stream.alerts.view import WINDOWS_MS, EntityCounts, RuleInput
-from g2audit_stream.core.activity import groups_in
-from g2audit_stream.store.derived import LARGE
+from g2audit_stream.store.writes import LARGE
 
 
 class EntitySize(Rule):

@@ -7,12 +7,12 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from g2audit_stream.alerts import evidence
+from g2audit_stream.alerts.activity import Activity, Standing, groups_in
 from g2audit_stream.alerts.delivery.messages import number
 from g2audit_stream.alerts.incidents import Change, Evidence
 from g2audit_stream.alerts.rules.base import Rule, least_count
 from g2audit_stream.alerts.state import Blame, Breach, Figure, RuleState, Suspect
 from g2audit_stream.alerts.view import WINDOWS_MS, RuleInput
-from g2audit_stream.core.activity import Activity, Standing, groups_in
 from g2audit_stream.core.gates import FIGURES
 from g2audit_stream.core.sides import Side
 

@@ -9,12 +9,12 @@ from operator import attrgetter
 from pydantic import Field
 
 from g2audit_stream.alerts import evidence
+from g2audit_stream.alerts.activity import Placements, groups_in, total
 from g2audit_stream.alerts.evidence import Label, Measure, counts
 from g2audit_stream.alerts.incidents import Change, Evidence, Severity
 from g2audit_stream.alerts.rules.base import Rule, dispersion, least_count
 from g2audit_stream.alerts.state import Blame, Breach, RuleState
 from g2audit_stream.alerts.view import SLICE_MS, WINDOWS_MS, RuleInput, Slice, Window
-from g2audit_stream.core.activity import Placements, groups_in, total
 from g2audit_stream.core.scores import ratio
 
 _LEAST_HISTORY = 50

@@ -8,18 +8,17 @@ from aiokafka import ConsumerRecord
 from g2audit_stream.cli.doctor.checks import Check, Checked
 from g2audit_stream.cli.doctor.sources import check_source
 from g2audit_stream.core import ids
-from g2audit_stream.core.state import RECORDS
 from g2audit_stream.errors import AuditError
 from g2audit_stream.formats.events.parse import Loss
 from g2audit_stream.kafka import provisos
 from g2audit_stream.kafka.batch import Decoder, decode_messages
 from g2audit_stream.settings import TopicSettings
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import Tables, decode
+from g2audit_stream.store.tables import Tables, frame_of
 
 _TOLERATED = 0.01  # of messages rejected: above it the set-up is wrong, not a stray message
 _RECORDS_LOOKED_UP = 10_000
-_SCANS_FOR_AN_EXAMPLE = 20
+_SCANS_FOR_AN_EXAMPLE = 4
 
 
 def check_messages(
@@ -101,7 +100,7 @@ def _overlap(subject: Checked, events: pl.DataFrame, store: Store) -> Iterator[C
         if named.is_empty() or not head.totals.prior.records:
             return
         tables = Tables(connection, store.keys, head)
-        known = tables.records(named.to_list())["prior"].count()
+        known = tables.named_records(named)["prior"].count()
         example = None if known else _baseline_record(tables)
     found = f"The baseline has {known:,} of the {len(named):,} records that they name."
     if known:
@@ -118,8 +117,8 @@ def _overlap(subject: Checked, events: pl.DataFrame, store: Store) -> Iterator[C
 
 
 def _baseline_record(tables: Tables) -> str | None:
-    for _, part in zip(range(_SCANS_FOR_AN_EXAMPLE), tables.scan("records"), strict=False):
-        for record in decode(part, RECORDS).drop_nulls("prior")["record"].head(1):
+    for _, part in zip(range(_SCANS_FOR_AN_EXAMPLE), tables.record_parts(), strict=False):
+        for record in frame_of(part).drop_nulls("prior")["record"].head(1):
             return str(record)
     return None
 

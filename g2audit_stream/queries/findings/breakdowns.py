@@ -4,9 +4,7 @@ A wrong pair has two records, and half of it is put down to each. So the rows ad
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -14,19 +12,19 @@ import polars as pl
 
 from g2audit_stream import times
 from g2audit_stream.core import ids
+from g2audit_stream.core.columns import Table
 from g2audit_stream.core.counts import Ints
 from g2audit_stream.core.sides import OTHER, SIDES, Side
-from g2audit_stream.core.state import RECORDS, is_late
+from g2audit_stream.core.state import is_late
 from g2audit_stream.queries.findings.cache import Cache
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import Tables, decode
+from g2audit_stream.store.tables import Tables, frame_of
 from g2audit_stream.store.view import View, viewing
 
 By = Literal["data_source", "match_key"]
 
 # Further names share one row. A match key may be a score, with a value for every record.
 NAMES = 5000
-_SCANS_PER_PART = 5
 # A larger audit's breakdown is answered again for this long, although the stream has moved on.
 _SMALL_AUDIT = 20_000
 _STALE_SECONDS = 15.0
@@ -141,7 +139,7 @@ def _wrong_pairs(share: Share) -> float:
 
 def _scan(view: View) -> _Sums:
     sums = _Sums(view.head.sequence, view.connection.now())
-    for records in parts(view.tables):
+    for records in view.tables.record_parts():
         counted = _with_counts(view.tables, records)
         for side in SIDES:
             one_sided = pl.col(OTHER[side]).is_null()
@@ -166,21 +164,11 @@ def _scan(view: View) -> _Sums:
 _SUMS = Cache(_scan)
 
 
-def parts(tables: Tables) -> Iterator[pl.DataFrame]:
-    """All RECORDS rows, a few thousand at a time."""
-    scan = tables.scan("records")
-    while found := list(islice(scan, _SCANS_PER_PART)):
-        yield decode(pl.concat(found, rechunk=True), RECORDS)
-
-
-def _with_counts(tables: Tables, records: pl.DataFrame) -> pl.DataFrame:
-    """With each side's entity's counts, and the record's cell."""
-    for side in SIDES:
-        entities = tables.entities(side, records[side].drop_nulls().unique().to_list())
-        counts = pl.col("size", "shared", "degree", "late").name.prefix(f"{side}_")
-        records = records.join(entities.select(counts, **{side: "entity"}), on=side, how="left")
-    wide = records.filter(pl.col(f"{side}_degree") > 1 for side in SIDES).select(SIDES).unique()
-    cells = wide.with_columns(cell=tables.cells(*(wide[side].to_list() for side in SIDES)))
+def _with_counts(tables: Tables, records: Table) -> pl.DataFrame:
+    """RECORDS rows, with each side's entity's counts and the record's cell."""
     # Where either entity has one neighbour, the cell is all its shared records.
-    sole = pl.min_horizontal(f"{side}_shared" for side in SIDES)
-    return records.join(cells, on=SIDES, how="left").with_columns(pl.col("cell").fill_null(sole))
+    cells = np.minimum(records["prior_shared"], records["newer_shared"])
+    wide = (records["prior_degree"] > 1) & (records["newer_degree"] > 1)
+    cells[wide] = tables.cells(records["prior"][wide], records["newer"][wide])
+    counts = (f"{side}_{name}" for side in SIDES for name in ("size", "shared", "late"))
+    return frame_of(records, *counts).with_columns(cell=cells)

@@ -106,9 +106,9 @@ class Findings:
         one_of(side, SIDES)
         naming.check_limit(limit)
         stored = naming.stored_entity(entity_id)
-        after = naming.parse_cursor(cursor, lookups.MembersCursor).after if cursor else ""
+        start = naming.parse_cursor(cursor, lookups.MembersCursor).start if cursor else 0
         return self._found(
-            lambda view: lookups.entity(view, side, stored, after, limit),
+            lambda view: lookups.entity(view, side, stored, start, limit),
             f"no {side} entity {entity_id[:80]!r}",
         )
 

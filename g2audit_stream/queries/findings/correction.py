@@ -1,13 +1,11 @@
 """What accepting a finding does: each newer entity in it becomes one entity of the baseline."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import polars as pl
 
 from g2audit_stream import limits
-from g2audit_stream.core import rosters
 from g2audit_stream.core.ids import ACCEPTED, PART
 from g2audit_stream.core.sides import Side
 from g2audit_stream.core.state import is_late
@@ -33,19 +31,20 @@ def correction(view: View, subject: Subject) -> Correction:
     _check_size(entity.size)
     newers = [entity.id]
     if entity.side == "prior":
-        newers = view.roster(entity, "neighbours", ACCEPT_RECORDS)
-    joined = view.tables.records(_members(view, "newer", newers, 0)["item"].to_list())
+        numbers = view.neighbour_numbers(entity, ACCEPT_RECORDS)
+        newers = sorted(other.id for other in view.numbered("newer", numbers))
+    joined = _members(view, "newer", newers, 0)
     # Unless the baseline is a sample, it has no opinion on the records that it lacks.
     stranger = ~is_late(view.head.labelled_at) if view.sample else pl.lit(False)
     joined = joined.filter(pl.col("prior").is_not_null() | stranger)
     if view.sample:
         _check_sample(view.totals.prior.records + joined["prior"].null_count())
 
-    heirs = _heirs(view, joined)
+    heirs = _heirs(joined)
     labels = _labels(newers, heirs)
-    with_one_sided = heirs.filter(pl.col("size") > pl.col("shared"))["prior"].to_list()
+    with_one_sided = heirs.filter(pl.col("prior_size") > pl.col("prior_shared"))["prior"].to_list()
     members = _members(view, "prior", with_one_sided, len(joined))
-    followers = view.tables.records(members["item"].to_list()).filter(pl.col("newer").is_null())
+    followers = members.filter(pl.col("newer").is_null())
 
     records = pl.concat([joined, followers])
     heir_of = dict(heirs.select("prior", "newer").iter_rows())
@@ -62,13 +61,13 @@ def _mapped(column: str, values: Mapping[str, str]) -> pl.Expr:
 
 
 def _members(view: View, side: Side, entities: Sequence[str], read_already: int) -> pl.DataFrame:
-    rows = view.tables.entities(side, entities)
-    counted = pl.col("size") if side == "newer" else pl.col("size") - pl.col("shared")
-    _check_size(read_already + rows.select(counted.sum()).item())
-    return rosters.all_items(rows, "members", partial(view.tables.spilled, side, "members"))
+    """Their RECORDS rows, with the counts of each one's prior entity."""
+    rows = view.tables.find(side, entities)()
+    _check_size(read_already + (rows["size"] - rows["shared"] * (side == "prior")).sum())
+    return view.tables.records(view.tables.members(side, rows), "prior_size", "prior_shared")
 
 
-def _heirs(view: View, joined: pl.DataFrame) -> pl.DataFrame:
+def _heirs(joined: pl.DataFrame) -> pl.DataFrame:
     """For each prior entity that lies wholly within these newer ones, its largest cell there.
 
     That cell inherits the entity's one-sided records, on which the engine has no opinion.
@@ -76,13 +75,12 @@ def _heirs(view: View, joined: pl.DataFrame) -> pl.DataFrame:
     cells = (
         joined.drop_nulls("prior")
         .group_by("prior", "newer")
-        .agg(pl.col("record").min(), cell=pl.len())
+        .agg(pl.min("record", "prior_size", "prior_shared"), cell=pl.len())
         .with_columns(within=pl.col("cell").sum().over("prior"))
         .sort("cell", "record", descending=[True, False])
         .unique("prior", keep="first", maintain_order=True)
     )
-    counts = view.tables.entities("prior", cells["prior"].to_list()).select("size", "shared")
-    return cells.hstack(counts).filter(pl.col("within") == pl.col("shared"))
+    return cells.filter(pl.col("within") == pl.col("prior_shared"))
 
 
 def _labels(newers: Sequence[str], heirs: pl.DataFrame) -> dict[str, str]:

@@ -1,29 +1,29 @@
 """One finding's records: its subject's, and then the others that its neighbours hold."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
 
 import polars as pl
 from pydantic import BaseModel
 
-from g2audit_stream.core.ids import ITEM
+from g2audit_stream.core.ids import PART
 from g2audit_stream.core.results import anchors
-from g2audit_stream.core.rosters import SPILLED
 from g2audit_stream.core.sides import OTHER
 from g2audit_stream.queries.findings import naming, subjects
 from g2audit_stream.queries.findings.correction import ACCEPT_RECORDS
 from g2audit_stream.queries.findings.models import Grid
+from g2audit_stream.queries.findings.naming import Number
 from g2audit_stream.queries.findings.rows import Anchor, record_rows
 from g2audit_stream.queries.findings.subjects import GIANT, Subject
-from g2audit_stream.store.view import Entity, Record, View
+from g2audit_stream.store.view import Entity, Labels, Record, View
 
 _RECORDS_PER_REQUEST = 2000
-_AFTER_ALL = chr(0x10FFFF)
+_of_last_giant: dict[tuple[str, int, str], list[int]] = {}
 
 
 class GridCursor(BaseModel):
     finding: str
-    neighbour: str | None = None  # None while among the subject's own records
-    record: str = ""  # the last one passed there
+    neighbour: Number = 0  # 0 while among the subject's own records
+    record: Number = 0  # the first that is yet to be passed there
 
 
 class Outline:
@@ -35,7 +35,6 @@ class Outline:
         self.records = subjects.first_records(view, entity)
         # A giant's largest cell is likely to hold one of its first records, whatever its id.
         named = {record.entity(OTHER[entity.side]) for record in self.records} - {""}
-        named.update(view.roster(entity, "neighbours", GIANT))
         self.neighbours = view.neighbours(entity, sorted(named))
         self.marks = subjects.confirmations(view, [subject])
 
@@ -47,7 +46,7 @@ class Outline:
         records that it moves, and a confirmation that it overrules."""
         view, entity, neighbours = self._view, self.subject.entity, self.neighbours
         if entity.degree > len(neighbours) and entity.size <= ACCEPT_RECORDS:
-            neighbours = view.neighbours(entity, view.roster(entity, "neighbours", entity.degree))
+            neighbours = view.numbered(OTHER[entity.side], _neighbours(view, entity))
         context = [
             (other.id, other.size, other.shared, other.degree, other.squares, self._members(other))
             for other in neighbours
@@ -66,24 +65,25 @@ class Outline:
             entity.side: [entity.id] * len(cells),
             OTHER[entity.side]: list(cells),
             "cell": list(cells.values()),
-            "record": [least.get(other, _AFTER_ALL + other) for other in cells],
+            "record": [least.get(other, "") for other in cells],
         }
         _, prior, newer = anchors(pl.DataFrame(columns)).row(0)
         return prior, newer
 
-    def _members(self, other: Entity) -> list[str] | str:
-        if other.members == SPILLED:
-            return subjects.version(self._view, other)
-        return sorted(other.members.split(ITEM))
+    def _members(self, other: Entity) -> list[int] | str:
+        view = self._view
+        return view.members(other, other.size) if other.members else subjects.version(view, other)
 
 
 def grid(view: View, subject: Subject, cursor: GridCursor, limit: int) -> Grid:
     outline = Outline(view, subject)
     records, following = _page(view, subject.entity, cursor, limit)
-    members = [record.id for record in outline.records]
-    keys = {key for r in outline.records for key in (r.prior_key, r.newer_key) if key}
+    labels = Labels(
+        {record.id.partition(PART)[0] for record in outline.records},
+        {key for record in outline.records for key in (record.prior_key, record.newer_key)},
+    )
     return Grid(
-        finding=subjects.summary(view, subject, members, keys, outline.marks),
+        finding=subjects.summary(view, subject, len(outline.records), labels, outline.marks),
         fingerprint=outline.fingerprint(),
         records=record_rows(view, records, outline.anchor()),
         next=naming.cursor_text(following) if following else None,
@@ -98,46 +98,53 @@ def _adds_records(neighbour: Entity) -> bool:
     return one_sided or neighbour.degree > 1
 
 
+def _neighbours(view: View, entity: Entity) -> list[int]:
+    """All of them, from its members. A giant's are kept until one of its records moves."""
+    if entity.members:
+        return view.neighbour_numbers(entity, entity.size)
+    key = view.stored(entity.side), entity.number, subjects.version(view, entity)
+    if (found := _of_last_giant.get(key)) is None:
+        _of_last_giant.clear()
+        found = _of_last_giant[key] = view.neighbour_numbers(entity, entity.size)
+    return found
+
+
 def _page(
     view: View, subject: Entity, start: GridCursor, limit: int
 ) -> tuple[list[Record], GridCursor | None]:
-    sources = [subject] if start.neighbour is None else []
-    names = view.roster(subject, "neighbours", GIANT, start.neighbour or "")
-    resumed = [start.neighbour] if start.neighbour and start.record else []
-    sources += filter(_adds_records, view.neighbours(subject, resumed + names))
-
-    candidates, is_whole = _candidates(view, subject, sources, start, limit)
-    stored = view.records({member for _, member in candidates})
-    found: list[Record] = []
-    at = start
+    """Pages follow the order of numbers. Within one, each entity's records are sorted by id."""
+    candidates, end = _candidates(view, subject, start, limit)
+    stored = {record.number: record for record in view.records({m for _, m in candidates})}
+    found: list[tuple[bool, str, Record]] = []
     for source, member in candidates:
-        record = stored.get(member)
+        record, is_own = stored.get(member), source is subject
         # The record's own row decides, since a commit may have moved it after the roster was read.
-        if record and record.entity(source.side) == source.id:
-            is_own = record.entity(subject.side) == subject.id
-            if is_own == (source is subject):
-                if len(found) == limit:
-                    return found, at
-                found.append(record)
-        neighbour = None if source is subject else source.id
-        at = GridCursor.model_construct(finding=start.finding, neighbour=neighbour, record=member)
-    if not is_whole:
-        return found, at
-    return found, GridCursor(finding=at.finding, neighbour=names[-1]) if len(
-        names
-    ) == GIANT else None
+        if not record or record.entity(source.side) != source.id:
+            continue
+        if is_own == (record.entity(subject.side) == subject.id):
+            if len(found) == limit:
+                end = 0 if is_own else source.number, member
+                break
+            found.append((not is_own, source.id, record))
+    following = end and GridCursor(finding=start.finding, neighbour=end[0], record=end[1])
+    return [record for *_, record in sorted(found)], following
 
 
 def _candidates(
-    view: View, subject: Entity, sources: Sequence[Entity], start: GridCursor, limit: int
-) -> tuple[list[tuple[Entity, str]], bool]:
-    """The sources' members from `start` on, and whether that is all of them."""
-    found: list[tuple[Entity, str]] = []
-    for source in sources:
-        count = limit + 1 if source is subject else _RECORDS_PER_REQUEST - len(found)
-        after = start.record if source is subject or source.id == start.neighbour else ""
-        members = view.roster(source, "members", count, after)
+    view: View, subject: Entity, start: GridCursor, limit: int
+) -> tuple[list[tuple[Entity, int]], tuple[int, int] | None]:
+    """Members of the subject and of its neighbours from `start` on, and where any more begin."""
+    found: list[tuple[Entity, int]] = []
+    if not start.neighbour:
+        found += ((subject, member) for member in view.members(subject, limit + 1, start.record))
+        if len(found) > limit:
+            return found, (0, found[-1][1] + 1)
+    numbers = _neighbours(view, subject)
+    numbers = numbers[bisect_left(numbers, start.neighbour) :][: GIANT + 1]
+    room = _RECORDS_PER_REQUEST
+    for source in filter(_adds_records, view.numbered(OTHER[subject.side], numbers[:GIANT])):
+        members = view.members(source, room, start.record * (source.number == start.neighbour))
         found += ((source, member) for member in members)
-        if len(members) == count:
-            return found, False
-    return found, True
+        if not (room := room - len(members)):
+            return found, (source.number, members[-1] + 1)
+    return found, (numbers[GIANT], 0) if numbers[GIANT:] else None

@@ -1,5 +1,6 @@
 """A page of findings. One request does a bounded amount of work, and says where it stopped."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -7,6 +8,7 @@ from itertools import compress
 from pydantic import BaseModel
 
 from g2audit_stream.core.scores import Estimate, Estimates, figures
+from g2audit_stream.core.sides import SIDES
 from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.queries.findings import naming, places
 from g2audit_stream.queries.findings.categories import Category, counts_in, damage_in
@@ -34,7 +36,7 @@ class ListingCursor(BaseModel):
     order: Order
     swap: bool
     after: Place | None = None  # the last place passed in the order of damage
-    within: tuple[str, str] | None = None  # a giant, and its last record searched for the key
+    within: tuple[str, naming.Number] | None = None  # a giant, and where its search goes on
     # By recency: the log comes first. Then, by damage, come the findings below its `horizon`.
     horizon: Place | None = None
     in_log: bool = False
@@ -50,12 +52,14 @@ def _start(view: View, query: Query, text: str | None) -> ListingCursor:
     if not text:
         cursor = ListingCursor(order=query.order, swap=view.swap)
         if query.order == "recent":
-            cursor.horizon = places.end_of(head.sequence + 1)
+            cursor.horizon = places.end_of(head.log.next)
             cursor.in_log, cursor.generation = True, head.generation
         return cursor
     cursor = naming.parse_cursor(text, ListingCursor)
     if (cursor.order, cursor.swap) != (query.order, view.swap):
         raise BadInput("the cursor is from a listing in another order: start again without it")
+    if cursor.horizon and not re.fullmatch("[0-7][0-9a-f]{15}|", cursor.horizon.entity):
+        raise BadInput("the cursor is not from this listing: start again without it")
     if cursor.generation not in (None, head.generation):
         raise Conflict("a side was replaced since the first page: start again without the cursor")
     return cursor
@@ -121,7 +125,15 @@ class _Listing:
         return True
 
     def _subjects(self, run: Sequence[Place]) -> dict[Place, Subject]:
-        entities = self._view.entities((place.side, place.entity) for place in run)
+        view = self._view
+        if self._at.in_log:
+            numbers = {
+                s: [int(p.entity, 16) for p in run if p.entity and p.side == s] for s in SIDES
+            }
+            found = (entity for side in SIDES for entity in view.numbered(side, numbers[side]))
+            entities = {(entity.side, places.logged(entity.number)): entity for entity in found}
+        else:
+            entities = view.entities((place.side, place.entity) for place in run)
         return {
             place: subject
             for place in run
@@ -137,12 +149,15 @@ class _Listing:
         changed = 0 if place.group == "strangers" else subject.entity.changed
         if self._at.in_log:
             return changed == place.rank
-        return not self._at.horizon or place._replace(rank=changed) < self._at.horizon
+        in_log = Place(changed, places.logged(subject.entity.number), place.group)
+        return not self._at.horizon or in_log < self._at.horizon
 
     def _with_source(self, subjects: dict[Place, Subject]) -> dict[Place, Subject]:
         if not (source := self._query.source):
             return subjects
-        have = self._view.have_member([subject.entity for subject in subjects.values()], source)
+        have = self._view.have_member(
+            [subject.entity for subject in subjects.values()], source[:-1]
+        )
         return dict(compress(subjects.items(), have))
 
     def _has_match_key(self, subjects: dict[Place, Subject]) -> dict[Place, bool]:
@@ -162,22 +177,22 @@ class _Listing:
         return verdicts | self._searched_through(unsure)
 
     def _searched_through(self, subjects: dict[Place, Subject]) -> dict[Place, bool]:
-        members: dict[Place, list[str]] = {}
-        giant, last = self._at.within or ("", "")
+        members: dict[Place, list[int]] = {}
+        giant, start = self._at.within or ("", 0)
         for place, subject in subjects.items():
-            after = last if subject.id == giant else ""
-            members[place] = self._view.roster(subject.entity, "members", self._records_left, after)
+            low = start if subject.id == giant else 0
+            members[place] = self._view.members(subject.entity, self._records_left, low)
             self._records_left -= len(members[place])
             if not self._records_left:
                 break
         verdicts = self._searched(members)
         if not self._records_left and not verdicts[place]:
             del verdicts[place]
-            self._at.within = (subjects[place].id, members[place][-1])
+            self._at.within = (subjects[place].id, members[place][-1] + 1)
         return verdicts
 
-    def _searched(self, members: dict[Place, list[str]]) -> dict[Place, bool]:
-        keys = self._view.match_keys(list(members.values()))
+    def _searched(self, members: dict[Place, list[int]]) -> dict[Place, bool]:
+        keys = (labels.match_keys for labels in self._view.labels(list(members.values())))
         return {at: self._query.match_key in own for at, own in zip(members, keys, strict=True)}
 
     def _completed(self, row: Finding) -> Finding:

@@ -15,7 +15,7 @@ _RECORDS_PER_SCAN = 2000
 
 
 class MembersCursor(BaseModel):
-    after: str
+    start: naming.Number
 
 
 class ScanCursor(BaseModel):
@@ -24,30 +24,33 @@ class ScanCursor(BaseModel):
 
 
 def record(view: View, stored: str) -> RecordLookup | None:
-    if not (found := view.records([stored]).get(stored)):
+    if not (present := view.present(view.tables.find("records", [stored])())):
         return None
+    found = present[0]
     homes = view.entities((side, found.entity(side)) for side in SIDES)
     involved = list(homes.values())
     # A one-sided record goes with the rest of its entity, if all of that went to one place.
     if len(involved) == 1 and involved[0].degree == 1:
-        involved += view.neighbours(involved[0], [involved[0].neighbours])
+        involved += view.numbered(OTHER[involved[0].side], [involved[0].neighbour])
     rows = {side: entity_row(view, home) for (side, _), home in homes.items()}
     (row,) = record_rows(view, [found])
     return RecordLookup(row, rows.get("prior"), rows.get("newer"), _findings(view, involved))
 
 
-def entity(view: View, side: Side, stored: str, after: str, limit: int) -> EntityLookup | None:
+def entity(view: View, side: Side, stored: str, start: int, limit: int) -> EntityLookup | None:
     if not (found := view.entities([(side, stored)]).get((side, stored))):
         return None
-    members = view.roster(found, "members", limit + 1, after)
-    records = [row for row in view.records(members[:limit]).values() if row.entity(side) == stored]
-    named = [found.neighbours] if found.degree == 1 else [r.entity(OTHER[side]) for r in records]
+    members = view.members(found, limit + 1, start)
+    records = sorted(row for row in view.records(members[:limit]) if row.entity(side) == stored)
+    neighbours = view.neighbours(found, (row.entity(OTHER[side]) for row in records))
+    if found.degree == 1 and not neighbours:
+        neighbours = view.numbered(OTHER[side], [found.neighbour])
     more = len(members) > limit
     return EntityLookup(
         entity=entity_row(view, found),
-        findings=_findings(view, [found, *view.neighbours(found, named)]),
+        findings=_findings(view, [found, *neighbours]),
         records=record_rows(view, records),
-        next=naming.cursor_text(MembersCursor(after=members[limit - 1])) if more else None,
+        next=naming.cursor_text(MembersCursor(start=members[limit])) if more else None,
     )
 
 
@@ -62,7 +65,8 @@ def one_sided(view: View, side: Side, source: str, cursor: str | None, limit: in
         return RecordsPage([], 0, None)
     everything = totals.prior.records + totals.newer.records - totals.prior.shared
     count = min(_RECORDS_PER_SCAN, limit * everything // total)
-    position, records = view.scan_records(at.position if at else 0, count)
+    position, pairs = view.tables.scan_step("records", at.position if at else 0, count)
+    records = view.present(pairs.rows("records"))
     wanted = sorted(r for r in records if not r.entity(OTHER[side]) and r.id.startswith(source))
     following = ScanCursor(generation=generation, position=position)
     return RecordsPage(

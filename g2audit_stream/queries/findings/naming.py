@@ -4,16 +4,17 @@ import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 from functools import lru_cache
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from g2audit_stream.core import ids
 from g2audit_stream.errors import BadInput, NotFound
 from g2audit_stream.queries.findings.categories import CATEGORIES, Category
 
 C = TypeVar("C", bound=BaseModel)
+Number = Annotated[int, Field(ge=0, lt=2**63)]  # of a record or an entity, in a cursor
 
 PAGE_ROWS = 500
 _URL_SAFE = re.compile(r"[A-Za-z0-9_-]+")

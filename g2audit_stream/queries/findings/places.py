@@ -1,18 +1,19 @@
 """The two orders of findings. A place in either is a value, so it outlasts the finding there."""
 
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Sequence
 from heapq import nlargest
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from g2audit_stream import times
-from g2audit_stream.core.sides import Side
+from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.core.totals import Kind
 from g2audit_stream.queries.findings import strangers
 from g2audit_stream.queries.findings.categories import Category
 from g2audit_stream.queries.findings.subjects import SIDE_OF
-from g2audit_stream.store import rankings
+from g2audit_stream.store import change_log, rankings
 from g2audit_stream.store.view import View
 
 # A newer entity can be the subject of two findings, so strangers are a group of their own.
@@ -25,14 +26,14 @@ _KINDS: dict[Category, tuple[Kind, ...]] = {
     "recombined": ("tangled",),
     "strangers": (),
 }
-_LOG_ENTRIES = 20
+_LOG_ENTRIES = 30  # that one stretch may read
 
 
 class Place(NamedTuple):
     """Listings run from the greatest place down."""
 
-    rank: int  # a damage, or the sequence of a commit
-    entity: str  # empty in the place that ends a commit
+    rank: int  # a damage, or an entry of the change log
+    entity: str  # its id, or in the log its `logged` number; empty in the place that ends an entry
     group: Group
 
     @property
@@ -43,15 +44,19 @@ class Place(NamedTuple):
 class Stretch(NamedTuple):
     places: list[Place]
     is_last: bool
-    times: dict[int, str]  # of the commits, by sequence
+    times: dict[int, str]  # of the log's entries
 
 
 def group_of(category: Category) -> Group:
     return "strangers" if category == "strangers" else SIDE_OF[category]
 
 
-def end_of(sequence: int) -> Place:
-    return Place(sequence, "", "newer")
+def end_of(entry: int) -> Place:
+    return Place(entry, "", "newer")
+
+
+def logged(number: int) -> str:
+    return f"{number:016x}"
 
 
 def by_damage(
@@ -72,19 +77,22 @@ def by_damage(
 
 
 def by_recency(view: View, categories: Sequence[Category], after: Place, count: int) -> Stretch:
-    """Within a commit the order is by id, which still means something once the log has lost it."""
-    log = rankings.recent(view, after.rank if after.entity else after.rank - 1, _LOG_ENTRIES)
-    if not log:
+    """Within an entry the order is by number, so a place outlasts its entry."""
+    sides = [side for side in SIDES if side in map(group_of, categories)]
+    number = min(after.rank if after.entity else after.rank - 1, view.head.log.last_wide)
+    places: list[Place] = []
+    moments: dict[int, str] = {}
+    while len(places) < count and len(moments) < _LOG_ENTRIES:
+        if not (entry := change_log.entry(view.tables, number)):
+            break
+        moments[number] = times.iso(entry.header.time)
+        for side in sides:
+            wide = np.sort(entry.wide[view.stored(side)])
+            if number == after.rank:
+                wide = wide[: wide.searchsorted(int(after.entity, 16), "right")]
+            own = (Place(number, logged(each), side) for each in wide[-count - 1 :].tolist())
+            places += (place for place in own if place < after)
+        last, number = number, entry.header.previous
+    if not moments:
         return Stretch([], True, {})
-    groups = set(map(group_of, categories))
-    changed: dict[tuple[int, Side], list[str]] = defaultdict(list)
-    for changes in log:
-        if changes.side in groups:
-            changed[changes.sequence, changes.side] += changes.entities
-    places = [end_of(log[-1].sequence)]
-    for (sequence, side), entities in changed.items():
-        entities.sort()
-        end = bisect_right(entities, after.entity) if sequence == after.rank else len(entities)
-        places += (Place(sequence, e, side) for e in entities[max(0, end - count - 1) : end])
-    places = nlargest(count, (place for place in places if place < after))
-    return Stretch(places, False, {at: times.iso(time) for at, time in {c[:2] for c in log}})
+    return Stretch(nlargest(count, [*places, end_of(last)]), False, moments)

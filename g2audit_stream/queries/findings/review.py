@@ -7,16 +7,18 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from g2audit_stream import times
-from g2audit_stream.core.arrays import table_of
-from g2audit_stream.core.assign import Moves
+from g2audit_stream.core.assign import place
+from g2audit_stream.core.state import State
 from g2audit_stream.errors import Conflict, TooLarge
-from g2audit_stream.pipeline import commit
-from g2audit_stream.pipeline.commit import PendingCommit
+from g2audit_stream.pipeline.commit import tally_and_write, writing
 from g2audit_stream.queries.findings import naming, subjects
 from g2audit_stream.queries.findings.correction import ACCEPT_RECORDS, Correction, correction
 from g2audit_stream.queries.findings.grid import Outline
+from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.reviews import Action, Mark, Reversal, Review, ReviewLog
 from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Tables
+from g2audit_stream.store.transaction import Transaction
 from g2audit_stream.store.view import View, viewing
 
 NOTE_CHARACTERS = 2000
@@ -62,9 +64,14 @@ class Reviews:
     def _commit(self, note: str, work: Callable[["_Step"], Review]) -> Review:
         if len(naming.checked(note)) > NOTE_CHARACTERS:
             raise TooLarge(f"the note is longer than {NOTE_CHARACTERS:,} characters: shorten it")
-        return commit.commit(
-            self._store, lambda draft: work(_Step(self._store, draft, note)), ACCEPT_RECORDS
-        )
+
+        def attempt(transaction: Transaction) -> Review:
+            step = _Step(transaction, note)
+            review = work(step)
+            tally_and_write(transaction, "prior", step.state, step.commands)
+            return review
+
+        return writing(self._store, attempt, ACCEPT_RECORDS)
 
 
 def _baseline(view: View) -> str:
@@ -72,11 +79,12 @@ def _baseline(view: View) -> str:
 
 
 class _Step:
-    def __init__(self, store: Store, draft: PendingCommit, note: str) -> None:
-        self._draft, self._note = draft, note
-        self._view = View(store, draft.tables)
-        self._log = ReviewLog(self._view)
-        self._now = draft.now
+    def __init__(self, transaction: Transaction, note: str) -> None:
+        store = transaction.store
+        self._view = View(store, Tables(transaction.connection, store.keys, transaction.head))
+        self._log, self._note, self._now = ReviewLog(self._view), note, transaction.now
+        self.state = State(self._view.tables)
+        self.commands: list[Command] = []
 
     def accept(self, finding: str, fingerprint: str) -> Review:
         outline = self._outline(finding)
@@ -89,7 +97,7 @@ class _Step:
             raise _changed(finding)
         moves = correction(self._view, outline.subject)
         review = self._logged("accept", finding, len(moves.after))
-        self._draft.commands += self._log.keep_reversal(review, self._reversal(moves))
+        self.commands += self._log.keep_reversal(review, self._reversal(moves))
         self._move(moves)
         return review
 
@@ -103,7 +111,7 @@ class _Step:
         review = self._logged("confirm", finding, 0)
         version = subjects.version(view, outline.subject.entity)
         mark = Mark(review.id, review.time, review.note, digest, version)
-        self._draft.commands.append(self._log.mark(finding, mark))
+        self.commands.append(self._log.mark(finding, mark))
         return review
 
     def undo(self, number: int) -> Review:
@@ -114,11 +122,11 @@ class _Step:
             raise Conflict(f"review {number} was undone already, by review {done.undone_by}")
         if done.action == "accept":
             self._move(self._reversed(done))
-            self._draft.commands.append(log.drop_reversal(done))
+            self.commands.append(log.drop_reversal(done))
         elif number in [mark.review for _, mark in log.marks([done.finding])]:
-            self._draft.commands.append(log.unmark(done.finding))
+            self.commands.append(log.unmark(done.finding))
         review = self._logged("undo", done.finding, done.records, undoes=number)
-        self._draft.commands.append(log.replace(replace(done, undone_by=review.id)))
+        self.commands.append(log.replace(replace(done, undone_by=review.id)))
         return review
 
     def _outline(self, finding: str) -> Outline:
@@ -131,13 +139,12 @@ class _Step:
     ) -> Review:
         number, time, baseline = self._log.length() + 1, times.iso(self._now), _baseline(self._view)
         review = Review(number, time, action, finding, self._note, records, baseline, undoes)
-        self._draft.commands.append(self._log.append(review))
+        self.commands.append(self._log.append(review))
         return review
 
     def _move(self, moves: Correction) -> None:
-        changed = pl.lit(self._now // 1000, pl.Int64)
-        stamped = moves.after.with_columns(prior_changed=changed)
-        self._draft.move("prior", Moves(table_of(moves.before), table_of(stamped)))
+        moved = moves.after.select("record", entity="prior", match_key="prior_key")
+        place("prior", moved, self._now, self.state)
 
     def _sizes(self, entities: Iterable[str]) -> dict[str, int]:
         sizes = dict.fromkeys(entities, 0)
@@ -160,7 +167,7 @@ class _Step:
         if done.baseline != _baseline(self._view):
             raise Conflict(f"the baseline was replaced after review {done.id}, so it has no effect")
         reversal = self._log.reversal(done)
-        now = self._view.tables.records(reversal.records)
+        now = self._view.tables.named_records(reversal.records)
         moved = now["prior"].to_list() != reversal.labels
         if moved or self._sizes(reversal.sizes) != reversal.sizes:
             raise Conflict(

@@ -63,7 +63,7 @@ def _frame(records: Sequence[Record]) -> pl.DataFrame:
     columns = {
         "prior": [record.prior or None for record in records],
         "newer": [record.newer or None for record in records],
-        "seen": [int(record.seen or 0) for record in records],
+        "seen": [record.seen for record in records],
     }
     return pl.DataFrame(columns, _PLACES)
 

@@ -1,12 +1,8 @@
 """The newer entities that join strangers to a sample. No ranking is kept: a sample is small."""
 
-from functools import partial
-
 import polars as pl
 
-from g2audit_stream.core import rosters
 from g2audit_stream.queries.findings.cache import Cache
-from g2audit_stream.store.tables import decode_entities
 from g2audit_stream.store.view import View
 
 # A larger sample's ranking may be this old while the stream runs. Each row is still read afresh.
@@ -15,15 +11,10 @@ _STALE_SECONDS = 5.0
 
 
 def _rank(view: View) -> list[tuple[int, str]]:
-    tables = view.tables
-    damages: dict[str, int] = {}
-    spilled = partial(tables.spilled, "prior", "neighbours")
-    pairs = pl.col("shared") * (pl.col("size") - pl.col("shared") - pl.col("late"))
-    for part in tables.scan("prior:entities"):
-        named = rosters.all_items(decode_entities(part), "neighbours", spilled)["item"]
-        newer = tables.entities("newer", named.unique().to_list())
-        damages.update(newer.select("entity", pairs).filter(pl.col("shared") > 0).iter_rows())
-    return sorted((damage, entity) for entity, damage in damages.items())
+    records = view.tables.prior_records("newer_size", "newer_shared", "newer_late")
+    strangers = pl.col("newer_size") - pl.col("newer_shared") - pl.col("newer_late")
+    damages = records.unique("newer").select(damage=pl.col("newer_shared") * strangers, id="newer")
+    return sorted(damages.filter(pl.col("damage") > 0).iter_rows())
 
 
 _RANKINGS = Cache(_rank)

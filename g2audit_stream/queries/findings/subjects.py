@@ -7,13 +7,12 @@ from typing import NamedTuple
 import orjson
 
 from g2audit_stream.core.counts import strangers_of
-from g2audit_stream.core.ids import PART
 from g2audit_stream.core.sides import Side
 from g2audit_stream.queries.findings import naming
 from g2audit_stream.queries.findings.categories import ERROR_OF, Category
 from g2audit_stream.queries.findings.models import Confirmation, Finding
 from g2audit_stream.store.reviews import Mark, ReviewLog
-from g2audit_stream.store.view import Entity, Record, View
+from g2audit_stream.store.view import Entity, Labels, Record, View
 
 SIDE_OF: dict[Category, Side] = {
     category: "newer" if error == "joins" else "prior" for category, error in ERROR_OF.items()
@@ -63,13 +62,13 @@ def digest(*parts: object) -> str:
 
 
 def version(view: View, entity: Entity) -> str:
-    """Changes with every commit that names one of a wide entity's records."""
+    """Changes with every commit that moves one of a wide or spilled entity's records."""
     return digest(view.head.generation, entity.changed, entity.size, entity.shared, entity.squares)
 
 
 def first_records(view: View, entity: Entity) -> list[Record]:
-    """All its records, unless it is a giant."""
-    return list(view.records(view.roster(entity, "members", GIANT)).values())
+    """All its records, unless it is a giant, in the order of their ids."""
+    return sorted(view.records(view.members(entity, GIANT)))
 
 
 def own_digest(view: View, subject: Subject, records: Iterable[Record]) -> str:
@@ -90,7 +89,7 @@ def _ask_marks(view: View, subjects: Sequence[Subject]) -> Callable[[], dict[str
 
     def holds(mark: Mark, subject: Subject) -> bool:
         entity = subject.entity
-        if entity.degree > 1 and mark.version == version(view, entity):
+        if (entity.degree > 1 or not entity.members) and mark.version == version(view, entity):
             return True
         return mark.digest == own_digest(view, subject, first_records(view, entity))
 
@@ -101,20 +100,19 @@ def _ask_marks(view: View, subjects: Sequence[Subject]) -> Callable[[], dict[str
 def summaries(view: View, subjects: Sequence[Subject]) -> list[Finding]:
     asked = _ask_marks(view, subjects)  # it shares the wait for the next read
     samples = view.some_members([subject.entity for subject in subjects], _RECORDS_PER_SUMMARY)
-    keys = view.match_keys(samples)
-    marks = asked()
+    labels, marks = view.labels(samples), asked()
     return [
-        summary(view, subject, sample, own, marks)
-        for subject, sample, own in zip(subjects, samples, keys, strict=True)
+        summary(view, subject, len(sample), own, marks)
+        for subject, sample, own in zip(subjects, samples, labels, strict=True)
     ]
 
 
 def summary(
-    view: View, subject: Subject, records: Sequence[str], keys: set[str], marks: dict[str, Mark]
+    view: View, subject: Subject, read: int, labels: Labels, marks: dict[str, Mark]
 ) -> Finding:
-    """From some of the subject's `records`, and their match keys."""
+    """With the labels of the `read` records, which may be only some of the subject's."""
     category, entity, finding, changed_at = subject
-    sources = {record.partition(PART)[0] for record in records}
+    sources, keys = labels
     mark = marks.get(finding)
     return Finding(
         id=finding,
@@ -129,7 +127,7 @@ def summary(
         damage=damage(view, subject),
         data_sources=sorted(map(naming.plain, sources)),
         match_keys=sorted(map(naming.plain, keys - {""})),
-        partial=len(records) < entity.size,
+        partial=read < entity.size,
         changed_at=changed_at,
         confirmed=Confirmation(mark.review, mark.time, mark.note) if mark else None,
     )

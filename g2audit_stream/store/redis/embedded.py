@@ -63,13 +63,13 @@ class Embedded:
         self._socket = _short_path(self._folder) / _SOCKET
         self.url = f"unix://{quote(bytes(self._socket))}"
         self._hold = (self._folder / "users.lock").open("a")
-        with self._writer_lease():
+        with self._locked():
             fcntl.flock(self._hold, fcntl.LOCK_SH)
         atexit.register(self.close)
 
     def revive(self) -> None:
         """Start the server unless it runs, and wait until it has loaded its data."""
-        with _explained(self._folder), self._writer_lease():
+        with _explained(self._folder), self._locked():
             if self._hold.closed:
                 return
             _short_path(self._folder)  # the link may have been swept from the temporary folder
@@ -102,7 +102,7 @@ class Embedded:
     def close(self) -> None:
         atexit.unregister(self.close)
         # The folder may have been deleted under us.
-        with suppress(FileNotFoundError), self._writer_lease():
+        with suppress(FileNotFoundError), self._locked():
             last = not self._hold.closed and _take(self._hold)
             self._hold.close()
             if last:
@@ -116,7 +116,7 @@ class Embedded:
         self.close()
 
     @contextmanager
-    def _writer_lease(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         with (self._folder / "turn.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield

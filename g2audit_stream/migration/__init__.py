@@ -1,8 +1,8 @@
 """Bring an audit from storage format 1 to the present one.
 
 The tables are rebuilt from the records, as in a repair, and the switch stores the new format. So
-the audit is whole in one format or the other, wherever this is killed. The alert rules' memory is
-read as it was stored: see `alerts/format_1.py`.
+the audit is whole in one format or the other, wherever this is killed. Nothing outside this package
+knows format 1.
 """
 
 import time
@@ -26,6 +26,7 @@ class _EitherFormat(Store):
             return super().parse_head(stored)
         except Outdated:
             fields = orjson.loads(stored or b"")
+        fields.pop("taps", None)
         for topic in fields.get("topics", {}).values():
             for position in topic["positions"].values():
                 position.pop("target", None)
@@ -53,10 +54,10 @@ def migrate(
 
 
 def _rebuild(store: Store, progress: Callable[[str], None]) -> None:
-    from g2audit_stream.pipeline import load  # which imports Polars
+    from g2audit_stream.migration.tables import migrate_tables  # which imports Polars
 
     try:
-        load.repair(_EitherFormat(store.server, store.audit), progress)
+        migrate_tables(_EitherFormat(store.server, store.audit), progress)
     except Loading:  # another process is at it
         time.sleep(0.1)
     except AuditError as error:

@@ -1,19 +1,48 @@
-"""Read the rules' memory as storage format 1 kept it.
+"""Rewrite the alert rules' memory, as format 1 kept it, in today's shape."""
 
-This is apart from the audit's migration, since a worker of that release may write it once more.
-"""
-
+from collections.abc import Iterator
 from typing import Any
 
-from g2audit_stream.store.head import Head
+import orjson
+from pydantic import TypeAdapter
+
+from g2audit_stream.alerts.activity import Activity, combined
+from g2audit_stream.alerts.keys import AlertKeys
+from g2audit_stream.store.head import Head, unique
+from g2audit_stream.store.redis.pinned import Command
+from g2audit_stream.store.tables import Tables
 
 Json = dict[str, Any]
 
+_ACTIVITY = TypeAdapter(Activity)
 
-def upgraded(memory: Json, head: Head) -> Json:
-    """The fields of a Memory. One that is in the present format is left as it is."""
-    if "tracks" not in memory:
-        return memory
+
+def upgrade(old: Tables) -> Iterator[Command]:
+    """The new token also fails any look that an earlier release's worker has in flight."""
+    keys, log = AlertKeys(old.keys), old.keys.of("activity")
+    stored, entries = old.connection.pipeline([("GET", keys.memory), ("XRANGE", log, "-", "+")])
+    yield from (("SET", keys.token, unique()), ("UNLINK", log))
+    if stored:
+        memory = _memory(orjson.loads(stored), old.head)
+        # The commits that no rule had read join the slice that is filling.
+        for entry, (*_, generation, _, activity) in entries:
+            if generation.decode() == old.head.generation:
+                now, latest = int(entry.partition(b"-")[0]), orjson.loads(activity)
+                filling = memory["filling"] or {"start": now, "activity": None}
+                memory["filling"] = {
+                    **filling,
+                    "end": now,
+                    "activity": _and(filling["activity"], latest),
+                }
+                memory["unseen"] = _and(memory["unseen"], latest)
+        yield ("SET", keys.memory, orjson.dumps(memory, default=tuple))
+
+
+def _and(earlier: object, later: object) -> Activity:
+    return combined([_ACTIVITY.validate_python(each) for each in (earlier, later) if each])
+
+
+def _memory(memory: Json, head: Head) -> Json:
     tracks = memory["tracks"]
     # It does not name its sides. A rule's times show whether one was loaded since it looked.
     marks = [track["mark"]["time"] for track in tracks.values() if track["mark"]]

@@ -13,22 +13,24 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from g2audit_stream.core.arrays import ABSENT, Numbering, Texts, integers_or, texts
-from g2audit_stream.core.assign import Moves
+from g2audit_stream.core.columns import ABSENT, Blobs, Table
 from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.core.ids import PART
 from g2audit_stream.core.sides import SIDES, Side
-from g2audit_stream.core.tally import Tally, cell_keys
-from g2audit_stream.core.totals import Totals
+from g2audit_stream.core.tally import cell_keys
+from g2audit_stream.store import change_log
+from g2audit_stream.store.change_log import Block, Header
+from g2audit_stream.store.tables import Tables
 
 GROUPS = 48
+COMMITS = 1000  # the most that one look reads of the change log
 _LABEL_CHARACTERS = 160
 _CANDIDATES = 32
 _LEADERS = 5
 _LEADERS_BY_KEY = 20
 _OF_EACH_KEY = 3
 # A record that the prior side gets this soon after the newer is the engine's recent work.
-_RECENT_SECONDS = 300
+_RECENT_MS = 300_000
 
 # Wrong joins, wrong splits, and matches of records that the prior side lacks.
 Harm = Side | Literal["unjudged"]
@@ -91,29 +93,54 @@ class Activity:
     gains: dict[Harm, list[Gain]]
 
 
-def summarise(side: Side, moves: Moves, tally: Tally, totals: Totals) -> Activity:
-    """`totals` are those after the commit."""
-    origins, destinations = tally.origins, tally.destinations
-    placed = _placed(side, moves, tally)
-    judged = placed & (destinations["prior"] != ABSENT)
-    columns = {"judged": judged, "arrived": judged & (origins[side] == ABSENT)}
+class Unread(NamedTuple):
+    commits: list[Activity]
+    overflowed: bool  # some could not be read
+    next: int  # the entry of the change log to read next
+
+
+def unread(tables: Tables, start: int, after: int, until: int) -> Unread:
+    """From entry `start`: the commits since a side was last loaded, between two sequences."""
+    head, commits = tables.head, []
+    loaded_at = max(side.loaded_at or 0 for side in (head.baseline, head.sides["newer"]))
+    number = max(start, head.log.first, head.log.next - COMMITS)
+    overflowed = number > start
+    while number < head.log.next:
+        entry, block = change_log.entry(tables, number), change_log.block(tables, number)
+        if not entry or not block:
+            overflowed = True
+        elif (header := entry.header).sequence > until:
+            break
+        # A repair begins a generation with the same sides.
+        elif header.sequence > after and (
+            header.generation == head.generation or header.time > loaded_at
+        ):
+            commits.append(summarise(header, block))
+        number += 1
+    return Unread(commits, overflowed, number)
+
+
+def summarise(header: Header, block: Block) -> Activity:
+    side, moves = header.side, block.moves
+    placed = _placed(side, moves)
+    judged = placed & (moves["prior_to"] != ABSENT)
+    columns = {"judged": judged, "arrived": judged & (moves[f"{side}_from"] == ABSENT)}
     errors: dict[Side, Errors] = {}
     for harmed in SIDES:
-        errors[harmed], columns[harmed] = _errors(side, harmed, tally, judged)
+        errors[harmed], columns[harmed] = _errors(side, harmed, block, judged)
     columns["unjudged"] = placed & ~judged
-    columns["onto_baseline"], columns["onto_new"] = _matched(tally, columns["unjudged"])
+    columns["onto_baseline"], columns["onto_new"] = _matched(block, columns["unjudged"])
 
-    keys = moves.after["newer_key"]
-    if (only_split := columns["prior"] & ~columns["newer"]).any():
-        # A record that is split off seldom has a key, so it is known by the one that it lost.
-        keys = np.where(only_split & (keys == ""), moves.before["newer_key"], keys)
+    # A record that is split off seldom has a key, so it is known by the one that it lost.
+    keyless = np.flatnonzero(columns["prior"] & ~columns["newer"] & (moves["key"].lengths == 0))
+    keys = moves["key"].put(keyless, moves["former_key"][keyless])
     blamed = {**columns, "unjudged": columns["onto_baseline"] | columns["onto_new"]}
     return Activity(
-        before=_before(tally, totals),
+        before=Standing(*header.before),
         baseline_changed=side == "prior",
         errors=errors,
-        groups=_groups(keys, moves.after["record"], columns, placed),
-        gains={harm: _gains(harm, tally, keys, blamed[harm]) for harm in HARMS},
+        groups=_groups(keys, moves["id"], columns, placed),
+        gains={harm: _gains(harm, block, keys, blamed[harm]) for harm in HARMS},
     )
 
 
@@ -155,21 +182,21 @@ def total(placements: Iterable[Placements]) -> Placements:
     return Placements(*map(sum, zip(*placements, strict=True)))
 
 
-def _placed(side: Side, moves: Moves, tally: Tally) -> Mask:
-    present: Mask = tally.destinations["newer"] != ABSENT
-    moved: Mask = tally.origins[side] != tally.destinations[side]
-    if side == "newer":
-        return present & moved
-    prior, newer = (integers_or(moves.after[f"{each}_changed"], 0) for each in SIDES)
-    recent = (moves.after["newer_changed"] != "") & (abs(prior - newer) <= _RECENT_SECONDS)
-    placed: Mask = present & moved & recent & (tally.origins["prior"] == ABSENT)
+def _placed(side: Side, moves: Table) -> Mask:
+    placed: Mask = (moves["newer_to"] != ABSENT) & (moves[f"{side}_from"] != moves[f"{side}_to"])
+    if side == "prior":
+        prior, newer = moves["prior_time"], moves["newer_time"]
+        placed &= (
+            (newer >= 0) & (abs(prior - newer) <= _RECENT_MS) & (moves["prior_from"] == ABSENT)
+        )
     return placed
 
 
-def _errors(side: Side, harmed: Side, tally: Tally, judged: Mask) -> tuple[Errors, Mask]:
+def _errors(side: Side, harmed: Side, block: Block, judged: Mask) -> tuple[Errors, Mask]:
     """The errors, and one record to blame for each that was made."""
-    touched, rows = tally.entities[harmed], tally.destinations[harmed]
-    change = np.maximum(touched.after.degree, 1) - np.maximum(touched.before.degree, 1)
+    moves, entities = block.moves, block.entities[harmed]
+    rows, sizes = moves[f"{harmed}_to"], moves["new_cell"]
+    change = np.maximum(entities["degree"], 1) - np.maximum(entities["degree_before"], 1)
     revised = 0
     if side == "prior":
         by_engine = np.bincount(rows[judged], minlength=len(change)) > 0
@@ -178,15 +205,13 @@ def _errors(side: Side, harmed: Side, tally: Tally, judged: Mask) -> tuple[Error
     blamed = np.zeros(len(rows), bool)
     if made:
         # An entity that gained n errors owes them to the n smallest of its new cells.
-        cells = tally.cells
-        new = np.flatnonzero((cells.before == 0) & (change[cells.rows[harmed]] > 0))
-        new = new[np.argsort(cells.rows[harmed][new] << 32 | cells.after[new])]
-        entities = cells.rows[harmed][new]
-        new = new[_ranks_within(entities) < change[entities]]
-        suspects = np.flatnonzero(judged & (change[rows] > 0))
-        wrong, held = cell_keys(cells.rows)[new], cell_keys(tally.destinations)[suspects]
-        blamed[suspects[np.intersect1d(held, wrong, return_indices=True)[1]]] = True
-    return Errors(made, made - int(change.sum()), revised), blamed
+        new = np.flatnonzero((sizes > 0) & (change[rows] > 0))
+        new = new[(~judged[new]).argsort(kind="stable")]  # a judged record speaks for its cell
+        cells = cell_keys({each: moves[f"{each}_to"][new] for each in SIDES})
+        new = new[np.unique(cells, return_index=True)[1]]
+        new = new[np.argsort(rows[new] << 32 | sizes[new])]
+        blamed[new[_ranks_within(rows[new]) < change[rows[new]]]] = True
+    return Errors(made, made - int(change.sum()), revised), blamed & judged
 
 
 def _ranks_within(groups: Ints) -> Ints:
@@ -197,47 +222,34 @@ def _ranks_within(groups: Ints) -> Ints:
     return ranks
 
 
-def _matched(tally: Tally, unjudged: Mask) -> tuple[Mask, Mask]:
+def _matched(block: Block, unjudged: Mask) -> tuple[Mask, Mask]:
     """An entity's first record matched nothing, so batches can be cut anywhere."""
     if not unjudged.any():
         return unjudged, unjudged
-    touched = tally.entities["newer"]
-    origins, rows = tally.origins["newer"], tally.destinations["newer"]
-    was_alone = (origins == ABSENT) | (touched.before.size[origins] == 1)
-    matched = unjudged & was_alone & (touched.after.size[rows] > 1)
-    with_shared = touched.after.shared[rows] > 0
-    founders = np.flatnonzero(matched & ~with_shared & (touched.before.size[rows] == 0))
+    entities, origins, rows = (
+        block.entities["newer"],
+        block.moves["newer_from"],
+        block.moves["newer_to"],
+    )
+    was_alone = (origins == ABSENT) | (entities["size_before"][origins] == 1)
+    matched = unjudged & was_alone & (entities["size"][rows] > 1)
+    with_shared = entities["shared"][rows] > 0
+    founders = np.flatnonzero(matched & ~with_shared & (entities["size_before"][rows] == 0))
     matched[founders[np.unique(rows[founders], return_index=True)[1]]] = False
     return matched & with_shared, matched & ~with_shared
 
 
-def _before(tally: Tally, totals: Totals) -> Standing:
-    def pairs_gained(side: Side) -> int:
-        was, now = tally.entities[side].before.shared, tally.entities[side].after.shared
-        return int(((now - was) * (now + was - 1)).sum()) // 2
-
-    was, now = tally.entities["newer"].before, tally.entities["newer"].after
-    gained = int((now.shared - was.shared).sum())
-    shared = totals.newer.shared - gained
-    return Standing(
-        shared=shared,
-        only_newer=totals.newer.records - int((now.size - was.size).sum()) - shared,
-        prior=totals.prior.pairs - pairs_gained("prior"),
-        newer=totals.newer.pairs - pairs_gained("newer"),
-        common=totals.newer.common_pairs - (int((now.squares - was.squares).sum()) - gained) // 2,
-    )
-
-
-def _groups(keys: Texts, records: Texts, columns: dict[str, Mask], placed: Mask) -> list[Group]:
-    sources = texts([record[: record.index(PART)] for record in records[placed].tolist()])
-    # Either may be empty, which is numbered -1.
-    labels = (Numbering().of(keys[placed]) + 1) << 32 | Numbering().of(sources) + 1
+def _groups(keys: Blobs, records: Blobs, columns: dict[str, Mask], placed: Mask) -> list[Group]:
+    keys, sources = keys[placed], records.before(PART)[placed]
+    labels = keys.distinct()[1] << 32 | sources.distinct()[1]
     distinct, first, groups = np.unique(labels, return_index=True, return_inverse=True)
     counts = np.column_stack(
         [np.bincount(groups[columns[name][placed]], minlength=len(distinct)) for name in _WEIGHTS]
     )
     top = np.argsort(-counts @ list(_WEIGHTS.values()))[:GROUPS]
-    rows = zip(keys[placed][first[top]], sources[first[top]], counts[top].tolist(), strict=True)
+    rows = zip(
+        keys[first[top]].texts(), sources[first[top]].texts(), counts[top].tolist(), strict=True
+    )
     return [Group(_label(key), _label(source), Placements(*row)) for key, source, row in rows]
 
 
@@ -253,29 +265,27 @@ def _label(text: str) -> str:
     return text[:_LABEL_CHARACTERS]
 
 
-def _gains(harm: Harm, tally: Tally, keys: Texts, blamed: Mask) -> list[Gain]:
+def _gains(harm: Harm, block: Block, keys: Blobs, blamed: Mask) -> list[Gain]:
     records = np.flatnonzero(blamed)
     if not len(records):
         return []
     side: Side = "prior" if harm == "prior" else "newer"
-    touched = tally.entities[side]
-    was, now = touched.before, touched.after
-    rows, first, counts = np.unique(
-        tally.destinations[side][records], return_index=True, return_counts=True
-    )
+    entities, homes = block.entities[side], block.moves[f"{side}_to"][records]
+    rows, first, counts = np.unique(homes, return_index=True, return_counts=True)
+    sizes = entities["size"][rows]
     if harm == "unjudged":
-        pairs, weights = counts * (2 * now.size[rows] - counts - 1) // 2, counts**2 / now.size[rows]
+        pairs, weights = counts * (2 * sizes - counts - 1) // 2, counts**2 / sizes
     else:
-        pairs = (now.damage - was.damage)[rows]
+        pairs = (entities["damage"] - entities["damage_before"])[rows]
         weights = pairs.astype(float)
     top = np.argsort(-weights)
     if len(top) > _CANDIDATES:
         # Common keys must not crowd out a rare one.
-        leads = _ranks_within(Numbering().of(keys[records[first[top]]])) < _OF_EACH_KEY
+        leads = _ranks_within(keys[records[first[top]]].distinct()[1]) < _OF_EACH_KEY
         top = np.union1d(top[:_CANDIDATES], top[leads][:_CANDIDATES])
-    labels = map(_label, keys[records[first[top]]].tolist())
-    figures = (column[top].tolist() for column in (counts, pairs, now.size[rows]))
-    return _leading(list(map(Gain, touched.ids[rows[top]].tolist(), labels, *figures)), harm)
+    labels = map(_label, keys[records[first[top]]].texts())
+    figures = (column[top].tolist() for column in (counts, pairs, sizes))
+    return _leading(list(map(Gain, entities["id"][rows[top]].texts(), labels, *figures)), harm)
 
 
 def _leading(gains: list[Gain], harm: Harm) -> list[Gain]:

@@ -1,0 +1,215 @@
+"""The columns that the core works on: integers in NumPy, and bytes in Arrow.
+
+A call into Polars costs as much as a small batch does, so the commit makes next to none. Values
+cross into Arrow as buffers, since its converters import pandas wherever that is installed.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from g2audit_stream.core.counts import Ints, Mask
+
+ABSENT = -1  # in place of a row
+
+# Columns of equal length, each `Ints` or `Blobs`.
+Table = dict[str, Any]
+Selection = Ints | Mask | slice
+
+# Big-endian, so that Redis sorts packed numbers by value.
+_PACKED = np.dtype(">i8")
+
+
+class Blobs:
+    """A column of byte strings. Text is UTF-8, and empty where there is nothing."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    @classmethod
+    def over(cls, data: Any, offsets: Ints) -> "Blobs":
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+        return cls(pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers))
+
+    @classmethod
+    def split(cls, data: Any, lengths: Ints) -> "Blobs":
+        offsets = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=offsets[1:])
+        return cls.over(data, offsets)
+
+    @classmethod
+    def blank(cls, length: int) -> "Blobs":
+        return cls.over(b"", np.zeros(length + 1, np.int64))
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Blobs":
+        encoded = [text.encode() for text in texts]
+        return cls.split(b"".join(encoded), np.fromiter(map(len, encoded), np.int64))
+
+    @classmethod
+    def from_series(cls, column: pl.Series) -> "Blobs":
+        """Null becomes empty."""
+        if column.null_count() == len(column):
+            return cls.blank(len(column))
+        column = column.cast(pl.Binary)
+        return cls((column.fill_null(b"") if column.has_nulls() else column).to_arrow())
+
+    @classmethod
+    def packed(cls, *columns: Ints) -> "Blobs":
+        """Eight bytes for each of a row's numbers."""
+        data = np.column_stack(columns).astype(_PACKED)
+        return cls.over(data, np.arange(len(data) + 1) * 8 * len(columns))
+
+    @classmethod
+    def lists(cls, numbers: Ints, counts: Ints) -> "Blobs":
+        """Each row packs the next so many of the numbers."""
+        return cls.split(numbers.astype(_PACKED), counts * 8)
+
+    @classmethod
+    def digits(cls, numbers: Ints) -> "Blobs":
+        return cls(_arrow(numbers).cast(pa.large_string()).view(pa.large_binary()))
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, rows: Selection) -> "Blobs":
+        if isinstance(rows, slice):
+            return Blobs(self._array[rows])
+        places: Any = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Blobs(self._array.take(_arrow(places))) if self.data else Blobs.blank(len(places))
+
+    @property
+    def offsets(self) -> Ints:
+        array = self._array
+        return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset)
+
+    @property
+    def lengths(self) -> Ints:
+        offsets = self.offsets
+        return offsets[1:] - offsets[:-1]
+
+    @property
+    def data(self) -> memoryview:
+        """All the rows' bytes, end to end."""
+        offsets = self.offsets
+        return memoryview(self._array.buffers()[2] or b"")[offsets[0] : offsets[-1]]
+
+    def numbers(self) -> Ints:
+        """All the numbers that the rows pack."""
+        return np.frombuffer(self.data, _PACKED).astype(np.int64)
+
+    def cut(self, starts: Ints, ends: Ints) -> "Blobs":
+        """One span of `data` for each row."""
+        offsets = np.zeros(2 * len(starts) + 1, np.int64)
+        offsets[1::2], offsets[2::2] = starts, ends
+        return Blobs.over(self.data, offsets)[np.arange(1, len(offsets), 2)]
+
+    def put(self, rows: Ints, values: "Blobs") -> "Blobs":
+        """A copy in which those rows have the values."""
+        if not len(rows):
+            return self
+        places = np.arange(len(self))
+        places[rows] = len(self) + np.arange(len(rows))
+        both: Blobs = stacked([self, values])
+        return both[places]
+
+    def __add__(self, suffix: str) -> "Blobs":
+        return joined(self, suffix)
+
+    def equals(self, other: "Blobs") -> Mask:
+        return _mask(pc.equal(self._array, other._array))
+
+    def end_with(self, part: str) -> Mask:
+        return _mask(pc.ends_with(self._array, part))
+
+    def find(self, part: str) -> Ints:
+        """Where each row first has `part`, or -1."""
+        return _numpy(pc.find_substring(self._array, part), np.int64)
+
+    def before(self, part: str) -> "Blobs":
+        """Each row up to its first `part`."""
+        starts = self.offsets[:-1] - self.offsets[0]
+        return self.cut(starts, starts + np.maximum(self.find(part), 0))
+
+    def distinct(self) -> tuple["Blobs", Ints]:
+        """The distinct values, and each row's place among them."""
+        encoded = self._array.dictionary_encode()
+        return Blobs(encoded.dictionary), _numpy(encoded.indices, np.int32)
+
+    def order(self) -> Ints:
+        return _numpy(pc.array_sort_indices(self._array), np.int64)
+
+    def tolist(self) -> list[bytes]:
+        found: list[bytes] = self._array.to_pylist()
+        return found
+
+    def texts(self) -> list[str]:
+        found: list[str] = self._array.view(pa.large_string()).to_pylist()
+        return found
+
+    def series(self) -> pl.Series:
+        return pl.Series(self._array)
+
+
+_NOTHING = Blobs.blank(1)._array[0]
+
+
+def joined(*parts: Blobs | str) -> Blobs:
+    """Row by row. A string is the same in every row."""
+    arrays = (p._array if isinstance(p, Blobs) else Blobs.of([p])._array[0] for p in parts)
+    return Blobs(pc.binary_join_element_wise(*arrays, _NOTHING))
+
+
+def stacked(columns: Sequence[Any]) -> Any:
+    """One column after the other. It may be one of them."""
+    columns = [column for column in columns if len(column)] or columns[:1]
+    if len(columns) == 1:
+        return columns[0]
+    if isinstance(columns[0], Blobs):
+        return Blobs(pa.concat_arrays([column._array for column in columns]))
+    return np.concatenate(columns)
+
+
+def stacked_tables(tables: Sequence[Table]) -> Table:
+    return {name: stacked([table[name] for table in tables]) for name in tables[0]}
+
+
+def only(table: Table, rows: Selection) -> Table:
+    return {name: column[rows] for name, column in table.items()}
+
+
+def factorized(numbers: Ints) -> tuple[Ints, Ints]:
+    """The distinct numbers as they first appear, and each one's place among them."""
+    encoded = _arrow(numbers).dictionary_encode()
+    return _numpy(encoded.dictionary, np.int64), _numpy(encoded.indices, np.int32)
+
+
+def places_in(distinct: Ints, numbers: Ints) -> Ints:
+    """Where each of the numbers is in `distinct`, or ABSENT."""
+    places = factorized(np.concatenate([distinct, numbers]))[1][len(distinct) :]
+    return np.where(places < len(distinct), places, ABSENT)
+
+
+def last_of(groups: Ints, places: Ints, length: int) -> Ints:
+    """For each of `length` groups, the greatest of its places, or ABSENT."""
+    last = np.full(length, ABSENT)
+    np.maximum.at(last, groups, places)
+    return last
+
+
+def _arrow(numbers: Ints) -> Any:
+    data = pa.py_buffer(np.ascontiguousarray(numbers, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(numbers), [None, data])
+
+
+def _numpy(array: Any, kind: type[np.integer[Any]]) -> Ints:
+    return np.frombuffer(array.buffers()[1] or b"", kind, len(array)).astype(np.int64)
+
+
+def _mask(array: Any) -> Mask:
+    bits = np.frombuffer(array.buffers()[1] or b"", np.uint8)
+    return np.unpackbits(bits, count=len(array), bitorder="little").view(bool)

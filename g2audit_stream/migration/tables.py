@@ -1,0 +1,94 @@
+"""Rebuild a format-1 audit from its records and claims, which are text with separators."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import orjson
+import polars as pl
+
+from g2audit_stream.core.claims import KEYED
+from g2audit_stream.core.columns import Blobs, Table
+from g2audit_stream.core.sides import SIDES, Side
+from g2audit_stream.core.state import RECORDS
+from g2audit_stream.migration import alerts
+from g2audit_stream.pipeline.load import rebuild
+from g2audit_stream.queries.findings import subjects
+from g2audit_stream.store.codec import from_replies
+from g2audit_stream.store.generations import Staging, staging
+from g2audit_stream.store.redis.pinned import Command
+from g2audit_stream.store.reviews import Mark, ReviewLog
+from g2audit_stream.store.store import Store
+from g2audit_stream.store.tables import Pairs, Tables, latest
+from g2audit_stream.store.view import View
+
+_FIELD, _ITEM = "\x1f", "\x1d"
+_RECORD = (
+    *(side + part for part in ("", "_key", "_version", "_rivals", "_time") for side in SIDES),
+    "seen",
+)
+
+
+def migrate_tables(store: Store, progress: Callable[[str], None]) -> None:
+    with staging(store) as stage:
+        progress("Reading the stored records")
+        records = _records(_rows(stage.old, stage.old.head.generation, "records", _RECORD))
+        rebuild(stage, records, {side: _claims(stage.old, side) for side in SIDES}, progress)
+        stage.switch([*_marks(store, stage), *alerts.upgrade(stage.old), *_removals(stage.old)])
+
+
+def _rows(old: Tables, generation: str, table: str, names: tuple[str, ...]) -> pl.DataFrame:
+    parts, cursor, key = [], None, old.keys.table_of(generation, table)
+    while cursor != b"0":
+        cursor, found = old.connection.call("HSCAN", key, cursor or 0, "COUNT", 2000)
+        parts.append(Pairs(from_replies(found[::2]), from_replies(found[1::2])))
+    fields = pl.col("value").str.split_exact(_FIELD, len(names) - 1).struct.rename_fields(names)
+    rows = latest(parts).frame().cast(pl.String).select(fields.struct.unnest(), record="field")
+    return rows.with_columns(pl.col(names).replace("", None))
+
+
+def _records(rows: pl.DataFrame) -> pl.DataFrame:
+    def rivals(side: Side) -> pl.Expr:
+        each = pl.element()
+        line = pl.when(each.str.contains(KEYED)).then(each).otherwise(each + KEYED) + "\n"
+        return pl.col(f"{side}_rivals").str.split(_ITEM).list.eval(line).list.join("")
+
+    seconds = pl.col("prior_time", "newer_time").cast(pl.Int64)
+    rows = rows.with_columns(seconds * 1000, *map(rivals, SIDES))
+    return pl.concat([RECORDS.to_frame(), rows], how="diagonal_relaxed").cast(RECORDS)
+
+
+def _claims(old: Tables, side: Side) -> Table:
+    names = ("stamp", "version")
+    rows = _rows(old, old.head.sides[side].generation, f"{side}:claimants", names)
+    given = pl.col(names)
+    numbers = rows.select(
+        given.cast(pl.Int64).fill_null(0),
+        given.is_not_null().name.suffix("ed"),
+        time=pl.repeat(-1, pl.len()),
+        route=pl.repeat(-1, pl.len()),
+    )
+    columns = {column.name: column.to_numpy() for column in numbers.cast(pl.Int64)}
+    return {"id": Blobs.from_series(rows["record"]), **columns}
+
+
+def _marks(store: Store, stage: Staging) -> Iterator[Command]:
+    """A large finding's confirmation rests on its version, which names the generation."""
+    old, view = stage.old, View(store, stage.new)
+    found = old.connection.call("HGETALL", store.keys.of("reviews:marks"))
+    for finding, stored in zip(map(bytes.decode, found[::2]), found[1::2], strict=True):
+        if subject := subjects.find(view, finding):
+            entity, mark = subject.entity, Mark(**orjson.loads(stored))
+            row = old.connection.call("HGET", old.key(f"{entity.side}:entities"), entity.id) or b""
+            changed = [int(field) for field in row.decode().split(_FIELD)[6:7]]
+            counts = (entity.size, entity.shared, entity.squares)
+            if mark.version == subjects.digest(old.head.generation, *changed, *counts):
+                renewed = replace(mark, version=subjects.version(view, entity))
+                yield ReviewLog(view).mark(finding, renewed)
+
+
+def _removals(old: Tables) -> Iterator[Command]:
+    """The tables that a sweep does not know, those of dead loaders too."""
+    sided = (f"{side}:{name}" for side in SIDES for name in ("neighbours", "claimants"))
+    tables = ("recent", "departed", *sided)
+    for generation in old.connection.call("SMEMBERS", old.keys.generations):
+        yield ("UNLINK", *(old.keys.table_of(generation.decode(), table) for table in tables))

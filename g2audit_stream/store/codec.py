@@ -1,0 +1,153 @@
+"""Columns to stored rows and back, and the large commands that carry them.
+
+A row is a header, then its numbers, then its byte strings. The numbers are its integer fields less
+their blank values, and the strings' lengths, each in as few bytes as its batch needs. The header
+is half-bytes: its own length in bytes, then each number's. Fields past its end are blank.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from operator import length_hint
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from g2audit_stream.core.columns import Blobs, Selection, Table, joined
+from g2audit_stream.core.counts import Ints
+from g2audit_stream.core.state import Layout
+from g2audit_stream.store.keys import HASHES
+
+# Small enough that other clients wait about a millisecond behind one command.
+ROWS_PER_COMMAND = 2000
+_MASKS = np.array([(1 << 8 * min(width, 8)) - 1 for width in range(16)], np.uint64).view(np.int64)
+_PADDING = bytes(16)  # a number is read as eight bytes, and a header as up to fifteen
+_NONE = Blobs.blank(0)
+
+
+def encode(layout: Layout, table: Table, rows: Selection = slice(None)) -> Blobs:
+    numbers, strings = [], []
+    for name, blank in layout.items():
+        column = table[name][rows]
+        if isinstance(blank, bytes):
+            numbers.append(column.lengths)
+            strings += [column] if len(column.data) else []
+        else:
+            numbers.append(np.asarray(column - blank if blank else column, "<i8"))
+    count = len(numbers[0])
+    if not count:
+        return _NONE
+    widths = [(int(each.view("<u8").max()).bit_length() + 7) // 8 for each in numbers]
+    halves = "".join(map(str, widths)).rstrip("0")
+    halves += "0" * (1 - len(halves) % 2)
+    header = bytes.fromhex(f"{(len(halves) + 1) // 2:x}{halves}")
+    size, at = len(header) + sum(widths), len(header)
+    fixed = np.empty(count * size, np.uint8)
+    _every(fixed, count, f"V{at}", 0, size)[:] = np.void(header)
+    for each, width in zip(numbers, widths, strict=True):
+        if width:
+            low = _every(np.ascontiguousarray(each), count, f"V{width}", 0, 8)
+            _every(fixed, count, f"V{width}", at, size)[:] = low
+            at += width
+    return joined(Blobs.over(fixed, np.arange(count + 1) * size), *strings)
+
+
+def decode(layout: Layout, values: Blobs) -> Table:
+    """An empty value is a blank row."""
+    count, starts, lengths = len(values), values.offsets[:-1] - values.offsets[0], values.lengths
+    data = np.frombuffer(b"".join([values.data, _PADDING]), np.uint8)
+    words = _every(data, len(data) - 7, "<i8", 0, 1)
+    header = (data[starts] >> 4) * (lengths > 0)
+    halves = []
+    for place in range(header.max(initial=0)):
+        byte = data[place:][starts] * (header > place)
+        halves += [byte >> 4, byte & 15]
+    table: Table = {}
+    at, used = starts + header, set()
+    for name, widths in zip(layout, halves[1:], strict=False):
+        if widths.any():
+            table[name] = words.take(at, mode="clip") & _MASKS.take(widths)
+            at += widths
+            used.add(name)
+    for name, blank in layout.items():
+        if name not in used:
+            table[name] = Blobs.blank(count) if blank == b"" else np.full(count, blank)
+        elif blank == b"":
+            # A damaged row reads as nonsense, which `verify` reports, and never as another's bytes.
+            ends = starts + lengths
+            start = np.minimum(at, ends)
+            at = np.clip(start + table[name], start, ends)
+            table[name] = values.cut(start, at)
+        elif blank:
+            table[name] += blank
+    return table
+
+
+def _every(data: Any, count: int, kind: str, first: int, step: int) -> Any:
+    """A view of `count` values, which begin `step` bytes apart."""
+    return np.ndarray(count, kind, data, first, (step,))
+
+
+def from_replies(values: Sequence[bytes | None]) -> Blobs:
+    lengths = np.fromiter(map(length_hint, values), np.int64, len(values))
+    return Blobs.split(b"".join(filter(None, values)), lengths)
+
+
+def pack(*columns: Blobs) -> bytes:
+    """Whole columns in one value."""
+    counts = np.array([len(columns), *map(len, columns)])
+    sizes = np.concatenate([counts, *(column.lengths for column in columns)]).astype("<u4")
+    return b"".join([sizes.data, *(column.data for column in columns)])
+
+
+def unpack(packed: Any) -> list[Blobs]:
+    sizes = np.frombuffer(packed, "<u4", len(packed) // 4)
+    first = 1 + int(sizes[0])
+    ends = np.cumsum([0, *sizes[1:first].tolist()]).tolist()
+    last = first + ends[-1]
+    whole = Blobs.split(memoryview(packed)[4 * last :], sizes[first:last].astype(np.int64))
+    return [whole[start:end] for start, end in pairwise(ends)]
+
+
+class Edit(NamedTuple):
+    """A change to one table. A sorted set's fields are its members, and its values their scores."""
+
+    table: str
+    fields: Blobs = _NONE
+    values: Blobs = _NONE
+    removed: Blobs = _NONE
+
+    def packed(self) -> bytes:
+        return pack(Blobs.of([self.table]), *self[1:])
+
+    def commands(self, key: str) -> Iterator[bytes]:
+        if self.table in HASHES:
+            yield from bulk("HDEL", key, self.removed)
+            yield from bulk("HSET", key, self.fields, self.values)
+        else:
+            yield from bulk("ZREM", key, self.removed)
+            yield from bulk("ZADD", key, self.values, self.fields)
+
+
+def bulk(verb: str, key: str, *columns: Blobs) -> Iterator[bytes]:
+    """Commands whose further arguments are the columns' values, row by row.
+
+    They are framed as whole arrays, since hiredis calls printf for each argument.
+    """
+    if not (count := len(columns[0])):
+        return
+    rows = joined(*(part for column in columns for part in (_sizes(column.lengths), column)))
+    for start in range(0, count, ROWS_PER_COMMAND):
+        part = rows[start : start + ROWS_PER_COMMAND]
+        lead = f"*{2 + len(part) * len(columns)}\r\n${len(verb)}\r\n{verb}\r\n${len(key)}\r\n{key}"
+        yield b"".join([lead.encode(), part.data, b"\r\n"])
+
+
+def _sizes(lengths: Ints) -> Blobs | str:
+    """What ends one argument and begins the next."""
+    distinct = np.flatnonzero(np.bincount(lengths))
+    texts = [f"\r\n${length}\r\n" for length in distinct.tolist()]
+    if len(texts) == 1:
+        return texts[0]
+    places = np.empty(distinct[-1] + 1, np.int64)
+    places[distinct] = np.arange(len(distinct))
+    return Blobs.of(texts)[places[lengths]]
