@@ -86,3 +86,21 @@ export function changes(explain = () => null) {
     h(selector, { type: "button", onclick: ({ detail }) => detail > 1 || run(work) }, label);
   return { element, run, button };
 }
+
+/** A form that posts a note to `path`, below the words `about` it. */
+export function noteForm(page, path, about, label, action) {
+  const change = changes();
+
+  function onsubmit(event) {
+    event.preventDefault();
+    change.run(async () => {
+      await page.send("POST", path, { note: event.target.elements[0].value || null });
+      event.target.reset();
+      await page.feed.refresh();
+    });
+  }
+
+  const field = input(label, label.toLowerCase(), "", { maxlength: 500 });
+  const form = h("form.fields", { onsubmit }, field, h("button", action));
+  return h("div.stack.padded", about, form, change.element);
+}

@@ -14,7 +14,7 @@ import {
   table,
 } from "../parts/blocks.js";
 import { adoptCard } from "../parts/adopt.js";
-import { changes, input } from "../parts/forms.js";
+import { noteForm } from "../parts/forms.js";
 import { followIncidents, lasted, stateTag } from "../parts/incidents.js";
 import { entityLink } from "../parts/listings.js";
 import { headline, isSharedOnly } from "../parts/scores.js";
@@ -137,28 +137,10 @@ function causes(page, filter, rows, unit) {
 }
 
 function acknowledgeCard(page) {
-  const change = changes();
-
-  function onsubmit(event) {
-    event.preventDefault();
-    change.run(async () => {
-      await page.send("POST", `alerts/${page.id}/acknowledge`, {
-        note: event.target.elements.note.value || null,
-      });
-      event.target.reset();
-      await page.feed.refresh();
-    });
-  }
-
-  const form = h(
-    "form.fields",
-    { onsubmit },
-    input("Note", "note", "", { maxlength: 500 }),
-    h("button", "Acknowledge"),
-  );
   const about = h(
     "p.muted",
     "Tells others that somebody is on this alert. It lapses if the damage doubles.",
   );
-  return card("Acknowledge", h("div.stack.padded", about, form, change.element));
+  const path = `alerts/${page.id}/acknowledge`;
+  return card("Acknowledge", noteForm(page, path, about, "Note", "Acknowledge"));
 }
