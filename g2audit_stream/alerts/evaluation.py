@@ -92,7 +92,7 @@ def evaluate(
         except Exception as error:
             outcome.failures[name] = error
         else:
-            states[name] = _Follower(name, rule, look, outcome, url).follow(state, breach)
+            states[name] = _Follower(name, rule, look, outcome, url).follow(view, state, breach)
     if not waiting:
         memory = replace(memory, unseen=None, jumped=False, standing=view.standing)
     outcome.memory = replace(memory, states=states)
@@ -115,8 +115,10 @@ def _start_afresh_where_needed(
         return "adopted" if adopted and rule.has_reference else None
 
     for name, incident in list(outcome.open.items()):
-        if resolution := incident.resolution or why_forget(name):
-            _close(outcome, name, look.now, resolution)
+        if incident.resolved:
+            _close(outcome, incident)
+        elif resolution := why_forget(name):
+            _close(outcome, incident.closed(look.now, resolution))
     states = {
         name: RuleState(rule.definition) if why_forget(name) else memory.states[name]
         for name, rule in rules.items()
@@ -190,12 +192,12 @@ class _Follower:
     outcome: Outcome
     url: str
 
-    def follow(self, state: RuleState, breach: Breach | None) -> RuleState:
+    def follow(self, view: RuleInput, state: RuleState, breach: Breach | None) -> RuleState:
         now, held = self.look.now, state.breach
         incident = self.outcome.open.get(self.name)
         if breach is None:
             if incident:
-                _close(self.outcome, self.name, now, "recovered")
+                _close(self.outcome, incident.recovered(now, self.rule.recovery(view)))
             ended = [(held.start, now)] if held and held.start is not None else []
             faults = (*state.faults, *ended)[-_FAULTS_KEPT:]
             return replace(state, faults=faults, breach=None, is_open=False, untold=False)
@@ -246,11 +248,9 @@ def _from_first_before(present: Evidence, earlier: Evidence) -> Evidence:
     return replace(present, figures=figures)
 
 
-def _close(outcome: Outcome, name: str, now: int, resolution: Resolution) -> None:
+def _close(outcome: Outcome, incident: Incident) -> None:
     """Receivers that heard of it hear that it ended, even in a silence."""
-    incident = outcome.open.pop(name)
-    if not incident.resolved:
-        incident = incident.closed(now, resolution)
+    del outcome.open[incident.rule]
     outcome.resolved.append(_tell(outcome, "resolved", incident) if incident.notices else incident)
 
 

@@ -114,6 +114,10 @@ class Incident:
         resolved = max(times.iso(moment), self.opened)
         return replace(self, state="resolved", resolved=resolved, resolution=resolution)
 
+    def recovered(self, moment: int, summary: str | None = None) -> Incident:
+        summary = summary or f"This has ended: {self.summary}"
+        return replace(self.closed(moment, "recovered"), summary=summary)
+
     def as_of(self, head: Head, now: int) -> Incident:
         """Replacing the baseline closes an incident, whether or not a worker has seen that yet."""
         prior = head.baseline

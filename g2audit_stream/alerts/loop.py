@@ -1,4 +1,4 @@
-"""Looks at an audit on a timer and delivers its notices, in one worker at a time."""
+"""Looks at an audit on a timer and delivers its notices, in one worker while Redis works."""
 
 import asyncio
 import random
@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from g2audit_stream.alerts.delivery.outage import OutageAlert
 from g2audit_stream.alerts.delivery.outbox import Outbox
 from g2audit_stream.alerts.delivery.receivers import (
     HttpReceiver,
@@ -43,15 +44,17 @@ class AlertLoop:
     async def run(self, send: Send | None) -> None:
         """Until cancelled. `send` writes a key and a value to the topic for alerts."""
         receivers: list[Receiver] = [*self._endpoints, *([KafkaReceiver(send)] if send else [])]
-        evaluator = Evaluator(
-            self._store, self._rules, self._url, (each.kind for each in receivers)
-        )
+        store, rules, url = self._store, self._rules, self._url
+        outboxes = [Outbox(store, receiver.kind) for receiver in receivers]
+        evaluator = Evaluator(store, rules, url, (receiver.kind for receiver in receivers))
         look = partial(asyncio.to_thread, self._look, evaluator)
+        watch = partial(asyncio.to_thread, OutageAlert(store, rules, url, outboxes).look)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(_repeat("Checking the alert rules", look, LEASE_SECONDS / 2))
-                for receiver in receivers:
-                    deliver = partial(self._deliver, receiver, Outbox(self._store, receiver.kind))
+                tasks.create_task(_repeat("Watching Redis", watch, LEASE_SECONDS / 2))
+                for receiver, outbox in zip(receivers, outboxes, strict=True):
+                    deliver = partial(self._deliver, receiver, outbox)
                     what = f"Delivery to {receiver.kind}"
                     tasks.create_task(_repeat(what, deliver, _LONGEST_WAIT_SECONDS))
         finally:
@@ -62,18 +65,11 @@ class AlertLoop:
         self._leads_until = asked + LEASE_SECONDS if self._lease.take() else 0
         if self._leads_until:
             for notice in evaluator.look():
-                incident = notice.incident
-                log.warning(
-                    "Incident %s %s: %s: %s",
-                    incident.id,
-                    notice.event,
-                    incident.rule,
-                    incident.summary,
-                )
+                notice.log()
 
     async def _deliver(self, receiver: Receiver, outbox: Outbox) -> None:
         """In order, so that no receiver hears of an incident's end before its start."""
-        while time.monotonic() < self._leads_until:
+        while outbox.unstored or time.monotonic() < self._leads_until:
             waiting = await asyncio.to_thread(outbox.first)
             try:
                 if waiting is None:

@@ -12,7 +12,6 @@ from functools import partial
 from pydantic import SecretStr
 
 from g2audit_stream import limits, logs, migration
-from g2audit_stream.alerts.delivery.outage import OutageAlert
 from g2audit_stream.alerts.loop import AlertLoop
 from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Loading
@@ -119,7 +118,6 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
         parts += [
             publisher.record(),
             alert_loop.run(send_alert),
-            OutageAlert(store, settings).run(send_alert),
             _every(_BEAT_SECONDS, "The heartbeat", partial(beat, store), at_once=True),
             _every(_BEAT_SECONDS, "Recovery", partial(_recover, store)),
             _every(_TIDY_SECONDS, "Housekeeping", partial(housekeeping.tidy, store)),

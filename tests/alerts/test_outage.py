@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from g2audit_stream.alerts import loop
 from g2audit_stream.alerts.delivery import outage
 from g2audit_stream.settings import Settings
 from g2audit_stream.worker.service import running
@@ -15,22 +16,25 @@ from tests.servers.redis import RedisServer
 @pytest.mark.parametrize("fault", ["memory is full", "cannot be reached"])
 async def test_an_outage_of_redis_opens_an_incident_and_ends_it(tmp_path, monkeypatch, fault):
     monkeypatch.setattr(outage, "FRESH_MS", 200)
-    monkeypatch.setattr(outage, "_LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(loop, "LOOK_SECONDS", 0.05)
 
     def check(audit):
         full = fault == "memory is full"
         redis.call("CONFIG", "SET", "maxmemory", 1) if full else redis.kill()
-        [opened] = wait_until(lambda: webhook.bodies)
+        refused, opened = wait_until(lambda: webhook.bodies[1:] and webhook.bodies)
+        assert refused == opened
         assert (opened["event"], opened["incident"]["rule"]) == ("opened", "stalled")
         assert fault in opened["incident"]["summary"]
 
         redis.call("CONFIG", "SET", "maxmemory", 0) if full else redis.start()
-        [resolved] = wait_until(lambda: webhook.bodies[1:])
+        [resolved] = wait_until(lambda: webhook.bodies[2:])
         assert (resolved["event"], resolved["id"]) == ("resolved", opened["id"][:-1] + "2")
+        assert resolved["incident"]["summary"].startswith("This has ended: ")
         [kept] = wait_until(audit.alerts.list)
         assert (kept.id, kept.resolution) == (opened["incident"]["id"], "recovered")
 
     with RedisServer(tmp_path, appendonly="yes") as redis, Webhook() as webhook:
+        webhook.statuses = [500]
         audits = {"default": {"rules": {"stalled": {"for": "0s"}}}}
         settings = Settings(redis=redis.url, port=free_port(), webhook=webhook.url, audits=audits)
         async with running(settings) as client:

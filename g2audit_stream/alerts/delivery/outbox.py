@@ -1,6 +1,8 @@
 """Notices that wait in Redis until a receiver takes them: one queue for each receiver."""
 
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -10,6 +12,8 @@ from pydantic import TypeAdapter
 
 from g2audit_stream.alerts.incidents import Incident
 from g2audit_stream.alerts.keys import AlertKeys
+from g2audit_stream.errors import AuditError
+from g2audit_stream.logs import log
 from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.store import Store
 
@@ -33,6 +37,10 @@ class Notice:
     event: Event
     incident: Incident
 
+    def log(self) -> None:
+        about = self.incident
+        log.warning("Incident %s %s: %s: %s", about.id, self.event, about.rule, about.summary)
+
 
 @dataclass(frozen=True)
 class Deliveries:
@@ -46,30 +54,37 @@ class Deliveries:
 class Outbox:
     def __init__(self, store: Store, receiver: ReceiverKind) -> None:
         keys = AlertKeys(store.keys)
-        self._store, self._receiver = store, receiver
+        self._store, self.receiver = store, receiver
         self._queue, self._counts = keys.outbox(receiver), keys.deliveries
+        # Those that tell of Redis's own outage wait in memory, and go first.
+        self.unstored: deque[Notice] = deque(maxlen=NOTICES)
 
     def push(self, notice: Notice) -> Command:
-        dropped = f"{self._receiver}:dropped"
+        dropped = f"{self.receiver}:dropped"
         return ("EVAL", _PUSH, 2, self._queue, self._counts, orjson.dumps(notice), NOTICES, dropped)
 
     def first(self) -> tuple[bytes, Notice] | None:
         """As it is stored, and as it reads."""
+        if self.unstored:
+            return b"", self.unstored[0]
         with self._store.pinned() as connection:
             stored = connection.call("LINDEX", self._queue, 0)
         return (stored, _adapter().validate_json(stored)) if stored else None
 
     def settle(self, stored: bytes, outcome: Literal["delivered", "dropped"]) -> None:
         """Removes by value, so a worker that was frozen cannot take out a later notice."""
+        if not stored:
+            self.unstored.popleft()
+            return
         with self._store.pinned() as connection:
             connection.atomically([("LREM", self._queue, 1, stored), self._count(outcome)])
 
     def note_failure(self) -> None:
-        with self._store.pinned() as connection:
+        with suppress(AuditError), self._store.pinned() as connection:
             connection.call(*self._count("failed"))
 
     def _count(self, outcome: str) -> Command:
-        return ("HINCRBY", self._counts, f"{self._receiver}:{outcome}", 1)
+        return ("HINCRBY", self._counts, f"{self.receiver}:{outcome}", 1)
 
 
 def deliveries(store: Store) -> list[Deliveries]:

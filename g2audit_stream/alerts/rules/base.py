@@ -58,6 +58,10 @@ class Rule(Section):
         """Take the figures of `view` as the reference."""
         return state
 
+    def recovery(self, view: RuleInput) -> str | None:
+        """The summary of an incident that has just recovered, where there is a figure to give."""
+        return None
+
     @abstractmethod
     def check(self, view: RuleInput, state: RuleState) -> Breach | None: ...
 
