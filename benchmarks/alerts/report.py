@@ -18,6 +18,8 @@ def show(results, options):
         failures += _faults(results)
     if _rows(results, "alarms"):
         failures += _alarms(results, options)
+    if _rows(results, "falls"):
+        _falls(results)
     if _rows(results, "smallest"):
         _smallest(results)
     if _rows(results, "glued"):
@@ -99,16 +101,21 @@ def _alarms(results, options):
         f"False alarms. The long churn is committed {options.step} s at a time",
         *("Healthy scenario", "Runs", "Default rules", "Plain threshold", "Burst in the totals"),
     )
-    excused = []
     for (name,), runs in _rows(results, "alarms", 1).items():
         ours, *plain = zip(*runs, strict=True)
         summaries = [summary for each in ours for summary in each]
         row(name, len(runs), len(summaries), *("-" if None in c else sum(c) for c in plain))
-        if name.startswith("small"):  # ordinary errors can make these scores really fall
-            excused += [f"{name}: {summary}" for summary in summaries]
-        else:
-            yield from (f"{name}: no alert, but: {summary}" for summary in summaries)
-    print("", *excused, sep="\n")
+        yield from (f"{name}: no alert, but: {summary}" for summary in summaries)
+
+
+def _falls(results):
+    table("Real falls that healthy churn made", "Records", "Rule", "Score", "Errors")
+    for (records,), runs in _rows(results, "falls").items():
+        falls = [fall for run in runs for fall in run]
+        for rule, best, score, before, after in falls:
+            row(records, f"`{rule}`", f"{best:.3f} to {score:.3f}", f"{before} to {after}")
+        if not falls:
+            row(records, "none", "-", "-")
 
 
 def _smallest(results):

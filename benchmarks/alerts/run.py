@@ -51,6 +51,7 @@ class Run:
         self.rate = self.turnover = 0
         self.threshold, self.totals = Threshold(precision), TotalsBurst()
         self.false_alarms = []
+        self.is_real = lambda incident: False  # asked of each that opens in healthy traffic
 
     def load(self, side, entity_map):
         load_side(self.audit.store, side, entity_map, progress=lambda step: None)
@@ -76,7 +77,7 @@ class Run:
 
     def healthy(self, seconds, step):
         for _ in range(seconds // step):
-            self.false_alarms += self.tick(step)
+            self.false_alarms += [each for each in self.tick(step) if not self.is_real(each)]
 
     def open(self):
         return {incident.id for incident in Alerts(self.audit.store).list(open_only=True)}

@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.alerts.run import RULES, TURNOVER, running
 from g2audit_stream.simulation import faults
 from g2audit_stream.simulation.world import COMMON_KEY, RARE_KEY
+from tests.alerts.offline import level_of
 
 IN_TIME = RULES["precision_burst"].duration // 1000 + 2
 MISTAKES = 200
@@ -55,6 +56,7 @@ class Results:
     glued: dict = field(default_factory=dict)
     drops: dict = field(default_factory=dict)
     real: dict = field(default_factory=dict)
+    falls: dict = field(default_factory=dict)  # the real ones in healthy traffic
 
 
 def at_precision(options, seed, precision):
@@ -222,6 +224,33 @@ def _glue(run, how, key):
     return outcome
 
 
+class RealFalls:
+    """Whether churn has really lowered an incident's score, by more than a handful of errors."""
+
+    def __init__(self, run):
+        self._run, self._best, self.found = run, {}, []
+
+    def note_level(self):
+        snapshot = self._run.audit.snapshot()
+        scores, edits = snapshot.scores.pairwise, snapshot.edits
+        for score, errors in (("precision", edits.merges), ("recall", edits.splits)):
+            level = getattr(scores, score), errors
+            self._best[score] = max(level, self._best.get(score, level))
+
+    def __call__(self, incident):
+        score, engine = incident.rule.partition("_")[0], self._run.world.engine
+        if score not in self._best:
+            return False
+        sides = engine.entity, engine.truth
+        now = level_of(*(sides if score == "precision" else sides[::-1]))
+        best, errors = self._best[score]
+        many_more = now.errors - errors > max(10, errors / 2)
+        is_real = best - now.score >= 0.02 and (many_more or now.at_best < best)
+        if is_real:
+            self.found.append((incident.rule, best, now.score, errors, now.errors))
+        return is_real
+
+
 def small_audits(options, seed):
     """Each mistake weighs more here, so churn is slower, though five times as fast for its size."""
     results, hours = Results(), max(1, options.hours // 4)
@@ -231,11 +260,15 @@ def small_audits(options, seed):
             run.rate = records // 100
             run.healthy(100, 2)
             run.rate, run.turnover = 0, records / 200_000
-            run.healthy(hours * 3600, options.step)
+            run.is_real = falls = RealFalls(run)
+            for _ in range(hours * 3600 // options.step):
+                run.healthy(options.step, options.step)
+                falls.note_level()
             for name, (make, key) in FAULTS.items():
                 label = f"churn, {mistakes} mistakes in {records:,} records"
                 results.faults[label, name] = trial(run, make, mistakes, key, 600)
             name = f"small audit of {records:,}: initial load and {hours} hours of churn"
             alarms = [incident.summary for incident in run.false_alarms]
             results.alarms[name, 0.97] = alarms, None, None
+            results.falls[f"{records:,}",] = falls.found
     return results

@@ -105,6 +105,14 @@ def _excess(cause: Cause) -> float:
     return abs(cause.count - cause.expected)
 
 
+def or_worst(view: RuleInput, side: Side, blame: Blame, *, always: bool = False) -> Blame:
+    """With the side's worst entities, once every suspect has been put right."""
+    if not always and any(_entities(view, blame.suspects)):
+        return blame
+    worst = [Suspect(side, entity.id, "") for entity in view.entities.worst(side)]
+    return merged(Blame(worst), blame, summed)
+
+
 def present(
     view: RuleInput, blame: Blame, figures: list[Change], unit: str, *, worst_first: bool = False
 ) -> Evidence:

@@ -31,20 +31,21 @@ class Reading(NamedTuple):
     time: int
     value: float
     lenient: float  # the value without a handful of errors
-    error: float  # its standard error, as a guide to records that are yet to come
+    errors: float  # the wrong joins or splits that lower it
     shared: int
 
 
 class Reference(NamedTuple):
-    """A level that a score has held. The first three fields are as in a Reading."""
+    """A level that a score has held. The first four fields are as in a Reading."""
 
     value: float
     lenient: float
-    error: float
+    errors: float
     shared: int
     reach: float  # it applies while the audit has no more shared records than this
     left: int | None = None  # when the score last fell away from it
     before: Standing | None = None  # the audit when the score was last at it
+    fixed: float = 0  # the errors that have gone since then
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Breach:
     before: Standing | None = None
     blame: Blame = field(default_factory=Blame)
     reference: Reference | None = None
+    most_errors: float = 0  # in the audit, during a fall
     burst: BurstState | None = None
 
 

@@ -14,7 +14,7 @@ from g2audit_stream.queries.snapshot import Snapshot
 SLICE_MS = 10_000
 SLICES = 150
 WINDOWS_MS = (10_000, 60_000, 300_000)
-HANDFUL = 5
+HANDFUL = 10  # of errors, and so of the entities that hold the worst
 
 _HISTORY_PER_SLICE = 4
 _LEAST_HISTORY = 18
@@ -143,6 +143,11 @@ class RuleInput:
 
     def wrong_pairs(self, side: Side) -> int:
         return self.standing.wrong_pairs(side)
+
+    def errors(self, side: Side) -> float:
+        if (edits := self.snapshot.edits) is None:  # storage format 1 did not count them
+            return self.misplaced(side)
+        return edits.merges if side == "newer" else edits.splits
 
     def misplaced(self, side: Side) -> float:
         """Records' worth of B-cubed loss, which is never less than the side's errors."""

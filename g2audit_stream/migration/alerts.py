@@ -65,8 +65,9 @@ def _state(track: Json, definition: str) -> Json:
     mark, breach = track["mark"], track["breach"]
     reference, scale = None, 1
     if mark and '"kind":"fall"' in definition:
-        reference = (mark["value"], mark["value"], 0, mark["shared"], 3 * mark["shared"])
-        scale = max(1, mark["shared"])  # a fall's peak was in records
+        value, shared = mark["value"], mark["shared"]
+        reference = (value, value, (1 - value) * shared, shared, 3 * shared)
+        scale = max(1, shared)  # a fall's peak was in records
     if breach:
         breach = _breach(breach, definition) | {
             "reference": reference,

@@ -1,6 +1,9 @@
 """The rules with no Redis: they are shown two groupings that are arrays of entity numbers."""
 
+from collections import Counter
 from dataclasses import replace
+from math import comb
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -23,6 +26,32 @@ def pairs(count, merged=0):
     """Entities of two records, of which the first `merged` twos are joined."""
     truth = np.arange(2 * count) // 2
     return np.where(truth < 2 * merged, truth // 2 * 2, truth)
+
+
+class Level(NamedTuple):
+    score: float
+    at_best: float  # if the ten worst errors were right
+    pairs: int
+    errors: int
+    records: int
+
+
+def level_of(judged, other):
+    """Precision if `judged` is the newer side, and recall if it is the prior."""
+    present = (judged != ABSENT) & (other != ABSENT)
+    cells = Counter(zip(judged[present].tolist(), other[present].tolist(), strict=True))
+    sizes, degrees = Counter(judged[present].tolist()), Counter(entity for entity, _ in cells)
+    pairs = sum(comb(size, 2) for size in sizes.values())
+    common = sum(comb(cell, 2) for cell in cells.values())
+    # An error is a cell beside an entity's largest, and is in at most this many wrong pairs.
+    worst, largest = [], set()
+    for (entity, _), cell in cells.most_common():
+        if entity in largest:
+            worst.append(cell * (sizes[entity] - cell))
+        largest.add(entity)
+    spared = common + sum(sorted(worst)[-10:])
+    errors = sum(degrees.values()) - len(degrees)
+    return Level(common / max(1, pairs), spared / max(1, pairs), pairs, errors, int(present.sum()))
 
 
 class Groupings:

@@ -197,6 +197,9 @@ def test_a_repair_or_a_load_closes_only_what_it_mends(rig):
     audit.load("newer", frame(pairs_of(2000)))
     assert rig.wait(30) == [*RESOLVED, ("precision_fall", "resolved")]
     assert {each.resolution for each in rig.alerts.list()} == {"recovered"}
+    burst, fall = sorted(rig.alerts.list(), key=lambda incident: incident.rule)
+    assert burst.summary.startswith("This has ended: About 100 more")
+    assert fall.summary == "The precision has recovered to 1.0000."
 
 
 def test_a_new_baseline_does_not_end_a_stall(rig, stream):
@@ -218,6 +221,16 @@ def test_an_open_incident_follows_a_partial_repair(rig):
         assert not {e.entity_id for e in incident.evidence.entities} & named
     assert len(rig.open()["precision_fall"].evidence.entities) == 5
     assert f"About {100 - len(named)} more" in rig.open()["precision_burst"].summary
+
+
+def test_a_burst_names_entities_however_many_of_those_named_are_repaired(rig):
+    rig.audit.send(merging(range(0, 200, 2)))
+    rig.wait(11)
+    for _ in range(6):
+        named = rig.open()["precision_burst"].evidence.entities
+        assert named
+        rig.audit.send(restoring([int(entity.entity_id[1:]) - 1 for entity in named]))
+        assert rig.wait(1) == []
 
 
 def test_an_entity_counts_its_records_however_they_came(rig):

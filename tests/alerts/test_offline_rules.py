@@ -18,12 +18,13 @@ def rig():
     return made
 
 
-def commit(rig, made=0, fixed=0, source="CRM", shared=40_000, **placed):
+def commit(rig, made=0, fixed=0, source="CRM", shared=40_000, keys=("NAME",), **placed):
     """Ten seconds in which the engine did that. The figures stay as they are."""
-    group = Group("NAME", source, Placements(placed.get("arrived", made), newer=made, **placed))
+    placements = Placements(placed.get("arrived", made), newer=made, **placed)
+    groups = [Group(key, source, Placements(*(n // len(keys) for n in placements))) for key in keys]
     errors = {"prior": Errors(), "newer": Errors(made, fixed)}
     before = Standing(shared, 0, 20_000, 21_000, 20_000)
-    rig.commits.append(Activity(before, False, errors, [group], {harm: [] for harm in HARMS}))
+    rig.commits.append(Activity(before, False, errors, groups, {harm: [] for harm in HARMS}))
     return rig.wait(10, step=10)
 
 
@@ -62,6 +63,37 @@ def test_a_burst_resolves_when_a_load_takes_half_of_its_wrong_pairs(rig):
     for merged, heard in [(500, []), (400, []), (370, RESOLVED)]:
         rig.load(pairs(20_000, merged))
         assert rig.wait(1) == heard
+
+
+@pytest.mark.parametrize("kept", [slice(0), slice(-2, None), slice(20_000, None)])
+def test_a_load_that_only_lacks_records_ends_no_burst(rig, kept):
+    rig.rules.pop("coverage_fall")
+    assert commit(rig, made=250) + rig.wait(10) == OPENED
+    truncated = np.full(40_000, ABSENT)
+    truncated[kept] = pairs(20_000, 500)[kept]
+    for newer, heard in [(truncated, []), (pairs(20_000, 500), []), (pairs(20_000, 250), RESOLVED)]:
+        rig.load(newer)
+        assert rig.wait(20, step=10) == heard
+
+
+def test_an_even_load_does_not_hide_how_bursty_the_churn_after_it_is(rig):
+    for _ in range(15):
+        assert commit(rig, made=20, keys="AB", arrived=2000) == []
+    churn = [
+        (4, 2),
+        (5, 5),
+        (11, 6),
+        (0, 1),
+        (5, 16),
+        (5, 3),
+        (6, 1),
+        (9, 2),
+        (5, 2),
+        (9, 0),
+        (4, 2),
+    ]
+    for made, fixed in churn:
+        assert commit(rig, made, fixed, keys="AB") + rig.wait(50, step=10) == []
 
 
 @pytest.mark.parametrize(("matched", "heard"), [(310, 0), (500, 1), (100, 1)])

@@ -1,42 +1,15 @@
 """The promise of docs/alerts.md, against a brute-force reading of it, with no Redis."""
 
 from collections import Counter
-from math import comb, sqrt
-from typing import NamedTuple
+from math import sqrt
 
 import numpy as np
 import pytest
 
 from g2audit_stream.simulation.engine import ABSENT
-from tests.alerts.offline import Offline, pairs
+from tests.alerts.offline import Offline, level_of, pairs
 
 RECORDS = 6000
-
-
-class Level(NamedTuple):
-    score: float
-    at_best: float  # if the ten worst errors were right
-    pairs: int
-    errors: int
-    records: int
-
-
-def level_of(judged, other):
-    """Precision if `judged` is the newer side, and recall if it is the prior."""
-    present = (judged != ABSENT) & (other != ABSENT)
-    cells = Counter(zip(judged[present].tolist(), other[present].tolist(), strict=True))
-    sizes, degrees = Counter(judged[present].tolist()), Counter(entity for entity, _ in cells)
-    pairs = sum(comb(size, 2) for size in sizes.values())
-    common = sum(comb(cell, 2) for cell in cells.values())
-    # An error is a cell beside an entity's largest, and is in at most this many wrong pairs.
-    worst, largest = [], set()
-    for (entity, _), cell in cells.most_common():
-        if entity in largest:
-            worst.append(cell * (sizes[entity] - cell))
-        largest.add(entity)
-    spared = common + sum(sorted(worst)[-10:])
-    errors = sum(degrees.values()) - len(degrees)
-    return Level(common / max(1, pairs), spared / max(1, pairs), pairs, errors, int(present.sum()))
 
 
 def is_owed(seconds):
@@ -126,9 +99,10 @@ def test_a_fall_from_a_level_that_was_held_has_an_open_incident(seed):
     assert checked
 
 
+# Seeds 7, 16 and 24 begin with a level that is three standard errors too good.
 @pytest.mark.parametrize("seconds", [80, 4000])
 @pytest.mark.parametrize("wrong", [0.02, 0.12])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [7, 16, 24])
 def test_a_first_load_of_steady_quality_is_quiet(seed, wrong, seconds):
     random = np.random.default_rng(seed)
     truth = random.integers(7000, size=20_000)
@@ -138,6 +112,46 @@ def test_a_first_load_of_steady_quality_is_quiet(seed, wrong, seconds):
         rig.show(np.where(np.arange(len(truth)) < arrived, plan, ABSENT))
         assert rig.wait(seconds / 80, step=seconds / 160) == []
     assert rig.wait(120, step=10) == []
+
+
+def strays(*hosts):
+    """500 records: three entities of 20, and twos. One record of a two joins each of `hosts`."""
+    records = np.arange(500)
+    newer = np.where(records < 60, records // 20, records // 2)
+    newer[498 - 2 * np.arange(len(hosts), dtype=int)] = hosts
+    return newer
+
+
+def precision_events(rig, newer):
+    rig.show(newer)
+    return [event for rule, event in rig.wait(70, step=10) if rule == "precision_fall"]
+
+
+def test_a_small_audit_falls_with_its_eleventh_error_and_recovers_when_most_are_gone():
+    rig = Offline(strays())
+    for small, heard in [(None, []), (7, []), (8, ["opened"]), (3, []), (2, ["resolved"])]:
+        hosts = () if small is None else (0, 1, 2, *range(30, 30 + small))
+        assert precision_events(rig, strays(*hosts)) == heard
+    assert rig.snapshot.scores.pairwise.precision < 0.94
+
+
+def test_churn_widens_the_handful_but_no_further_than_twice():
+    rig = Offline(pairs(2000))
+    for merged in [0, 8, 1, 9, 2, 9, 1, 20]:
+        assert precision_events(rig, pairs(2000, merged)) == []
+    assert precision_events(rig, pairs(2000, 21)) == ["opened"]
+
+
+def test_one_more_error_in_a_giant_that_has_a_handful_already_is_quiet():
+    records = np.arange(20_000)
+    truth = np.where(records < 200, 0, np.where(records < 220, 1, records // 4))
+    rig, newer = Offline(truth), truth.copy()
+    newer[1000:1040:4] = 0
+    newer[2000:6000:8] = truth[2004:6004:8]
+    assert precision_events(rig, newer) == []
+    level = rig.snapshot.scores.pairwise.precision
+    assert precision_events(rig, np.where(truth == 1, 0, newer)) == []
+    assert level - rig.snapshot.scores.pairwise.precision > 0.05
 
 
 def test_a_fall_stays_open_until_the_score_is_back_and_not_when_half_is_mended():

@@ -115,6 +115,20 @@ def test_score_rules_use_the_estimate_of_a_sample(audit):
     assert "'ZIP'" in incident.summary and "'e7'" in incident.summary
 
 
+def test_a_sampled_record_that_arrives_among_strangers_is_one_error(audit):
+    audit.load("prior", frame(pairs_of(100) | {("CRM", "late"): "late"}), sample="entities")
+    audit.load("newer", frame(pairs_of(100)))
+    rig = Rig(audit)
+    audit.send(strangers(40, "crowd"))
+    rig.wait(70, step=10)
+    audit.send(assignments({("CRM", "late"): "crowd"}))
+    assert audit.snapshot().scores.estimated.precision < 0.85
+    assert rig.wait(70, step=10) == []
+    # The sample has stopped growing, so the next fall has no such excuse.
+    audit.send(assignments({("WEB", f"w{n}"): "e7" for n in range(30)}))
+    assert rig.wait(11) == [("precision_fall", "opened")]
+
+
 def test_correcting_the_baseline_raises_nothing_and_hides_nothing(rig):
     rig.audit.send(merging(range(0, 400, 2)), "prior")
     rig.audit.send(assignments({("CRM", f"{n}a"): None for n in range(500, 700)}), "prior")

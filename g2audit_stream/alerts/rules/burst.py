@@ -27,6 +27,7 @@ from g2audit_stream.core.sides import Side
 _UNFAMILIAR_RATE = 0.15
 # A longer window has more healthy errors in its evidence, so it must show this much more damage.
 _CLEARLY_MORE = 1.3
+_WHOLE = 0.95  # a load with a smaller share of the records may be cut short
 _REPAIR_SIGMAS = 5
 _REPAIR_ERRORS = 30  # more than this, fixed at once, are a repair and not churn
 # Over a long time a small error in the rate would pass for a repair, or for more damage.
@@ -86,7 +87,8 @@ class Burst(Rule):
         keys = sorted(blame.match_keys, key=lambda cause: cause.name not in leading)
         figures = evidence.pair_figures(view, side, breach.before)
         errors = evidence.ERRORS[side]
-        shown = evidence.present(view, replace(blame, match_keys=keys), figures, errors)
+        blame = evidence.or_worst(view, side, replace(blame, match_keys=keys))
+        shown = evidence.present(view, blame, figures, errors)
         summary = (
             f"About {_errors_left(burst):,.0f} more {errors} than history explains."
             f"{evidence.pointer(shown)}"
@@ -102,9 +104,13 @@ def _is_a_load(view: RuleInput, window: Window) -> bool:
 def _has_jumped_back(view: RuleInput, side: Side, held: Breach) -> bool:
     """After a load, or commits that were dropped, only the totals can tell of a repair."""
     assert held.burst and held.before
-    wrong, half = view.wrong_pairs(side), held.burst.damage / 2
-    mended = max(held.burst.wrong_pairs - half, held.before.wrong_pairs(side) + half)
-    return wrong == 0 or (view.jumped and half > 0 and wrong <= mended)
+    half = held.burst.damage / 2
+    worst = max(held.burst.wrong_pairs, held.before.wrong_pairs(side) + 2 * half)
+    # A load that lacks records lacks their wrong pairs too, and that is no repair.
+    sizes = [each.shared for each in (view.standing, view.previous, held.before) if each]
+    kept = ratio(sizes[0], max(sizes))
+    wrong = view.wrong_pairs(side) + worst * (1 - kept**2)
+    return wrong == 0 or (view.jumped and kept > _WHOLE and half > 0 and wrong <= worst - half)
 
 
 def _is_half_undone(burst: BurstState, peak: float) -> bool:
@@ -162,8 +168,8 @@ def _joined(view: RuleInput, side: Side, held: Breach, found: "_Judgement") -> B
     if found.excess > _CLEARLY_MORE * burst.shown:
         added = view.wrong_pairs(side) - found.before.wrong_pairs(side)
         burst = replace(burst, shown=found.excess, damage=max(burst.damage, added))
-    else:
-        blame = replace(blame, suspects=[])
+    else:  # these only take the place of suspects that are put right
+        blame = replace(blame, suspects=burst.lately.suspects + blame.suspects)
     lately = evidence.merged(burst.lately, blame, evidence.greater)
     return replace(held, burst=replace(burst, lately=lately))
 
@@ -285,10 +291,10 @@ def _residual(each: Slice, side: Side, rate: float) -> float:
 
 
 def _dispersion(history: list[Slice], side: Side, rate: float) -> float:
-    residuals, chance = [], 0
-    for each in history:
-        made, fixed, _ = each.activity.errors[side]
-        if fixed <= 2 * made + _REPAIR_ERRORS:
-            residuals.append(_residual(each, side, rate))
-            chance += made + fixed
-    return dispersion(residuals, chance)
+    """Arrivals err evenly and churn comes in runs, so a load must not dilute churn's dispersion."""
+    errors = ((each.activity.errors[side], _residual(each, side, rate)) for each in history)
+    usual = [(e, residual) for e, residual in errors if e.fixed <= 2 * e.made + _REPAIR_ERRORS]
+    return max(
+        dispersion([residual for _, residual in part], sum(e.made + e.fixed for e, _ in part))
+        for part in (usual, [(e, residual) for e, residual in usual if e.fixed])
+    )

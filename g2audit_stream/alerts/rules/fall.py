@@ -13,7 +13,7 @@ from pydantic import Field
 from g2audit_stream.alerts.delivery.messages import number
 from g2audit_stream.alerts.rules.score import OnScore
 from g2audit_stream.alerts.state import Breach, Reading, Reference, RuleState
-from g2audit_stream.alerts.view import SLICE_MS, RuleInput
+from g2audit_stream.alerts.view import HANDFUL, SLICE_MS, RuleInput
 from g2audit_stream.core.scores import ratio
 
 # Readings are merged over up to a slice, so a level that held for a minute is seen for the rest.
@@ -24,8 +24,9 @@ _REACH = 3
 _SHORT_REACH = 1.1
 # Of the references within this ratio in size, one is kept.
 _SIZE_STEP = 1.1
-_SIGMAS = 3
-_HANDFUL_OF_ERRORS = 10
+# In standard errors. A reference is the luckiest of many levels, and is compared again and again.
+_SIGMAS = 4
+_SAMPLE_SIGMAS = 3  # ten equal errors move an estimate about this far
 # The more errors an audit has, the larger its worst are by chance.
 _ORDINARY = 4
 
@@ -43,9 +44,14 @@ class Fall(OnScore):
         # Up to now the score was as last read, however long ago that was.
         held = _held(state.readings, view.now)
         readings = _with(state.readings, reading) if reading else ()
-        references = _best([*state.references, *held, *_just_reached(readings)])
+        known = [*state.references, *held, *_just_reached(readings)]
+        # A level at the present size needs no allowance for chance, so no other stands in for it.
+        size = view.snapshot.records.shared
+        references = _best(r for r in known if r.shared != size)
+        references += _best(r for r in known if r.shared == size)
         if reading:
-            references = tuple(self._followed(view, each, reading) for each in references)
+            fixed = max(0, (state.readings or readings)[-1].errors - reading.errors)
+            references = tuple(self._followed(view, each, reading, fixed) for each in references)
         return replace(state, readings=readings, references=references)
 
     def adopt(self, view: RuleInput, state: RuleState) -> RuleState:
@@ -57,55 +63,60 @@ class Fall(OnScore):
         reading, held = state.readings[-1] if state.readings else None, state.breach
         first = held.reference if held and state.is_open else None
         applying = (each for each in state.references if _applies(each, state.readings))
-        fallen = [r for r in applying if reading and self._has_fallen(view, r, reading)]
+        standing = (each for each in applying if reading and self._stands(view, each, reading))
+        fallen = [each for each in standing if self._is_beyond_chance(view, each)]
         # A score that can no longer be worked out has not recovered.
         if not fallen and (not first or (reading and self._has_recovered(view, held, reading))):
             return None
-        reference = first or max(fallen)
+        reference = first or max(fallen, key=lambda each: each.value)
         began = reference.left or view.now
         damage = _weighed(reference, reading) if reading else 0
-        words = f"down from {number(reference.value)}"
         found = self.breach(
             view,
             held,
-            words,
+            f"down from {number(reference.value)}",
             before=reference.value,
             standing=reference.before,
             since=began - 1,
             damage=damage,
         )
-        return replace(found, reference=reference, began=began)
+        most = max(found.most_errors, reading.errors if reading else 0)
+        return replace(found, reference=reference, began=began, most_errors=most)
 
-    def _has_fallen(self, view: RuleInput, reference: Reference, now: Reading) -> bool:
-        return (
-            self._is_deep(reference, now)
-            and self._is_more_than_a_handful(view, reference, now)
-            and _is_more_than_chance(reference, now)
-        )
-
-    def _is_deep(self, reference: Reference, now: Reading) -> bool:
-        return round(reference.value - now.value, 12) >= self.by
+    def _stands(self, view: RuleInput, reference: Reference, now: Reading) -> bool:
+        is_deep = round(reference.value - now.value, 12) >= self.by
+        return is_deep and self._is_more_than_a_handful(view, reference, now)
 
     def _is_more_than_a_handful(self, view: RuleInput, reference: Reference, now: Reading) -> bool:
         """In a small audit, one ordinary error in a large entity moves a pair score a long way."""
         lost = (reference.value - now.value) * self._judged(view)
-        # Half is enough, unless the level had errors whose churn could make up the rest.
-        least = min(self.by, self.by / 2 + 2 * _SIGMAS * reference.error)
-        return lost >= self.at_least and round(reference.lenient - now.lenient, 12) >= least
+        is_deep_anyway = round(reference.lenient - now.lenient, 12) >= self.by
+        return lost >= self.at_least and (is_deep_anyway or _has_more_errors(reference, now))
+
+    def _is_beyond_chance(self, view: RuleInput, reference: Reference) -> bool:
+        """A score over part of the records is only an estimate of the score over more of them."""
+        value, growth = self.value(view) or 0, ratio(view.snapshot.records.shared, reference.shared)
+        if growth <= 1:
+            return True
+        # One sampled record can arrive in a whole entity of strangers, which no handful excuses.
+        sigmas = max(_SIGMAS * sqrt(growth - 1 / growth), _SAMPLE_SIGMAS * self.is_estimate(view))
+        return reference.value - value >= sigmas * self._standard_error(view, value)
 
     def _has_recovered(self, view: RuleInput, held: Breach | None, now: Reading) -> bool:
         """A reference is a best, so even a whole repair may not bring the score quite back."""
         assert held and held.reference
         first = held.reference
-        stands = self._is_deep(first, now) and self._is_more_than_a_handful(view, first, now)
-        return not stands and _weighed(first, now) <= held.peak / 2
+        # In a small audit, the few errors that remain can weigh as much as the many that are gone.
+        is_half_mended = now.errors < held.most_errors / 2 or _weighed(first, now) <= held.peak / 2
+        return is_half_mended and not self._stands(view, first, now)
 
-    def _followed(self, view: RuleInput, reference: Reference, now: Reading) -> Reference:
+    def _followed(self, view: RuleInput, level: Reference, now: Reading, fixed: float) -> Reference:
         """A fall began when the score last came a quarter of the way."""
-        fall = reference.value - now.value
-        return reference._replace(
-            left=(reference.left or now.time) if fall > self.by / 4 else None,
-            before=(reference.before or view.previous) if fall > 0 else view.standing,
+        fall = level.value - now.value
+        return level._replace(
+            left=(level.left or now.time) if fall > self.by / 4 else None,
+            before=(level.before or view.previous) if fall > 0 else view.standing,
+            fixed=level.fixed + fixed if fall > 0 else 0,
         )
 
     def _read(self, view: RuleInput) -> Reading | None:
@@ -113,18 +124,19 @@ class Fall(OnScore):
             return None
         wrong = sum(map(view.wrong_pairs, self.sides())) + self._strangers(view)
         lenient = value + (1 - value) * ratio(self._handful(view), wrong)
-        error = self._standard_error(view, value)
-        return Reading(view.now, value, lenient, error, view.snapshot.records.shared)
+        errors = sum(map(view.errors, self.sides()))
+        return Reading(view.now, value, lenient, errors, view.snapshot.records.shared)
 
-    def _handful(self, view: RuleInput) -> int:
+    def _handful(self, view: RuleInput) -> float:
         """The wrong pairs of the few worst errors, where those are of an ordinary size."""
         sides = self.sides() if self.at_least else ()
-        pairs, errors = 0, _HANDFUL_OF_ERRORS
+        pairs, errors = 0.0, HANDFUL
         records = self.at_least + _ORDINARY * sqrt(sum(map(view.misplaced, sides)))
         for entity in (each for side in sides for each in view.entities.worst(side)):
-            if entity.degree - 1 <= errors and entity.misplaced <= records:
-                pairs += entity.damage
-                errors, records = errors - (entity.degree - 1), records - entity.misplaced
+            if entity.misplaced <= records:
+                excused = min(errors, entity.degree - 1)
+                pairs += entity.damage * ratio(excused, entity.degree - 1)
+                errors, records = errors - excused, records - entity.misplaced
         return pairs
 
     def _judged(self, view: RuleInput) -> int:
@@ -163,12 +175,12 @@ def _applies(reference: Reference, readings: Sequence[Reading]) -> bool:
     return any(each.shared <= reference.reach for each in (readings if was_held else readings[-1:]))
 
 
-def _is_more_than_chance(reference: Reference, now: Reading) -> bool:
-    """A score over part of the records is only an estimate of the score over more of them."""
-    unknown = max(0, 1 - ratio(reference.shared, now.shared) ** 2) if now.shared else 0
-    # A lucky level has few errors, and so seems certain. The present errors can say otherwise.
-    error = max(reference.error, now.error * sqrt(ratio(now.shared, reference.shared)))
-    return reference.value - now.value >= _SIGMAS * error * sqrt(unknown)
+def _has_more_errors(reference: Reference, now: Reading) -> bool:
+    """A handful more than growth and churn explain. In churn, the best level was a lucky one."""
+    # An error takes two records, so errors can grow with the square of the size.
+    usual = reference.errors * max(1, ratio(now.shared, reference.shared)) ** 2
+    churn = min(reference.fixed, usual + HANDFUL)
+    return now.errors - usual > max(usual / 2, churn + HANDFUL)
 
 
 def _weighed(reference: Reference, now: Reading) -> float:
@@ -183,8 +195,7 @@ def _with(readings: tuple[Reading, ...], new: Reading) -> tuple[Reading, ...]:
     if readings and readings[-1][1:] == new[1:]:
         return readings
     if len(readings) > 1 and new.time - readings[-2].time <= SLICE_MS:
-        value, lenient, error, shared, *_ = _least(readings[-2:], 0)
-        readings = (*readings[:-2], Reading(readings[-2].time, value, lenient, error, shared))
+        readings = (*readings[:-2], Reading(readings[-2].time, *_least(readings[-2:], 0)[:4]))
     return (*readings, new)
 
 
@@ -211,7 +222,8 @@ def _just_reached(readings: Sequence[Reading]) -> list[Reference]:
 
 def _least(readings: Sequence[Reading], reach: float) -> Reference:
     _, values, lenients, errors, sizes = zip(*readings, strict=True)
-    return Reference(min(values), min(lenients), min(errors), min(sizes), reach)
+    lowest = min(values)
+    return Reference(lowest, min(lenients), errors[values.index(lowest)], min(sizes), reach)
 
 
 def _best(references: Iterable[Reference]) -> tuple[Reference, ...]:
@@ -242,7 +254,8 @@ def _lowered(state: RuleState, last: Reading, now: Reading, share: float) -> Rul
 
     def lower(level: _Level) -> _Level:
         value, lenient = min(1, level.value - drop), min(1, level.lenient - lenient_drop)
-        return level._replace(value=value, lenient=lenient)
+        errors = max(0, level.errors + share * (now.errors - last.errors))
+        return level._replace(value=value, lenient=lenient, errors=errors)
 
     breach = state.breach
     if breach and breach.reference:

@@ -11,7 +11,7 @@ from g2audit_stream.alerts.activity import Activity, Standing, groups_in
 from g2audit_stream.alerts.delivery.messages import number
 from g2audit_stream.alerts.incidents import Change, Evidence
 from g2audit_stream.alerts.rules.base import Rule, least_count
-from g2audit_stream.alerts.state import Blame, Breach, Figure, RuleState, Suspect
+from g2audit_stream.alerts.state import Blame, Breach, Figure, RuleState
 from g2audit_stream.alerts.view import WINDOWS_MS, RuleInput
 from g2audit_stream.core.gates import FIGURES
 from g2audit_stream.core.sides import Side
@@ -54,37 +54,41 @@ class OnScore(Rule):
         damage: float,
     ) -> Breach:
         """A new breach blames the activity `since`. A `held` one adds that which deepens it."""
-        name = f"estimated {self.score}" if self.is_estimate(view) else self.score
         if held:
             deepens = damage > held.peak or self._has_fresh_errors(view)
             parts = [view.latest] if view.latest and deepens else []
         else:
             parts = [each.activity for each in view.since(since)]
             held = Breach("", Evidence(), before=standing)
-        figures, blame = [Change(name, before, self.value(view))], held.blame
+        figures, blame = [Change(self._name(view), before, self.value(view))], held.blame
         if self.sides():
             side = max(self.sides(), key=view.wrong_pairs)
             figures += evidence.pair_figures(view, side, held.before)[1:]
             blame = evidence.merged(blame, self._blame(view, side, parts), evidence.summed)
             unit = "matches" if self._has_strangers(view, side) else evidence.ERRORS[side]
+            # No activity tells of what a load did, so the worst findings must.
+            blame = evidence.or_worst(view, side, blame, always=view.jumped)
             shown = evidence.present(view, blame, figures, unit, worst_first=True)
-            if view.jumped or not shown.entities:
-                # No activity tells of what a load did, so the worst findings must.
-                worst = [Suspect(side, entity.id, "") for entity in view.entities.worst(side)]
-                blame = evidence.merged(Blame(worst), blame, evidence.summed)
-                shown = evidence.present(view, blame, figures, unit, worst_first=True)
         else:
             shown = Evidence(figures + evidence.pair_figures(view, "newer", held.before)[2:])
-        value = number(self.value(view)) + self._basis(view)
-        summary = f"The {name} is {value}, {words}.{evidence.pointer(shown)}"
+        summary = (
+            f"The {self._name(view)} is {self._figure(view)}, {words}.{evidence.pointer(shown)}"
+        )
         peak = max(held.peak, damage)
         return replace(held, summary=summary, evidence=shown, peak=peak, blame=blame)
 
-    def _basis(self, view: RuleInput) -> str:
+    def recovery(self, view: RuleInput) -> str:
+        return f"The {self._name(view)} has recovered to {self._figure(view)}."
+
+    def _name(self, view: RuleInput) -> str:
+        return f"estimated {self.score}" if self.is_estimate(view) else self.score
+
+    def _figure(self, view: RuleInput) -> str:
         """A pairwise score that leaves out one-sided records says so, with its worst case."""
         part = self.score.removeprefix("pairwise.")
         worst = None if self.is_estimate(view) else vars(view.snapshot.worst_case).get(part)
-        return "" if worst is None else f" (shared-only, {number(worst)} at worst)"
+        basis = "" if worst is None else f" (shared-only, {number(worst)} at worst)"
+        return number(self.value(view)) + basis
 
     def _has_fresh_errors(self, view: RuleInput) -> bool:
         """A further fault after a partial repair may not reach the old peak."""
