@@ -1,5 +1,7 @@
 """The `g2audit` command. A command's module is imported only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -65,6 +67,9 @@ def g2audit() -> None:
 def main() -> None:
     # No array here is multiplied, and starting OpenBLAS's threads delays every command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and little garbage. Looking for it is slow, at exit too.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(g2audit.main(prog_name="g2audit", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -1,13 +1,17 @@
 """Count an audit from scratch, by sets. `tally` reaches the same counts step by step."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from g2audit_stream.core.counts import Counts, Ints, Mask, log_sum
+from g2audit_stream.core.counts import Counts, Ints, log_sum
+from g2audit_stream.core.repeats import RowNumbers, first_rows, numbered
 from g2audit_stream.core.sides import OTHER, SIDES, Side
-from g2audit_stream.core.totals import Totals
+from g2audit_stream.core.totals import SideTotals, Totals
+
+_CACHED_ROWS = 32_000  # so few that the columns made from them stay in the cache
 
 
 @dataclass(frozen=True)
@@ -17,8 +21,11 @@ class Recount:
 
     @property
     def totals(self) -> Totals:
-        prior, newer = (Counts.of(self.entities[side]).totals() for side in SIDES)
-        return Totals(prior, newer, log_sum(self.cells["cell"].to_numpy()))
+        sums = dict.fromkeys(SIDES, SideTotals())
+        for side in SIDES:
+            for part in self.entities[side].iter_slices(_CACHED_ROWS):
+                sums[side] = sums[side].changed(SideTotals(), Counts.of(part).totals())
+        return Totals(**sums, cell_logs=log_sum(self.cells["cell"].to_numpy()))
 
 
 def side_by_side(prior: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
@@ -29,56 +36,52 @@ def side_by_side(prior: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
 
 
 def join_sides(prior: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
+    """A full join on `record`, which neither side repeats."""
     # Two runs over one input often list its records in the same order.
-    if prior["record"].equals(newer["record"]):
+    ours, theirs = prior["record"], newer["record"]
+    if ours.head().equals(theirs.head()) and ours.equals(theirs):
         return prior.hstack(newer.drop("record"))
-    joined = prior.lazy().join(newer.lazy(), on="record", how="full", coalesce=True)
-    return joined.collect(engine="streaming")
+    partners = first_rows(pl.concat([ours, theirs]))[len(prior) :]
+    only_prior = np.ones(len(prior), bool)
+    only_prior[partners[partners < len(prior)]] = False
+    found = prior.drop("record").rechunk().gather(partners, null_on_oob=True)
+    return pl.concat([prior.filter(only_prior), newer.hstack(found)], how="diagonal")
 
 
 def recount(records: pl.DataFrame, late: pl.Expr | None = None) -> Recount:
-    """`late` marks the records that count towards their newer entity's `late`."""
-    groups = (
-        records.lazy()
-        .group_by(SIDES)
-        .agg(cell=pl.len(), late=pl.lit(0) if late is None else late.sum())
-        .cast({"cell": pl.Int64, "late": pl.Int64})
-        .collect(engine="streaming")
-    )
-    # An entity's sums gather at its first group, so that ids are hashed only this once more.
-    firsts = groups.with_row_index().select(
-        pl.col("index").min().over(side).alias(side) for side in SIDES
-    )
-    first = {side: firsts[side].cast(pl.Int64).to_numpy() for side in SIDES}
-    is_cell = (groups["prior"].is_not_null() & groups["newer"].is_not_null()).to_numpy()
-    degree = {side: _sums(first[side], is_cell)[first[side]] for side in SIDES}
-    cells = groups.drop("late").with_columns(
-        pl.Series(f"{side}_degree", degree[side], pl.UInt32) for side in SIDES
-    )
-    entities = {
-        side: _entities(groups, side, first[side], is_cell, degree[OTHER[side]]) for side in SIDES
-    }
-    return Recount(cells.filter(is_cell), entities)
+    """`late` marks the one-sided records that count towards their entity's `late`."""
+    is_shared = (records["prior"].is_not_null() & records["newer"].is_not_null()).to_numpy()
+    one_sided = np.flatnonzero(~is_shared)
+    marks = records[one_sided].with_columns(late=False if late is None else late)["late"]
+    late_rows = one_sided[marks.arg_true().to_numpy()]
+    with ThreadPoolExecutor(len(SIDES)) as threads:
+        sides = dict(zip(SIDES, threads.map(numbered, records.select(SIDES)), strict=True))
+        (_, priors), (_, newers) = sides.values()
+        keys = (priors.astype(np.int64) << 32 | newers)[is_shared]
+        keys, cell = np.unique(keys, return_counts=True)
+        ends = {"prior": keys >> 32, "newer": keys & 0xFFFFFFFF}  # each cell's entities
+        degree = {side: np.bincount(end).astype(np.uint32)[end] for side, end in ends.items()}
+
+        def entities(side: Side) -> pl.DataFrame:
+            (ids, numbers), end = sides[side], ends[side]
+            shared = _sums(len(ids), end, cell)
+            counts = Counts(
+                size=shared + _sums(len(ids), numbers[one_sided]),
+                shared=shared,
+                degree=_sums(len(ids), end),
+                wide_neighbours=_sums(len(ids), end[degree[OTHER[side]] > 1]),
+                squares=_sums(len(ids), end, cell * cell),
+                late=_sums(len(ids), numbers[late_rows]),
+            )
+            return pl.DataFrame({"entity": ids, **counts._asdict()}).drop_nulls("entity")
+
+        counted = threads.map(entities, SIDES)
+        cells = {side: sides[side][0].gather(ends[side]) for side in SIDES}
+        table = pl.DataFrame(cells | {"cell": cell} | {f"{s}_degree": degree[s] for s in SIDES})
+        return Recount(table, dict(zip(SIDES, counted, strict=True)))
 
 
-def _sums(first: Ints, values: Ints | Mask) -> Ints:
-    sums = np.zeros_like(first)
-    np.add.at(sums, first, values.astype(np.int64, copy=False))
+def _sums(count: int, entities: Ints | RowNumbers, values: Ints | int = 1) -> Ints:
+    sums = np.zeros(count, np.int64)
+    np.add.at(sums, entities, values)
     return sums
-
-
-def _entities(
-    groups: pl.DataFrame, side: Side, first: Ints, is_cell: Mask, other_degree: Ints
-) -> pl.DataFrame:
-    size = groups["cell"].to_numpy()
-    cell = size * is_cell
-    counts = Counts(
-        size=_sums(first, size),
-        shared=_sums(first, cell),
-        degree=_sums(first, is_cell),
-        wide_neighbours=_sums(first, is_cell & (other_degree > 1)),
-        squares=_sums(first, cell * cell),
-        late=_sums(first, groups["late"].to_numpy() * ~is_cell),
-    )
-    entities = pl.DataFrame({"entity": groups[side], **counts._asdict()})
-    return entities.filter(pl.col("size") > 0, pl.col("entity").is_not_null())

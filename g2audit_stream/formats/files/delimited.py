@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import numpy as np
 import polars as pl
 
 from g2audit_stream.errors import BadInput
@@ -190,8 +191,10 @@ def _read_regular(data: bytes, header: _Header, layout: Layout) -> pl.DataFrame 
     if "record" not in layout and frame["blank"].any():
         return None
     if frame["maybe_short"].any():
-        separators = data.count(separator.encode(), len(above)) - frame["quoted_separators"].sum()
-        if separators != frame.height * (width - 1):
+        # In blocks that stay in the cache, NumPy counts several times faster than `bytes.count`.
+        blocks = np.array_split(np.frombuffer(data, np.uint8)[len(above) :], len(data) // 2**20 + 1)
+        separators = sum(int(np.count_nonzero(block == ord(separator))) for block in blocks)
+        if separators - frame["quoted_separators"].sum() != frame.height * (width - 1):
             return None
     return frame.filter(~pl.col("blank")).select("place", *layout)
 

@@ -107,10 +107,11 @@ def _is_tidy_source(sources: pl.Series) -> bool:
 
 
 def _members(rows: Rows) -> pl.DataFrame:
-    drawn = pl.col("drawn")
+    drawn, key, draws = pl.col("drawn"), pl.col("match_key"), pl.lit(None, pl.Int64)
     if rows.cells["drawn"].count():
         whole = drawn.str.contains(rf"^\s*([0-9]{{1,9}}(\.0+)?|{markers.MISSING})?\s*$")
         rows.refuse("drawn", ~whole, "is not a whole number of draws")
+        draws = drawn.str.strip_chars().cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
     source, record, entity = pl.col("data_source"), pl.col("record"), pl.col("entity")
     # Tidying costs more than reading the file, and most ids need none.
     if _is_tidy(rows.cells["record"]) and _is_tidy_source(rows.cells["data_source"]):
@@ -123,12 +124,10 @@ def _members(rows: Rows) -> pl.DataFrame:
             "place",
             record=record,
             entity=entity if _is_tidy(rows.cells["entity"]) else ids.entity(entity),
-            match_key=ids.match_key(pl.col("match_key")),
-            drawn=drawn.str.strip_chars()
-            .cast(pl.Float64, strict=False)
-            .cast(pl.Int64, strict=False),
+            match_key=ids.match_key(key) if rows.cells["match_key"].count() else key,
+            drawn=draws,
         )
-        .collect(engine="streaming")
+        .collect(engine="in-memory")  # which copies no column that it leaves as it is
     )
     if members["record"].has_nulls():
         nameless = members["record"].is_null()
@@ -161,8 +160,9 @@ def _without_blanks(
 
 
 def _one_row_each(members: pl.DataFrame, parts: Sequence[Rows], columns: Columns) -> pl.DataFrame:
-    # Distinct hashes prove distinct records, and are much quicker to count.
-    if members["record"].hash().n_unique() == members.height:
+    # Distinct hashes prove distinct records, and are much quicker to sort.
+    hashes = np.sort(members["record"].hash().to_numpy())
+    if (hashes[1:] != hashes[:-1]).all():
         return members
     first = members.unique("record", keep="first")
     clashes = members.join(first, on="record", suffix="_first", maintain_order="left").filter(

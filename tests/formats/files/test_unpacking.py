@@ -31,7 +31,7 @@ resource.setrlimit(resource.RLIMIT_DATA, ({CAP_MIB} << 20,) * 2)
 from g2audit_stream.errors import TooLarge
 from g2audit_stream.formats.files.reader import read_entity_map
 from g2audit_stream.settings import Settings
-from g2audit_stream.stream.publishing import publish
+from g2audit_stream.kafka.publishing import publish
 for path in sys.argv[1:]:
     try:
         publish(Settings(), "unused", path) if "events" in path else read_entity_map(path)
