@@ -80,7 +80,6 @@ class Breach:
     before: Standing | None = None
     blame: Blame = field(default_factory=Blame)
     reference: Reference | None = None
-    most_errors: float = 0  # in the audit, during a fall
     burst: BurstState | None = None
 
 

@@ -18,13 +18,17 @@ def rig():
     return made
 
 
-def commit(rig, made=0, fixed=0, source="CRM", shared=40_000, keys=("NAME",), **placed):
-    """Ten seconds in which the engine did that. The figures stay as they are."""
-    placements = Placements(placed.get("arrived", made), newer=made, **placed)
+def activity(made=0, fixed=0, source="CRM", shared=40_000, keys=("NAME",), **placed):
+    placements = Placements(placed.get("arrived") or made, newer=made, **placed)
     groups = [Group(key, source, Placements(*(n // len(keys) for n in placements))) for key in keys]
     errors = {"prior": Errors(), "newer": Errors(made, fixed)}
     before = Standing(shared, 0, 20_000, 21_000, 20_000)
-    rig.commits.append(Activity(before, False, errors, groups, {harm: [] for harm in HARMS}))
+    return Activity(before, False, errors, groups, {harm: [] for harm in HARMS})
+
+
+def commit(rig, *errors, **placed):
+    """Ten seconds in which the engine did that. The figures stay as they are."""
+    rig.commits.append(activity(*errors, **placed))
     return rig.wait(10, step=10)
 
 
@@ -94,6 +98,14 @@ def test_an_even_load_does_not_hide_how_bursty_the_churn_after_it_is(rig):
     ]
     for made, fixed in churn:
         assert commit(rig, made, fixed, keys="AB") + rig.wait(50, step=10) == []
+
+
+@pytest.mark.parametrize(("others", "heard"), [(8, OPENED), (24, [])])
+def test_a_key_does_not_stand_out_where_the_others_are_busy_too(rig, others, heard):
+    for _ in range(20):
+        assert commit(rig, 10, 10, keys="ABCDEFGHIJ", arrived=0) == []
+    rig.commits.append(activity(12, keys="A", arrived=0))
+    assert commit(rig, others, 10, keys="BCDEFGHI", arrived=0) + rig.wait(10) == heard
 
 
 @pytest.mark.parametrize(("matched", "heard"), [(310, 0), (500, 1), (100, 1)])

@@ -69,7 +69,7 @@ class Engine:
                 self.newer[self.present(0.4)] = ABSENT
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 74, 104])  # these two fall soon after a clean start
 def test_a_fall_from_a_level_that_was_held_has_an_open_incident(seed):
     engine = Engine(seed)
     rig, random = Offline(engine.truth), engine.random
@@ -127,7 +127,7 @@ def precision_events(rig, newer):
     return [event for rule, event in rig.wait(70, step=10) if rule == "precision_fall"]
 
 
-def test_a_small_audit_falls_with_its_eleventh_error_and_recovers_when_most_are_gone():
+def test_a_small_audit_falls_with_its_eleventh_error_and_recovers_at_five():
     rig = Offline(strays())
     for small, heard in [(None, []), (7, []), (8, ["opened"]), (3, []), (2, ["resolved"])]:
         hosts = () if small is None else (0, 1, 2, *range(30, 30 + small))
@@ -140,6 +140,13 @@ def test_churn_widens_the_handful_but_no_further_than_twice():
     for merged in [0, 8, 1, 9, 2, 9, 1, 20]:
         assert precision_events(rig, pairs(2000, merged)) == []
     assert precision_events(rig, pairs(2000, 21)) == ["opened"]
+
+
+def test_a_fall_resolves_when_undone_though_a_few_heavy_errors_came_before_it():
+    rig, heavy = Offline(strays()), (0, 0, 1, 1, 2)
+    for hosts, heard in [((), []), (heavy, []), ((*heavy, *range(30, 45)), ["opened"])]:
+        assert precision_events(rig, strays(*hosts)) == heard
+    assert precision_events(rig, strays(*heavy)) == ["resolved"]
 
 
 def test_one_more_error_in_a_giant_that_has_a_handful_already_is_quiet():

@@ -227,7 +227,9 @@ class _Judgement:
             share = max(
                 (past[key] + 1) / (past.total() + 1), ratio(placed[key] - count, placed.total())
             )
-            due = max(self._usual + self._drift, self._churn) * share + self._unfamiliar
+            # Where the other keys are busy too, this one's due rises with them.
+            pace = max(self._usual + self._drift, self._churn, found.total() - count)
+            due = pace * share + self._unfamiliar
             stands_out = count - due >= self._sigmas * self._noise(due, 0)
             if stands_out and not self._came_from_other_keys(count, share):
                 return count - due

@@ -24,9 +24,7 @@ _REACH = 3
 _SHORT_REACH = 1.1
 # Of the references within this ratio in size, one is kept.
 _SIZE_STEP = 1.1
-# In standard errors. A reference is the luckiest of many levels, and is compared again and again.
-_SIGMAS = 4
-_SAMPLE_SIGMAS = 3  # ten equal errors move an estimate about this far
+_SIGMAS = 3
 # The more errors an audit has, the larger its worst are by chance.
 _ORDINARY = 4
 
@@ -71,44 +69,48 @@ class Fall(OnScore):
         reference = first or max(fallen, key=lambda each: each.value)
         began = reference.left or view.now
         damage = _weighed(reference, reading) if reading else 0
+        level, then = reference.value, reference.before
+        words = f"down from {number(level)}"
         found = self.breach(
-            view,
-            held,
-            f"down from {number(reference.value)}",
-            before=reference.value,
-            standing=reference.before,
-            since=began - 1,
-            damage=damage,
+            view, held, words, before=level, standing=then, since=began - 1, damage=damage
         )
-        most = max(found.most_errors, reading.errors if reading else 0)
-        return replace(found, reference=reference, began=began, most_errors=most)
+        return replace(found, reference=reference, began=began)
 
     def _stands(self, view: RuleInput, reference: Reference, now: Reading) -> bool:
-        is_deep = round(reference.value - now.value, 12) >= self.by
-        return is_deep and self._is_more_than_a_handful(view, reference, now)
+        fall = reference.value - now.value
+        is_deep = round(fall, 12) >= self.by and fall * self._judged(view) >= self.at_least
+        return is_deep and self._past_a_handful(reference, now) >= 1
 
-    def _is_more_than_a_handful(self, view: RuleInput, reference: Reference, now: Reading) -> bool:
-        """In a small audit, one ordinary error in a large entity moves a pair score a long way."""
-        lost = (reference.value - now.value) * self._judged(view)
-        is_deep_anyway = round(reference.lenient - now.lenient, 12) >= self.by
-        return lost >= self.at_least and (is_deep_anyway or _has_more_errors(reference, now))
+    def _past_a_handful(self, reference: Reference, now: Reading) -> float:
+        """1 or more if the fall is deep without the worst errors, or has many errors behind it.
+
+        In a small audit, one ordinary error in a large entity moves a pair score a long way.
+        """
+        # An error takes two records, so errors can grow with the square of the size.
+        usual = reference.errors * _growth(reference, now) ** 2
+        # Where errors come and go, the best level was a lucky one.
+        allowed = max(usual / 2, HANDFUL + min(reference.fixed, usual + HANDFUL))
+        rest = round(reference.lenient - now.lenient, 12)
+        return max(rest / self.by, (now.errors - usual) / (allowed + 1))
 
     def _is_beyond_chance(self, view: RuleInput, reference: Reference) -> bool:
         """A score over part of the records is only an estimate of the score over more of them."""
         value, growth = self.value(view) or 0, ratio(view.snapshot.records.shared, reference.shared)
         if growth <= 1:
             return True
+        # A reference is the luckiest of many levels, so a loss that is not far greater needs more.
+        sigmas = _SIGMAS + min(1, 2 * ratio(1 - reference.value, 1 - value))
         # One sampled record can arrive in a whole entity of strangers, which no handful excuses.
-        sigmas = max(_SIGMAS * sqrt(growth - 1 / growth), _SAMPLE_SIGMAS * self.is_estimate(view))
+        sigmas = max(sigmas * sqrt(growth - 1 / growth), _SIGMAS * self.is_estimate(view))
         return reference.value - value >= sigmas * self._standard_error(view, value)
 
     def _has_recovered(self, view: RuleInput, held: Breach | None, now: Reading) -> bool:
         """A reference is a best, so even a whole repair may not bring the score quite back."""
         assert held and held.reference
         first = held.reference
-        # In a small audit, the few errors that remain can weigh as much as the many that are gone.
-        is_half_mended = now.errors < held.most_errors / 2 or _weighed(first, now) <= held.peak / 2
-        return is_half_mended and not self._stands(view, first, now)
+        is_a_handful = self._past_a_handful(first, now) * _growth(first, now) <= 1 / 2
+        is_half_mended = _weighed(first, now) <= held.peak / 2
+        return is_a_handful or (is_half_mended and not self._stands(view, first, now))
 
     def _followed(self, view: RuleInput, level: Reference, now: Reading, fixed: float) -> Reference:
         """A fall began when the score last came a quarter of the way."""
@@ -153,8 +155,7 @@ class Fall(OnScore):
         """A count of n errors is uncertain by its root."""
         if self.is_estimate(view):
             return getattr(view.snapshot.scores.estimated, f"{self.score}_error", None) or 0
-        errors = sum(map(view.misplaced, self.sides())) / 2
-        return ratio(1 - value, sqrt(errors))
+        return ratio(1 - value, sqrt(sum(map(view.misplaced, self.sides())) / 2))
 
     def _baseline_share(self, view: RuleInput) -> float:
         """How much of the latest change the prior side made, and not the engine."""
@@ -175,18 +176,13 @@ def _applies(reference: Reference, readings: Sequence[Reading]) -> bool:
     return any(each.shared <= reference.reach for each in (readings if was_held else readings[-1:]))
 
 
-def _has_more_errors(reference: Reference, now: Reading) -> bool:
-    """A handful more than growth and churn explain. In churn, the best level was a lucky one."""
-    # An error takes two records, so errors can grow with the square of the size.
-    usual = reference.errors * max(1, ratio(now.shared, reference.shared)) ** 2
-    churn = min(reference.fixed, usual + HANDFUL)
-    return now.errors - usual > max(usual / 2, churn + HANDFUL)
+def _growth(reference: Reference, now: Reading) -> float:
+    return min(max(1, ratio(now.shared, reference.shared)), _REACH)
 
 
 def _weighed(reference: Reference, now: Reading) -> float:
     """The fall, by the audit's size, so that growth does not wash the damage out."""
-    growth = min(max(1, ratio(now.shared, reference.shared)), _REACH)
-    return (reference.value - now.value) * growth
+    return (reference.value - now.value) * _growth(reference, now)
 
 
 def _with(readings: tuple[Reading, ...], new: Reading) -> tuple[Reading, ...]:
