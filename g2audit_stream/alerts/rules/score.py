@@ -37,7 +37,9 @@ class OnScore(Rule):
         """Those whose errors lower this score."""
         by_part: dict[str, tuple[Side, ...]] = {
             "precision": ("newer",),
+            "homogeneity": ("newer",),
             "recall": ("prior",),
+            "completeness": ("prior",),
             "coverage": (),
         }
         return by_part.get(self.score.rpartition(".")[2], ("newer", "prior"))
