@@ -12,8 +12,8 @@ import polars as pl
 
 from g2audit_stream.core.columns import ABSENT, Blobs, Table, last_of
 from g2audit_stream.core.counts import Ints, Mask
-from g2audit_stream.core.sides import Side
-from g2audit_stream.core.state import State
+from g2audit_stream.core.sides import OTHER, Side
+from g2audit_stream.core.state import Numbering, State
 
 HTTP = 0  # the route of events that come by request
 _PARTITIONS = 100_000
@@ -45,9 +45,15 @@ class Events:
         self.record, self.entity, self.match_key, self.only_from = (
             Blobs.from_series(rows[name]) for name in ("record", "entity", "match_key", "only_from")
         )
+        self.subject = self.entity[self.firsts]  # the entity of each event
         self.time = rows["time"].to_numpy()
         self.versioned = rows["version"].is_not_null().to_numpy()
         self.version = rows["version"].fill_null(strategy="zero").to_numpy()
+
+    def number(self, seed: int) -> None:
+        """Hash the ids now, to spare the commit that."""
+        Numbering("records", seed, {}).of(self.record)
+        Numbering("newer", seed, {}).of(self.subject)
 
     def with_rows(self, rows: pl.DataFrame) -> "Events":
         """Some of the same messages' rows."""
@@ -62,10 +68,13 @@ class Ordered(NamedTuple):
 
 def assign(side: Side, events: Events, state: State) -> Ordered:
     records, entities = state.records, state.entities[side]
-    record_rows, entity_rows = records.name(events.record), entities.name(events.entity)
+    record_rows, entity_rows = records.name(events.record), entities.name(events.subject)
     rows = record_rows()
     after = records.after
-    entities.find(after[side])  # Redis reads these for the tally while we fold
+    # Redis reads what the tally is likely to need while we fold.
+    moving = rows[after[side][rows] != entities.numbering.of(events.subject)]
+    for each in (side, OTHER[side]):
+        state.entities[each].find(after[each][moving])
     entity = entities.numbers_at(entity_rows())
 
     conditional = events.only_from.lengths > 0

@@ -36,7 +36,7 @@ class _Claims(NamedTuple):
 
 def claim(side: Side, events: Events, state: State) -> Ordered:
     records, entities = state.records, state.entities[side]
-    entity_rows = entities.name(events.entity[events.firsts])
+    entity_rows = entities.name(events.subject)
     record_rows = records.name(events.record)
     lengths = np.diff(events.firsts, append=len(events.entity))
     claimant = entity_rows().repeat(lengths)
@@ -57,9 +57,11 @@ def claim(side: Side, events: Events, state: State) -> Ordered:
     withdrawn = Items(*np.hstack([rosters.listed(state.reader, side, n, *own) for n in ROSTERS]))
     released = records.find(withdrawn.records)
     named = record_rows()
+    records.read()
     after = records.after
     holder = entities.find(after[side])
     old_losers = _rivals(after[f"{side}_rivals"], entities)
+    entities.read()
 
     # 3. The claims that now stand on those records.
     def claiming(firsts: Ints) -> Ints:

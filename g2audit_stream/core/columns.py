@@ -29,6 +29,7 @@ class Blobs:
 
     def __init__(self, array: Any) -> None:
         self._array = array
+        self.cache: dict[object, Any] = {}  # of what has been worked out from it
 
     @classmethod
     def over(cls, data: Any, offsets: Ints) -> "Blobs":
@@ -182,16 +183,20 @@ def only(table: Table, rows: Selection) -> Table:
     return {name: column[rows] for name, column in table.items()}
 
 
-def factorized(numbers: Ints) -> tuple[Ints, Ints]:
-    """The distinct numbers as they first appear, and each one's place among them."""
-    encoded = _arrow(numbers).dictionary_encode()
-    return _numpy(encoded.dictionary, np.int64), _numpy(encoded.indices, np.int32)
+def extended(known: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+    """The distinct `known` numbers and then any others but 0, and where each of `numbers` is."""
+    distinct, codes = np.unique(np.concatenate([known, numbers]), return_inverse=True)
+    places = np.full(len(distinct), ABSENT)
+    places[codes[: len(known)]] = np.arange(len(known))
+    new = np.flatnonzero((places == ABSENT) & (distinct != 0))
+    places[new] = np.arange(len(known), len(known) + len(new))
+    return np.concatenate([known, distinct[new]]), places[codes[len(known) :]]
 
 
-def places_in(distinct: Ints, numbers: Ints) -> Ints:
-    """Where each of the numbers is in `distinct`, or ABSENT."""
-    places = factorized(np.concatenate([distinct, numbers]))[1][len(distinct) :]
-    return np.where(places < len(distinct), places, ABSENT)
+def places_in(known: Ints, numbers: Ints) -> Ints:
+    """Where each of the numbers is among the `known` ones, or ABSENT."""
+    places = extended(known, numbers)[1]
+    return np.where(places < len(known), places, ABSENT)
 
 
 def last_of(groups: Ints, places: Ints, length: int) -> Ints:

@@ -6,7 +6,7 @@ an edit costs the same at any length. Its row then has a length but no list, unt
 
 import numpy as np
 
-from g2audit_stream.core.columns import ABSENT, Blobs, Table, factorized, joined, places_in
+from g2audit_stream.core.columns import ABSENT, Blobs, Table, joined, places_in
 from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.core.sides import Side
 from g2audit_stream.core.state import ROSTERS, Items, Reader, RosterName
@@ -50,20 +50,21 @@ def edit(
     spilled = was_spilled | (lengths > INLINE_RECORDS)
 
     held = inline(entities[name])
-    kept = np.ones(len(held.owners), bool)
-    suspects = np.flatnonzero((losses > 0)[held.owners])
-    kept[suspects[_among(_only(held, suspects), removed)]] = False
+    kept, dropped = np.ones(len(held.owners), bool), _among(held, removed)
+    kept[dropped] = False
+    left_inline = entities[name].lengths // 8 - np.bincount(held.owners[dropped], minlength=count)
     # New members go last, so that an inline roster shows the latest arrivals.
-    stays = _only(held, kept), _only(added, added.owners.argsort(kind="stable"))
-    inside = (_only(each, ~spilled[each.owners]) for each in stays)
+    added = _only(added, np.argsort(added.owners << 32 | np.arange(len(added.owners))))
+    spills = kept & spilled.repeat(entities[name].lengths // 8)
     entities[name] = joined(
-        *(Blobs.lists(each.records, np.bincount(each.owners, minlength=count)) for each in inside)
+        Blobs.lists(held.records[kept & ~spills], left_inline * ~spilled),
+        Blobs.lists(added.records[~spilled[added.owners]], gains * ~spilled),
     )
 
     if not spilled.any():
         return NONE, NONE
     left = _only(removed, was_spilled[removed.owners])
-    came = Items(*np.hstack([_only(each, spilled[each.owners]) for each in stays]))
+    came = Items(*np.hstack([_only(held, spills), _only(added, spilled[added.owners])]))
     return Items(numbers[left.owners], left.records), Items(numbers[came.owners], came.records)
 
 
@@ -73,9 +74,11 @@ def _only(items: Items, chosen: Mask | Ints) -> Items:
 
 def _among(items: Items, others: Items) -> Ints:
     """The places of the items that are among the others."""
-    distinct, codes = factorized(others.records)
-    own = places_in(distinct, items.records)
-    named = np.flatnonzero(own != ABSENT)
-    keys = items.owners[named] << 32 | own[named]
-    found: Ints = named[places_in(others.owners << 32 | codes, keys) != ABSENT]
+    # Numbers are hashes, so their low bits rule out most of the items without a sort.
+    possible = np.zeros(16 << len(others.records).bit_length(), bool)
+    possible[others.records & len(possible) - 1] = True
+    near = np.flatnonzero(possible[items.records & len(possible) - 1])
+    owners, records = np.hstack([others, _only(items, near)])
+    keys = (owners + 1) << 32 | np.unique(records, return_inverse=True)[1]
+    found: Ints = near[places_in(*np.split(keys, [len(others.owners)])) != ABSENT]
     return found

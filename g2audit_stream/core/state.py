@@ -1,14 +1,15 @@
 """The rows that an audit keeps, the numbers that they go by, and those that a commit has read."""
 
-from collections.abc import Callable, Sequence
-from itertools import repeat
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Callable, Iterable
+from itertools import chain, repeat
+from math import inf
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
-from g2audit_stream.core.columns import ABSENT, Blobs, Table, factorized, last_of, stacked
+from g2audit_stream.core.columns import ABSENT, Blobs, Table, extended, last_of, stacked
 from g2audit_stream.core.counts import Counts, Ints, Mask
 from g2audit_stream.core.ids import PART
 from g2audit_stream.core.sides import SIDES, Side
@@ -104,12 +105,15 @@ class Numbering(NamedTuple):
     retries: dict[str, int]  # the ids whose number was taken, with how often. The head keeps it.
 
     def of(self, ids: Blobs) -> Ints:
-        listed, seeds = ids.tolist(), self._seeds(ids)
-        numbers = _hashes(listed, seeds) & (1 << ID_BITS) - 1 | _NOT_ZERO
-        if self.kind == "records":
-            sources, places = ids.before(PART).distinct()
-            numbers |= self._prefixes(sources)[places]
-        return numbers * (ids.lengths > 0)
+        if self.retries:
+            retries = map(self.retries.get, ids.texts(), repeat(0))
+            return self._numbers(ids, map(self.seed.__add__, retries))
+        # The stream asks once while Redis writes the last batch, and again in the commit.
+        key = self.kind == "records", self.seed
+        if key not in ids.cache:
+            ids.cache[key] = self._numbers(ids, repeat(self.seed))
+        numbers: Ints = ids.cache[key].copy()
+        return numbers
 
     def range_of(self, source: str) -> tuple[int, int]:
         """All the records of a data source are in it. Those of another may be too."""
@@ -121,18 +125,22 @@ class Numbering(NamedTuple):
             self.retries[taken] = self.retries.get(taken, 0) + 1
 
     def _prefixes(self, sources: Blobs) -> Ints:
-        hashes = _hashes(sources.tolist(), repeat(self.seed))
+        hashes = _hashes(sources, repeat(self.seed))
         return (hashes & (1 << _SOURCE_BITS) - 1) << ID_BITS
 
-    def _seeds(self, ids: Blobs) -> Any:
-        if not self.retries:
-            return repeat(self.seed)
-        return map(self.seed.__add__, map(self.retries.get, ids.texts(), repeat(0)))
+    def _numbers(self, ids: Blobs, seeds: Iterable[int]) -> Ints:
+        numbers = _hashes(ids, seeds) & (1 << ID_BITS) - 1 | _NOT_ZERO
+        if self.kind == "records":
+            sources, places = ids.before(PART).distinct()
+            numbers |= self._prefixes(sources)[places]
+        return numbers * (ids.lengths > 0)
 
 
-def _hashes(ids: Sequence[bytes], seeds: Any) -> Ints:
+def _hashes(ids: Blobs, seeds: Iterable[int]) -> Ints:
     # Not Polars' hash, which changes between its versions.
-    return np.fromiter(map(xxh3_64_intdigest, ids, seeds), np.uint64, len(ids)).view(np.int64)
+    parts = (ids[at : at + 2**16].tolist() for at in range(0, len(ids), 2**16))
+    hashes = map(xxh3_64_intdigest, chain.from_iterable(parts), seeds)
+    return np.fromiter(hashes, np.uint64, len(ids)).view(np.int64)
 
 
 class Items(NamedTuple):
@@ -171,33 +179,41 @@ class Rows:
 
     def find(self, numbers: Ints) -> Ints:
         """Each number's row, or ABSENT for 0. New ones are only asked for, so call `read` next."""
-        distinct, places = factorized(np.concatenate([[0], self.numbers, numbers]))
-        known, self.numbers = len(self), distinct[1:]
+        if not numbers.any():
+            return np.full(len(numbers), ABSENT)
+        known = len(self)
+        self.numbers, rows = extended(self.numbers, numbers)
         if len(self) > known:
             self._asked.append(self._reader.ask(self.kind, self.numbers[known:]))
-        return places[1 + known :] - 1
+        return rows
 
-    def read(self) -> None:
-        """Wait for what `find` asked for. The two are apart so that Redis and Python overlap."""
-        if parts := [asked() for asked in self._asked]:
-            self._asked.clear()
-            for name in self.before:
-                was = self.before[name] = stacked([self.before[name], *(p[name] for p in parts)])
-                now = stacked([self.after[name], *(part[name] for part in parts)])
-                self.after[name] = now.copy() if now is was and isinstance(now, np.ndarray) else now
+    def read(self, count: float = inf) -> None:
+        """Wait for so many of the rows that `find` asked for. Redis reads the rest meanwhile."""
+        parts = []
+        count -= len(self.before["id"])
+        while self._asked and count > 0:
+            parts.append(self._asked.pop(0)())
+            count -= len(parts[-1]["id"])
+        for name in self.before if parts else ():
+            was = self.before[name] = stacked([self.before[name], *(part[name] for part in parts)])
+            now = stacked([self.after[name], *(part[name] for part in parts)])
+            self.after[name] = now.copy() if now is was and isinstance(now, np.ndarray) else now
 
     def name(self, ids: Blobs) -> Callable[[], Ints]:
         """Like `find`, for ids. The result gives the rows, once it has checked their ids."""
         rows = self.find(self.numbering.of(ids))
+        count, given = len(self), np.flatnonzero(rows != ABSENT)
 
         def checked() -> Ints:
-            self.read()
-            given = np.flatnonzero(rows != ABSENT)
+            if not len(given):
+                return rows
+            self.read(count)
+            stored = self.after["id"]
             # A new row takes one of the ids that came to it.
-            last = last_of(rows[given], given, len(self))
-            new = np.flatnonzero((last != ABSENT) & (self.after["id"].lengths == 0))
-            self.before["id"] = self.after["id"] = self.after["id"].put(new, ids[last[new]])
-            if len(taken := given[~self.after["id"][rows[given]].equals(ids[given])]):
+            last = last_of(rows[given], given, len(stored))
+            new = np.flatnonzero((last != ABSENT) & (stored.lengths == 0))
+            stored = self.before["id"] = self.after["id"] = stored.put(new, ids[last[new]])
+            if len(taken := given[~stored[rows[given]].equals(ids[given])]):
                 self.numbering.renumber(ids[taken])
                 rows[taken] = self.name(ids[taken])()
             return rows

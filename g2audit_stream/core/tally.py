@@ -50,7 +50,7 @@ def tally(state: State, totals: Totals, labelled_at: int | None) -> Tally:
         ends = entities[side].find(np.concatenate([was, now[differs]]))
         origins[side], destinations[side] = ends[: len(was)], ends[: len(was)].copy()
         destinations[side][differs] = ends[len(was) :]
-    # Redis was asked for the newer side first, and reads the prior's meanwhile.
+    # Events are mostly the newer side's, whose rows Redis was then asked for first.
     for side in reversed(SIDES):
         entities[side].read()
         _move_members(side, records.numbers[rows], origins[side], destinations[side], state)

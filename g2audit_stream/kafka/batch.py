@@ -66,6 +66,7 @@ def decode(cursor: "Cursor", topic: str, fetches: Sequence[Fetched], decoder: De
     messages = [message for fetched in fetches for message in fetched.messages]
     decoded = decode_messages(decoder, messages)
     events = Events(decoded.events, _routes(cursor, topic, fetches))
+    events.number(cursor.seed)
     return Batch(
         topic, cursor.topics[topic].side, fetches, decoded, events, provisos.form_of(decoded)
     )
@@ -87,7 +88,7 @@ class Cursor:
     """Where this worker's next commit begins, in each of its partitions."""
 
     def __init__(self, head: Head, partitions: Iterable[Partition]) -> None:
-        self.topics = head.topics
+        self.topics, self.seed = head.topics, head.seed
         self.faults: dict[Partition, str] = {}  # the partitions that cannot be read further
         try:
             self.offsets = {(t, p): head.topics[t].positions[p].offset for t, p in partitions}

@@ -62,10 +62,10 @@ def decode(layout: Layout, values: Blobs) -> Table:
         byte = data[place:][starts] * (header > place)
         halves += [byte >> 4, byte & 15]
     table: Table = {}
-    at, used = starts + header, set()
+    at, ends, used = starts + header, starts + lengths, set()
     for name, widths in zip(layout, halves[1:], strict=False):
         if widths.any():
-            table[name] = words.take(at, mode="clip") & _MASKS.take(widths)
+            table[name] = words[np.minimum(at, ends)] & _MASKS.take(widths)
             at += widths
             used.add(name)
     for name, blank in layout.items():
@@ -73,7 +73,6 @@ def decode(layout: Layout, values: Blobs) -> Table:
             table[name] = Blobs.blank(count) if blank == b"" else np.full(count, blank)
         elif blank == b"":
             # A damaged row reads as nonsense, which `verify` reports, and never as another's bytes.
-            ends = starts + lengths
             start = np.minimum(at, ends)
             at = np.clip(start + table[name], start, ends)
             table[name] = values.cut(start, at)

@@ -8,7 +8,7 @@ import polars as pl
 
 from g2audit_stream.core import rosters
 from g2audit_stream.core.claims import parse_rivals
-from g2audit_stream.core.columns import Blobs, Table, factorized, places_in, stacked
+from g2audit_stream.core.columns import Blobs, Table, extended, places_in, stacked
 from g2audit_stream.core.counts import Counts, Ints
 from g2audit_stream.core.recount import recount
 from g2audit_stream.core.sides import OTHER, SIDES, Side
@@ -93,9 +93,9 @@ def derive(named: Named, head: Head) -> Derived:
     for side in SIDES:
         given, present = named[side], np.flatnonzero(records[side])
         losers, rivals, _ = parse_rivals(records[f"{side}_rivals"])
-        groups = given["number"], records[side][present], numbering_in(head, side).of(rivals)
-        numbers, places = factorized(np.concatenate(groups))
-        _, holders, claimants = np.split(places, np.cumsum([len(each) for each in groups[:2]]))
+        homes = np.concatenate([records[side][present], numbering_in(head, side).of(rivals)])
+        numbers, places = extended(given["number"], homes)
+        holders, claimants = np.split(places, [len(present)])
         rows = blank_rows(ENTITY, len(numbers)) | {"number": numbers}
         for name in ("id", *CLAIM):
             rows[name] = stacked([given[name], rows[name][len(given["id"]) :]])

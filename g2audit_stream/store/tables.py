@@ -12,7 +12,6 @@ from g2audit_stream.core.columns import (
     ABSENT,
     Blobs,
     Table,
-    factorized,
     last_of,
     only,
     places_in,
@@ -170,7 +169,7 @@ class Tables:
 
     def with_entities(self, records: Table) -> Table:
         """A commit may empty an entity after its record was read, and that is then read again."""
-        distinct = {side: factorized(records[side][records[side] != 0])[0] for side in SIDES}
+        distinct = {side: np.setdiff1d(records[side], 0) for side in SIDES}
         asked = {side: self.ask(side, distinct[side]) for side in SIDES}
         found = with_entities(records, {side: asked[side]() for side in SIDES})
         lost = lacks_entity(found, "prior") | lacks_entity(found, "newer")
@@ -188,7 +187,7 @@ class Tables:
     def prior_records(self, *more: str) -> pl.DataFrame:
         """Likewise, all those on the prior side. Only for a sample, which is small."""
         members = self.members("prior", self.whole("prior:entities").rows("prior"))
-        return self.records(factorized(members)[0], *more).drop_nulls("prior")
+        return self.records(np.unique(members), *more).drop_nulls("prior")
 
     def named_records(self, ids: Iterable[str]) -> pl.DataFrame:
         """A RECORDS row for each id, in order."""
