@@ -117,14 +117,14 @@ def test_a_writer_that_outlived_its_lease_starts_again(audit, client):
     attempts = []
 
     class Slow(Delivery):
-        def settle(self, head, refused, tied, now):
-            attempts.append(head.sequence + 1)
+        def settle(self, pending, tied):
+            attempts.append(pending.head.sequence + 1)
             if len(attempts) == 1:
                 client.server.node("any").delete(audit.store.keys.writer_lease)
                 audit.send([{"record_id": "A", "entity_id": "1"}])
 
     events = decode_request(b'{"record_id": "C", "entity_id": "1"}', 0).events
-    commit_batch(audit.store, "newer", Events(events), Slow())
+    commit_batch(audit.store, Slow("newer", Events(events)))
     assert attempts == [3, 4]
     assert_exact(audit, oracle.grouping(PRIOR), oracle.grouping("ABCD EFX"))
 

@@ -111,7 +111,7 @@ class Blobs:
 
     def put(self, rows: Ints, values: "Blobs") -> "Blobs":
         """A copy in which those rows have the values."""
-        if not len(rows):
+        if not len(rows) or not (self.data or values.data):
             return self
         places = np.arange(len(self))
         places[rows] = len(self) + np.arange(len(rows))
@@ -197,6 +197,21 @@ def places_in(known: Ints, numbers: Ints) -> Ints:
     """Where each of the numbers is among the `known` ones, or ABSENT."""
     places = extended(known, numbers)[1]
     return np.where(places < len(known), places, ABSENT)
+
+
+def matches(known: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+    """Where those of the numbers that are `known` are: there, and among the numbers."""
+    near = near_matches(known, numbers)
+    rows = near_matches(numbers[near], known)
+    places = places_in(known[rows], numbers[near])
+    return rows[places[places != ABSENT]], near[places != ABSENT]
+
+
+def near_matches(known: Ints, numbers: Ints) -> Ints:
+    """The places of the numbers that may be `known`. Hashes' low bits rule out most others."""
+    possible = np.zeros(16 << len(known).bit_length(), bool)
+    possible[known & len(possible) - 1] = True
+    return np.flatnonzero(possible[numbers & len(possible) - 1])
 
 
 def last_of(groups: Ints, places: Ints, length: int) -> Ints:

@@ -6,7 +6,7 @@ an edit costs the same at any length. Its row then has a length but no list, unt
 
 import numpy as np
 
-from g2audit_stream.core.columns import ABSENT, Blobs, Table, joined, places_in
+from g2audit_stream.core.columns import ABSENT, Blobs, Table, joined, near_matches, places_in
 from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.core.sides import Side
 from g2audit_stream.core.state import ROSTERS, Items, Reader, RosterName
@@ -74,10 +74,7 @@ def _only(items: Items, chosen: Mask | Ints) -> Items:
 
 def _among(items: Items, others: Items) -> Ints:
     """The places of the items that are among the others."""
-    # Numbers are hashes, so their low bits rule out most of the items without a sort.
-    possible = np.zeros(16 << len(others.records).bit_length(), bool)
-    possible[others.records & len(possible) - 1] = True
-    near = np.flatnonzero(possible[items.records & len(possible) - 1])
+    near = near_matches(others.records, items.records)
     owners, records = np.hstack([others, _only(items, near)])
     keys = (owners + 1) << 32 | np.unique(records, return_inverse=True)[1]
     found: Ints = near[places_in(*np.split(keys, [len(others.owners)])) != ABSENT]

@@ -172,7 +172,8 @@ class Rows:
         self._reader, self.numbering = reader, reader.numbering(kind)
         self._asked: list[Callable[[], Table]] = []
         self.numbers = np.empty(0, np.int64)
-        self.before, self.after = (blank_rows(LAYOUTS[kind], 0) for _ in range(2))
+        self.before = blank_rows(LAYOUTS[kind], 0)
+        self.after = dict(self.before)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -195,9 +196,13 @@ class Rows:
             parts.append(self._asked.pop(0)())
             count -= len(parts[-1]["id"])
         for name in self.before if parts else ():
-            was = self.before[name] = stacked([self.before[name], *(part[name] for part in parts)])
-            now = stacked([self.after[name], *(part[name] for part in parts)])
-            self.after[name] = now.copy() if now is was and isinstance(now, np.ndarray) else now
+            was, now, more = self.before[name], self.after[name], [part[name] for part in parts]
+            self.before[name] = stacked([was, *more])
+            # Bytes are never changed in place, so the two can share those that are the same.
+            if isinstance(now, Blobs):
+                self.after[name] = self.before[name] if now is was else stacked([now, *more])
+            else:
+                self.after[name] = np.concatenate([now, *more])
 
     def name(self, ids: Blobs) -> Callable[[], Ints]:
         """Like `find`, for ids. The result gives the rows, once it has checked their ids."""

@@ -4,6 +4,7 @@ The work for a record is constant. It changes two cells, and an entity's neighbo
 only when its degree crosses between one and two, when at most one of them is not in the batch.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,11 +33,10 @@ class Tally:
     destinations: Ends
     new_cell: Ints  # the size of the cell that it went to, if that was empty
     cells: Cells
-    totals: Totals
 
 
-def tally(state: State, totals: Totals, labelled_at: int | None) -> Tally:
-    """Bring the state's entities up to its records."""
+def tally(state: State, labelled_at: int | None) -> Callable[[], Tally]:
+    """Bring the state's entities up to its records. The result finishes that, with no new read."""
     records, entities = state.records, state.entities
     before, after = records.before, records.after
     is_late = [_is_late(each, labelled_at) for each in (before, after)]
@@ -50,25 +50,31 @@ def tally(state: State, totals: Totals, labelled_at: int | None) -> Tally:
         ends = entities[side].find(np.concatenate([was, now[differs]]))
         origins[side], destinations[side] = ends[: len(was)], ends[: len(was)].copy()
         destinations[side][differs] = ends[len(was) :]
-    # Events are mostly the newer side's, whose rows Redis was then asked for first.
-    for side in reversed(SIDES):
-        entities[side].read()
-        _move_members(side, records.numbers[rows], origins[side], destinations[side], state)
-    for late, each, step in zip(is_late, (origins, destinations), (-1, 1), strict=True):
-        np.add.at(entities["newer"].after["late"], each["newer"][late[rows]], step)
-
     changed, new_cell = _changed_cells(origins, destinations, state)
     for side in SIDES:
         _count_cells(side, changed, state)
-    cells = _with_crossed_cells(changed, state)
-    for side in SIDES:
-        _count_wide_neighbours(side, cells, state)
+    crossed = _crossed_cells(state)
+
+    def finish() -> Tally:
+        for side in SIDES:
+            entities[side].read()
+            _move_members(side, records.numbers[rows], origins[side], destinations[side], state)
+        for late, each, step in zip(is_late, (origins, destinations), (-1, 1), strict=True):
+            np.add.at(entities["newer"].after["late"], each["newer"][late[rows]], step)
+        cells = _distinct([changed, *crossed])
+        for side in SIDES:
+            _count_wide_neighbours(side, cells, state)
+        return Tally(rows, origins, destinations, new_cell, cells)
+
+    return finish
+
+
+def totals_after(totals: Totals, state: State, cells: Cells) -> Totals:
     prior, newer = (
         getattr(totals, side).changed(counts_of(e.before).totals(), counts_of(e.after).totals())
-        for side, e in entities.items()
+        for side, e in state.entities.items()
     )
-    logs = totals.cell_logs - log_sum(changed.before) + log_sum(changed.after)
-    return Tally(rows, origins, destinations, new_cell, cells, Totals(prior, newer, logs))
+    return Totals(prior, newer, totals.cell_logs - log_sum(cells.before) + log_sum(cells.after))
 
 
 def _is_late(records: Table, labelled_at: int | None) -> Mask:
@@ -107,7 +113,8 @@ def _stored_cells(ends: Ends, state: State) -> Ints:
     cells = np.zeros(len(ends["prior"]), np.int64)
     wide = np.ones(len(cells), bool)
     numbers = {side: state.entities[side].numbers[ends[side]] for side in SIDES}
-    for side in SIDES:
+    for side in reversed(SIDES):  # Redis is mostly asked for the newer side first
+        state.entities[side].read()
         was, rows = state.entities[side].before, ends[side]
         degree = was["degree"][rows]
         sole = (degree == 1) & (was["neighbour"][rows] == numbers[OTHER[side]])
@@ -127,22 +134,29 @@ def _count_cells(side: Side, cells: Cells, state: State) -> None:
     np.add.at(now["neighbour"], rows, filled * others)  # it wraps, and still comes back
 
 
-def _with_crossed_cells(cells: Cells, state: State) -> Cells:
-    """Add the unchanged cells of entities that became wide, or ceased to be."""
-    keys, counts = [cell_keys(cells.ends)], [cells.before]
+def _crossed_cells(state: State) -> list[Cells]:
+    """The sole cells of entities that became wide, or ceased to be, as if those were unchanged."""
+    found = []
     for side in SIDES:
         was, now = state.entities[side].before, state.entities[side].after
         widened = np.flatnonzero((was["degree"] == 1) & (now["degree"] > 1))
         narrowed = np.flatnonzero((was["degree"] > 1) & (now["degree"] == 1))
-        sole = np.concatenate([was["neighbour"][widened], now["neighbour"][narrowed]])
-        counts += [was["shared"][widened], now["shared"][narrowed]]
+        sole, sizes = (
+            np.concatenate([was[n][widened], now[n][narrowed]]) for n in ("neighbour", "shared")
+        )
         others = state.entities[OTHER[side]].find(sole)
-        keys.append(cell_keys({side: np.concatenate([widened, narrowed]), OTHER[side]: others}))
-    # The first of each key wins, so a changed cell keeps its own counts.
-    distinct, first = np.unique(np.concatenate(keys), return_index=True)
-    before, after = np.concatenate(counts), np.concatenate([cells.after, *counts[1:]])
-    for entities in state.entities.values():
-        entities.read()
+        found.append(
+            Cells({side: np.concatenate([widened, narrowed]), OTHER[side]: others}, sizes, sizes)
+        )
+    return found
+
+
+def _distinct(parts: list[Cells]) -> Cells:
+    """The first that has a cell gives its counts."""
+    keys, before, after = np.hstack([(cell_keys(ends), *counts) for ends, *counts in parts])
+    distinct, places = np.unique(keys, return_inverse=True)
+    first = np.full(len(distinct), len(keys))
+    np.minimum.at(first, places, np.arange(len(keys)))
     return Cells(_cell_ends(distinct), before[first], after[first])
 
 

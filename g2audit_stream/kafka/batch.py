@@ -12,13 +12,13 @@ import numpy as np
 from g2audit_stream.core.assign import Events, Routes, kafka_route
 from g2audit_stream.core.sides import Form, Side
 from g2audit_stream.formats.events.decode import Decoded
-from g2audit_stream.formats.events.parse import Loss, Rejected
+from g2audit_stream.formats.events.parse import Loss
 from g2audit_stream.kafka import provisos
 from g2audit_stream.kafka.exports import LATE_MS
 from g2audit_stream.kafka.faust_consumer import Fetched, Message, Partition, StalePositions
 from g2audit_stream.kafka.outputs import Rejection
 from g2audit_stream.logs import log
-from g2audit_stream.pipeline.commit import Delivery, commit
+from g2audit_stream.pipeline.commit import Delivery, PendingCommit, commit
 from g2audit_stream.store.head import Head, Lost, Position
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
@@ -95,43 +95,52 @@ class Cursor:
         except KeyError:
             raise StalePositions from None
 
-    def check(self, head: Head) -> None:
+    def check(self, head: Head, offsets: Mapping[Partition, int]) -> None:
         """Another worker, a load or a rollback may have moved the stored positions."""
-        if Cursor(head, self.offsets).offsets != self.offsets or any(
-            head.topics[topic].epoch != self.topics[topic].epoch for topic, _ in self.offsets
+        if Cursor(head, offsets).offsets != offsets or any(
+            head.topics[topic].epoch != self.topics[topic].epoch for topic, _ in offsets
         ):
             raise StalePositions
 
 
-@dataclass
 class KafkaDelivery(Delivery):
-    """In a `backlog` the worker's other partitions count as being read: their turn will come."""
+    """It begins where the `previous` ends, if that is yet to be committed.
 
-    cursor: Cursor
-    batch: Batch
-    reject: Callable[[list[Rejection]], None]
-    sent: Callable[[], object]
-    backlog: bool = False
+    In a `backlog` the worker's other partitions count as being read: their turn will come.
+    """
 
-    def commit(self, store: Store) -> None:
-        batch = self.batch
-        commit(store, batch.side, batch.events, self)
-        self.cursor.offsets |= {(batch.topic, each.partition): each.end for each in batch.fetches}
+    def __init__(
+        self,
+        cursor: Cursor,
+        batch: Batch,
+        reject: Callable[[list[Rejection]], None],
+        sent: Callable[[], object],
+        backlog: bool = False,
+        previous: "KafkaDelivery | None" = None,
+    ) -> None:
+        super().__init__(batch.side, batch.events)
+        self.cursor, self.batch, self.reject, self.sent = cursor, batch, reject, sent
+        self.backlog, self.begins = backlog, previous.ends if previous else cursor.offsets
+        self.ends: dict[Partition, int] = self.begins | {
+            (batch.topic, each.partition): each.end for each in batch.fetches
+        }
+
+    def commit(self, store: Store, following: Delivery | None = None) -> None:
+        commit(store, self, following)
+        self.cursor.offsets = self.ends
         for lost in self._lost:
-            log.error(
-                "Load the %s side again: in topic %s, %s", batch.side, lost.topic, lost.reason
-            )
+            log.error("Load the %s side again: in topic %s, %s", self.side, lost.topic, lost.reason)
 
     def advance(self, head: Head) -> None:
-        self.cursor.check(head)
+        self.cursor.check(head, self.begins)
         for fetched in self.batch.fetches:
             at = head.topics[self.batch.topic].positions[fetched.partition]
             if at.offset != fetched.start:
                 raise StalePositions
             at.offset = fetched.end
 
-    def admit(self, events: Events, tables: Tables) -> Events:
-        batch = self.batch
+    def admit(self, tables: Tables) -> Events:
+        batch, events = self.batch, self.events
         topic = tables.head.topics[batch.topic]
         topic.form = batch.form or topic.form or self.cursor.topics[batch.topic].form
         self._side_form = tables.head.sides[batch.side].form
@@ -145,13 +154,12 @@ class KafkaDelivery(Delivery):
             events.with_rows(provisos.without(events.rows, self._unmet)) if self._unmet else events
         )
 
-    def settle(self, head: Head, refused: Rejected, tied: int, now: int) -> None:
-        batch, cursor = self.batch, self.cursor
+    def settle(self, pending: PendingCommit, tied: int) -> None:
+        batch, cursor, head = self.batch, self.cursor, pending.head
         positions, side = head.topics[batch.topic].positions, head.sides[batch.side]
         if batch.form is None:
             side.form = self._side_form  # tombstones with bare keys decide nothing
-        # Kafka has every rejected message before we move past it.
-        rejections = list(batch.rejections(self._unmet | batch.decoded.rejected | refused))
+        rejections = list(batch.rejections(self._unmet | batch.decoded.rejected | pending.refused))
         if rejections:
             self.reject(rejections)
         head.rejected += len(rejections)
@@ -159,7 +167,7 @@ class KafkaDelivery(Delivery):
         for topic, partition in (
             cursor.offsets.keys() if self.backlog else read
         ) - cursor.faults.keys():
-            head.topics[topic].positions[partition].read_at = now
+            head.topics[topic].positions[partition].read_at = pending.now
         lost_before = len(side.lost)
         for lost in _losses(rejections):
             side.lose(lost)

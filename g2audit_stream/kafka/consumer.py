@@ -13,7 +13,7 @@ from g2audit_stream.core.sides import Form
 from g2audit_stream.errors import AuditError, BadInput, Conflict, Loading, Unavailable
 from g2audit_stream.kafka import batch, group, offsets, provisos
 from g2audit_stream.kafka.admin import Cluster, connected
-from g2audit_stream.kafka.batch import Batch, Cursor, Decoder
+from g2audit_stream.kafka.batch import Batch, Cursor, Decoder, KafkaDelivery
 from g2audit_stream.kafka.faust_consumer import BatchConsumer, Fetched, StalePositions, consuming
 from g2audit_stream.kafka.outputs import Outputs, Rejection, outputs
 from g2audit_stream.kafka.peeking import latest_messages
@@ -29,6 +29,7 @@ BATCH_WEIGHT = 32_000
 # Each of these messages costs calls to the engine, and one failure repeats them all.
 _INFO_BATCH_WEIGHT = 2000
 _CHECK_SECONDS = 1.0
+_FOLLOWING_SECONDS = 0.02  # that a full batch waits for the next
 # Another replica of a batch that cannot be unpacked may be sound.
 _RETRY_FAULT_SECONDS = 60
 _PAST_A_FAULT = "To go past it, export the engine and load that with --as-of"
@@ -55,7 +56,7 @@ class Reader:
         self._store, self._topics, self._decoders = store, topics, decoders
         self._cluster, self._consumer, self._installation = cluster, consumer, installation
         self._loop = asyncio.get_running_loop()
-        self._threads = ThreadPoolExecutor(2, "batch")  # one decodes while the other commits
+        self._decoder, self._committer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._room = _INFO_BATCH_WEIGHT if any(t.engine for t in topics) else BATCH_WEIGHT
         self._trouble = OutageLog("The stream")
         self._pause = _FIRST_PAUSE_SECONDS
@@ -80,7 +81,8 @@ class Reader:
                 await asyncio.sleep(self._pause)
                 self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
         finally:
-            self._threads.shutdown(wait=False)
+            self._decoder.shutdown(wait=False)
+            self._committer.shutdown(wait=False)
             await self._mirror()
 
     async def watch(self) -> None:
@@ -133,20 +135,32 @@ class Reader:
         sent.set()
         on_sent = partial(self._loop.call_soon_threadsafe, sent.set)
         due, retry_at = 0.0, time.monotonic() + _RETRY_FAULT_SECONDS
+        queue: list[KafkaDelivery] = []
         try:
             while True:
                 await asyncio.sleep(due - time.monotonic())
                 # Reading would compete with the last batch's tally. It is free while Redis writes.
                 await sent.wait()
                 due = time.monotonic() + _PACE_SECONDS
-                fetches = await self._gather(committing)
+                fetches = await self._gather(
+                    committing, _FOLLOWING_SECONDS if queue else _CHECK_SECONDS
+                )
                 batches = await self._decode(cursor, fetches)
                 await asyncio.shield(committing)
                 if cursor.faults and time.monotonic() > retry_at:
                     raise StalePositions
                 self._note_faults(cursor, fetches)
+                backlog = sum(fetched.weight for fetched in fetches) > self._room / 2
+                for each in batches:
+                    last = queue[-1] if queue else None
+                    queue.append(KafkaDelivery(cursor, each, self._reject, on_sent, backlog, last))
+                # In a backlog the last batch waits, and is worked out while the others commit.
+                ready = len(queue) - (backlog and bool(queue))
                 sent.clear()
-                committing = self._in_thread(self._commit, cursor, batches, on_sent)
+                committing = self._loop.run_in_executor(
+                    self._committer, self._commit, cursor, queue, ready
+                )
+                queue = queue[ready:]
                 committing.add_done_callback(lambda _: sent.set())
         finally:
             with suppress(StalePositions, AuditError):
@@ -159,14 +173,14 @@ class Reader:
                 place = f"Topic {each.topic}, partition {each.partition}"
                 log.error("%s stops at offset %d: %s", place, each.end, each.fault)
 
-    async def _gather(self, committing: asyncio.Future[None]) -> list[Fetched]:
-        """All that has arrived, up to a batch. It is empty after a second with no message."""
+    async def _gather(self, committing: asyncio.Future[None], seconds: float) -> list[Fetched]:
+        """All that has arrived, up to a batch. It is empty after `seconds` with no message."""
         fetches: list[Fetched] = []
-        idle_at = time.monotonic() + _CHECK_SECONDS
+        idle_at = time.monotonic() + seconds
         while not fetches and time.monotonic() < idle_at:
             if committing.done():
                 committing.result()  # a failure ends the read at once
-            fetches = await self._consumer.fetch(self._room, 0.1)
+            fetches = await self._consumer.fetch(self._room, min(seconds, 0.1))
         # That answer has waited since the last batch. Taking it asked for what came later.
         taken = sum(fetched.weight for fetched in fetches)
         if fetches and taken < self._room:
@@ -206,14 +220,11 @@ class Reader:
         decoded = await self._in_thread(batch.decode_messages, self._decoders[topic], messages)
         return provisos.form_of(decoded)
 
-    def _commit(
-        self, cursor: Cursor, batches: Sequence[Batch], on_sent: Callable[[], object]
-    ) -> None:
-        if not batches:
-            cursor.check(self._store.head())  # to notice a load or a rollback when idle
-        backlog = sum(f.weight for each in batches for f in each.fetches) > self._room / 2
-        for each in batches:
-            batch.KafkaDelivery(cursor, each, self._reject, on_sent, backlog).commit(self._store)
+    def _commit(self, cursor: Cursor, queue: Sequence[KafkaDelivery], ready: int) -> None:
+        if not queue:
+            cursor.check(self._store.head(), cursor.offsets)  # to notice a load or a rollback
+        for each, following in zip(queue[:ready], [*queue[1:], None], strict=False):
+            each.commit(self._store, following)
             self._kept.clear()
         self._pause, self._error = _FIRST_PAUSE_SECONDS, None
         self._trouble.clear()
@@ -229,7 +240,7 @@ class Reader:
             await self._consumer.mirror(dict(self._cursor.offsets))
 
     def _in_thread(self, work: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
-        return self._loop.run_in_executor(self._threads, work, *arguments)
+        return self._loop.run_in_executor(self._decoder, work, *arguments)
 
 
 @asynccontextmanager

@@ -1,7 +1,8 @@
 """Read, tally, commit: the one way in for events and reviews. Loads go through `load`."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import polars as pl
 
@@ -10,11 +11,12 @@ from g2audit_stream.core.claims import claim, from_first_effect
 from g2audit_stream.core.matches_only import complete
 from g2audit_stream.core.sides import Form, Side
 from g2audit_stream.core.state import State
-from g2audit_stream.core.tally import tally
+from g2audit_stream.core.tally import tally, totals_after
 from g2audit_stream.errors import Torn
 from g2audit_stream.pipeline.load import repair_if_torn
 from g2audit_stream.store import change_log, writes
 from g2audit_stream.store.head import Head
+from g2audit_stream.store.read_ahead import TablesAhead
 from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
@@ -28,81 +30,122 @@ _WRITER_SECONDS_PER_ROW = 1e-4
 _FORM_NAMES: dict[Form, str] = {"record": "per-record", "entity": "whole-entity"}
 
 
+class PendingCommit:
+    """A change that is worked out, and not yet stored. It changes its tables' head in place."""
+
+    def __init__(self, tables: Tables, side: Side, now: int) -> None:
+        self.tables, self.head, self.state, self.now = tables, tables.head, State(tables), now
+        self.side: Side = side
+        self.refused: Refused = {}
+        self.commands: Iterable[Command | bytes] = ()
+
+    def apply(self, events: Events) -> int:
+        """Gives the number of records or entities whose last two events could not be ordered."""
+        side, own = self.side, self.head.sides[self.side]
+        if own.form is None:  # a side takes one form of event, which its first decides
+            events = from_first_effect(side, events, self.state)
+        rows = events.rows
+        if rows.is_empty():
+            return 0
+        form = own.form = own.form or ("entity" if rows["whole"][0] else "record")
+        fits = rows["whole"].to_numpy() == (form == "entity")
+        reason = f"the {side} side takes only {_FORM_NAMES[form]} events until it is loaded again"
+        self.refused = dict.fromkeys(rows["message"].to_numpy()[~fits].tolist(), reason)
+        if not fits.any():
+            return 0
+        events = events.with_rows(rows.filter(fits)) if self.refused else events
+        ordered = (claim if form == "entity" else assign)(side, events, self.state)
+        own.crossings += ordered.crossed
+        self.head.events, self.head.last_event_at = self.head.events + len(events.firsts), self.now
+        return ordered.tied
+
+    def tally(self) -> None:
+        complete(self.state, self.head.matches_only)
+        self._finish = tally(self.state, self.head.labelled_at)
+
+    def encode(self) -> None:
+        """Its log entry and totals now, and its rows as the `commands` are taken."""
+        head, state, counted = self.head, self.state, self._finish()
+        self.cells = counted.cells
+        head.sequence += 1
+        logged = change_log.append(self.tables, self.side, self.now, state, counted)
+        head.totals = totals_after(head.totals, state, counted.cells)
+        self.commands = self.tables.commands(writes.of_commit(state, counted.cells), logged)
+
+
+@dataclass
 class Delivery:
-    """What a commit owes to the way that its events came. A request is owed nothing."""
+    """A batch, and what its commit owes to the way that it came. A request is owed nothing."""
+
+    side: Side
+    events: Events
+    # Its commit, if that was worked out during the one before, and the token that it starts from.
+    ahead: tuple[PendingCommit, str] | None = field(default=None, init=False)
 
     def advance(self, head: Head) -> None:
         """Check the stored positions, and move them."""
 
-    def admit(self, events: Events, tables: Tables) -> Events:
+    def admit(self, tables: Tables) -> Events:
         """The events that may apply, given what is stored."""
-        return events
+        return self.events
 
-    def settle(self, head: Head, refused: Refused, tied: int, now: int) -> None:
-        """`tied` counts the records or entities whose last two events could not be ordered."""
+    def settle(self, pending: PendingCommit, tied: int) -> None:
+        """Hand on the rejected messages, and note any doubt that the batch casts on the figures."""
 
     def on_sent(self) -> None:
         """Only Redis has work left."""
 
 
-class Committed(NamedTuple):
-    refused: Refused
-    sequence: int
-
-
-def commit(store: Store, side: Side, events: Events, delivery: Delivery) -> Committed:
+def commit(store: Store, batch: Delivery, following: Delivery | None = None) -> PendingCommit:
     """State, totals and positions change together, or none does.
 
-    After `Unavailable` the commit may or may not have applied.
+    After `Unavailable` the commit may or may not have applied. A `following` batch is only worked
+    out, so that its own commit has little left to do.
     """
 
-    def attempt(transaction: Transaction) -> Committed:
-        head = transaction.head
-        tables = Tables(transaction.connection, store.keys, head)
-        state = State(tables)
+    def work_out(each: Delivery, tables: Tables, now: int) -> PendingCommit:
+        pending = PendingCommit(tables, each.side, now)
         # 1. The stored positions must be where the batch begins. They move to its end.
-        delivery.advance(head)
+        each.advance(tables.head)
         # 2. Read the rows that its events name, and fold them into one change for each record.
-        taken, refused = _of_its_form(head, side, delivery.admit(events, tables), state)
-        tied = 0
-        if taken:
-            fold = claim if head.sides[side].form == "entity" else assign
-            _, crossed, tied = fold(side, taken, state)
-            head.sides[side].crossings += crossed
-            head.events, head.last_event_at = head.events + len(taken.firsts), transaction.now
-        # 3. Hand on its rejected messages, and note any doubt that it casts on the figures.
-        delivery.settle(head, refused, tied, transaction.now)
-        # 4 and 5. Tally the change, and write it all if nobody has committed since step 1.
-        tally_and_write(transaction, side, state, on_sent=delivery.on_sent)
-        return Committed(refused, head.sequence)
+        tied = pending.apply(each.admit(tables))
+        # 3. Tally the change in cells and entities.
+        pending.tally()
+        # 4. Kafka has every rejected message before we move past it.
+        each.settle(pending, tied)
+        return pending
 
-    return writing(store, attempt, len(events.rows))
+    def attempt(transaction: Transaction) -> PendingCommit:
+        tables = Tables(transaction.connection, store.keys, transaction.head)
+        (pending, token), batch.ahead = batch.ahead or (None, None), None
+        if pending and token == transaction.head.token:
+            pending.head.commits = transaction.head.commits
+            transaction.head = tables.head = pending.head
+        else:
+            pending = work_out(batch, tables, transaction.now)
+            pending.encode()
+        # Redis does one thing at a time, so the next batch reads now, and encodes as it writes.
+        over = following and TablesAhead(tables, pending.state, pending.cells)
+        ahead = following and over and work_out(following, over, transaction.now)
+
+        def meanwhile() -> None:
+            batch.on_sent()
+            if ahead:
+                ahead.encode()
+                ahead.commands = list(ahead.commands)
+
+        # 5. Write it all, on condition that nobody has committed since step 1.
+        transaction.commit(pending.commands, meanwhile)
+        if following and ahead:
+            following.ahead = ahead, pending.head.token
+        return pending
+
+    return writing(store, attempt, len(batch.events.rows))
 
 
 def commit_events(store: Store, side: Side, events: pl.DataFrame) -> Refused:
     """Commit EVENTS rows that did not come through Kafka."""
-    return commit(store, side, Events(events), Delivery()).refused
-
-
-def tally_and_write(
-    transaction: Transaction,
-    side: Side,
-    state: State,
-    commands: Iterable[Command] = (),
-    on_sent: Callable[[], object] = lambda: None,
-) -> None:
-    """Commit the changes that were made to the state's records, with the `commands`."""
-    head = transaction.head
-    head.sequence += 1
-    if not len(state.records) and not any(map(len, state.entities.values())):
-        transaction.commit((), commands, on_sent)
-        return
-    complete(state, head.matches_only)
-    counted = tally(state, head.totals, head.labelled_at)
-    tables = Tables(transaction.connection, transaction.store.keys, head)
-    logged = change_log.append(tables, side, transaction.now, state, counted)
-    head.totals = counted.totals
-    transaction.commit(writes.of_commit(state, counted.cells), [*logged, *commands], on_sent)
+    return commit(store, Delivery(side, Events(events))).refused
 
 
 def writing(store: Store, work: Callable[[Transaction], T], rows: int) -> T:
@@ -112,22 +155,3 @@ def writing(store: Store, work: Callable[[Transaction], T], rows: int) -> T:
             return committing(store, work, WRITER_SECONDS + rows * _WRITER_SECONDS_PER_ROW)
         except Torn:
             repair_if_torn(store)
-
-
-def _of_its_form(
-    head: Head, side: Side, events: Events, state: State
-) -> tuple[Events | None, Refused]:
-    """A side takes one form of event, which its first decides."""
-    own = head.sides[side]
-    if own.form is None:
-        events = from_first_effect(side, events, state)
-    rows = events.rows
-    if rows.is_empty():
-        return None, {}
-    form = own.form = own.form or ("entity" if rows["whole"][0] else "record")
-    fits = rows["whole"].to_numpy() == (form == "entity")
-    reason = f"the {side} side takes only {_FORM_NAMES[form]} events until it is loaded again"
-    refused = dict.fromkeys(rows["message"].to_numpy()[~fits].tolist(), reason)
-    if not refused:
-        return events, {}
-    return events.with_rows(rows.filter(fits)) if fits.any() else None, refused

@@ -38,5 +38,6 @@ def _forget(kind: RowKind, transaction: Transaction) -> int:
     bounds = ("-inf", horizon, "LIMIT", 0, _ROWS_PER_COMMIT)
     if ids := from_replies(tables.connection.call("ZRANGEBYSCORE", tables.key(departed), *bounds)):
         numbers = Blobs.packed(tables.numbering(kind).of(ids))
-        transaction.commit([Edit(TABLE_OF[kind], removed=numbers), Edit(departed, removed=ids)])
+        edits = Edit(TABLE_OF[kind], removed=numbers), Edit(departed, removed=ids)
+        transaction.commit(tables.commands(edits))
     return len(ids)

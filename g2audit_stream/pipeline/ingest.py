@@ -22,7 +22,8 @@ def ingest(store: Store, side: Side, requests: Sequence[Request]) -> list[int | 
         frames.append(renumbered)
         first_event = renumbered["event"][-1] + 1 if len(renumbered) else first_event
     events = Events(pl.concat(frames, rechunk=True))
-    refused, sequence = commit(store, side, events, Delivery())
+    done = commit(store, Delivery(side, events))
+    refused, sequence = done.refused, done.head.sequence
     return [
         BadInput(f"line {request.line(request.events['message'][0])}: {refused[index]}")
         if index in refused

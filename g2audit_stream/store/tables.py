@@ -216,6 +216,16 @@ class Tables:
         while parts := list(islice(scan, _SCANS_PER_PART)):
             yield self.with_entities(latest(parts).rows("records"))
 
+    def commands(
+        self, edits: Iterable[codec.Edit], more: Iterable[Command] = ()
+    ) -> Iterator[Command | bytes]:
+        """For a commit. Any scan that is under way gets the edits too."""
+        for edit in edits:
+            yield from edit.commands(self.key(edit.table))
+            for journal in self.head.journals if edit.fields or edit.removed else ():
+                yield ("RPUSHX", self.keys.of(journal), edit.packed())
+        yield from more
+
     def _ask(self, table: str, *numbers: Ints) -> Callable[[], Blobs]:
         replies = self.connection.send(codec.bulk("HMGET", self.key(table), Blobs.packed(*numbers)))
         # Redis reads the next part while this one is joined.

@@ -4,16 +4,13 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from g2audit_stream.errors import Loading, Torn, Unavailable
 from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.lease import Lease
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection, milliseconds
 from g2audit_stream.store.store import Store
-
-if TYPE_CHECKING:  # reading a snapshot imports this module, and does without Polars
-    from g2audit_stream.store.codec import Edit
 
 T = TypeVar("T")
 
@@ -49,25 +46,14 @@ class Transaction:
             raise Torn(f"audit {self.store.audit} waits for a repair: {TORN}")
 
     def commit(
-        self,
-        edits: Iterable["Edit"] = (),
-        commands: Iterable[Command] = (),
-        on_sent: Callable[[], object] = lambda: None,
+        self, commands: Iterable[Command | bytes] = (), on_sent: Callable[[], object] = lambda: None
     ) -> None:
         head, keys = self.head, self.store.keys
         head.token, head.commits = unique(), head.commits + 1
-        if head.journals:
-            edits = list(edits)
-            packed = [edit.packed() for edit in edits if edit.fields or edit.removed]
-            journals = map(keys.of, head.journals if packed else ())
-            commands = list(commands)
-            for journal in journals:
-                commands.append(("RPUSHX", journal, *packed))
         writes: Iterable[Command | bytes] = chain(
             # Redis can replay the first part of a commit from a torn log. The counter is raised
             # first and the head is written last, so the two then differ.
             [("INCR", keys.commits)],
-            chain.from_iterable(edit.commands(keys.table(head, edit.table)) for edit in edits),
             commands,
             [("SET", keys.head, head.model_dump_json())],
             [self._lease.releasing] if self._lease else [],

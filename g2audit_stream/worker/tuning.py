@@ -19,7 +19,10 @@ def tune() -> None:
 def keep_memory() -> None:
     """Have each batch reuse the last one's memory. Left alone, the allocators hand it back to the
     system, and the page faults of taking it again are a fifth of the cost of decoding."""
+    import pyarrow
+
     # Python frees an arena of small objects once it is empty, so leave some in each.
     _pins[:] = [bytes(400) for _ in range(_KEPT_BYTES // 400)][::1000]
+    pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # or it would keep a hoard of its own
     # glibc keeps blocks as large as any that it has freed, up to 32 MiB: see mallopt(3).
     bytes(31 * 2**20)

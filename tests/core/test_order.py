@@ -24,12 +24,12 @@ def commit(audit, messages, *, reread=False):
     decoded = decode([*map(orjson.dumps, events)], [None] * len(events), stamps)
 
     class Noting(Delivery):
-        def settle(self, head, refused, tied, now):
-            assert refused == {}
+        def settle(self, pending, tied):
+            assert pending.refused == {}
             self.tied = tied
 
     events = Events(decoded.events, Routes(np.array(routes), np.full(len(routes), reread)))
-    commit_batch(audit.store, "newer", events, noting := Noting())
+    commit_batch(audit.store, noting := Noting("newer", events))
     return noting.tied
 
 

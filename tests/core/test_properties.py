@@ -2,10 +2,15 @@
 
 import random
 
+import orjson
 import pytest
 
 from g2audit_stream.core import rosters, state
+from g2audit_stream.core.assign import Events
 from g2audit_stream.core.scores import Edits
+from g2audit_stream.formats.events.decode import decode
+from g2audit_stream.pipeline.commit import Delivery
+from g2audit_stream.pipeline.commit import commit as commit_batch
 from g2audit_stream.store import codec, writes
 from tests import oracle
 from tests.helpers import assert_exact, commit, frame
@@ -123,3 +128,37 @@ def test_partition_order_and_batch_cuts_change_nothing(client, seed, whole):
         assert_exact(audit, prior, model.entities)
         scores.add(audit.snapshot().scores)
     assert len(scores) == 1
+
+
+@pytest.mark.parametrize("seed", range(200, 212))
+def test_batches_that_are_worked_out_ahead(audit, seed):
+    """Now and then another writer comes between, and the work ahead must be dropped."""
+    world = World(seed)
+    rng, models = world.random, {side: oracle.Side(world.entity_map()) for side in SIDES}
+    whole = {side: rng.random() < 0.5 for side in SIDES}
+    for side, model in models.items():
+        audit.load(side, frame(model.entities))
+
+    def batch():
+        side = rng.choice(SIDES)
+        events = [world.event(whole[side]) for _ in range(rng.choice([1, 3, 10, 40]))]
+        decoded = decode([*map(orjson.dumps, events)], [None] * len(events), [0] * len(events))
+        return Delivery(side, Events(decoded.events)), events
+
+    def run(delivery, events, following=None):
+        commit_batch(audit.store, delivery, following)
+        for event in events:
+            models[delivery.side].apply(event)
+
+    current, used = batch(), 0
+    for _ in range(20):
+        following = batch()
+        used += bool(current[0].ahead and current[0].ahead[1] == audit.store.head().token)
+        run(*current, following[0])
+        if rng.random() < 0.2:
+            run(*batch())
+        prior, newer = (models[side].entities for side in SIDES)
+        assert oracle.counts_of(audit.snapshot()) == oracle.counts(prior, newer)
+        current = following
+    assert used > 5
+    assert_exact(audit, prior, newer)

@@ -8,9 +8,8 @@ import polars as pl
 
 from g2audit_stream import times
 from g2audit_stream.core.assign import place
-from g2audit_stream.core.state import State
 from g2audit_stream.errors import Conflict, TooLarge
-from g2audit_stream.pipeline.commit import tally_and_write, writing
+from g2audit_stream.pipeline.commit import PendingCommit, writing
 from g2audit_stream.queries.findings import naming, subjects
 from g2audit_stream.queries.findings.correction import ACCEPT_RECORDS, Correction, correction
 from g2audit_stream.queries.findings.grid import Outline
@@ -68,7 +67,10 @@ class Reviews:
         def attempt(transaction: Transaction) -> Review:
             step = _Step(transaction, note)
             review = work(step)
-            tally_and_write(transaction, "prior", step.state, step.commands)
+            if len(step.pending.state.records):
+                step.pending.tally()
+                step.pending.encode()
+            transaction.commit([*step.pending.commands, *step.commands])
             return review
 
         return writing(self._store, attempt, ACCEPT_RECORDS)
@@ -83,7 +85,7 @@ class _Step:
         store = transaction.store
         self._view = View(store, Tables(transaction.connection, store.keys, transaction.head))
         self._log, self._note, self._now = ReviewLog(self._view), note, transaction.now
-        self.state = State(self._view.tables)
+        self.pending = PendingCommit(self._view.tables, "prior", self._now)
         self.commands: list[Command] = []
 
     def accept(self, finding: str, fingerprint: str) -> Review:
@@ -144,7 +146,7 @@ class _Step:
 
     def _move(self, moves: Correction) -> None:
         moved = moves.after.select("record", entity="prior", match_key="prior_key")
-        place("prior", moved, self._now, self.state)
+        place("prior", moved, self._now, self.pending.state)
 
     def _sizes(self, entities: Iterable[str]) -> dict[str, int]:
         sizes = dict.fromkeys(entities, 0)
