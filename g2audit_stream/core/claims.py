@@ -134,7 +134,7 @@ def _note_losses(side: Side, old: _Claims, new: _Claims, state: State) -> None:
     records, entities = state.records, state.entities[side]
     lines = joined(entities.after["id"][new.entity], KEYED, new.match_key, "\n")
     ends = np.bincount(new.record + 1, minlength=len(records) + 1).cumsum()
-    records.after[f"{side}_rivals"] = Blobs.over(lines.data, lines.offsets[ends])
+    records.after[f"{side}_rivals"] = Blobs(lines.data, lines.offsets[ends])
     was, now = (each.entity << 32 | each.record for each in (old, new))
     removed, added = (
         Items(keys >> 32, records.numbers[keys & 0xFFFFFFFF])

@@ -5,6 +5,7 @@ cross into Arrow as buffers, since its converters import pandas wherever that is
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,29 +23,29 @@ Selection = Ints | Mask | slice
 
 # Big-endian, so that Redis sorts packed numbers by value.
 _PACKED = np.dtype(">i8")
+_BINARY = pa.large_binary()
 
 
 class Blobs:
     """A column of byte strings. Text is UTF-8, and empty where there is nothing."""
 
-    def __init__(self, array: Any) -> None:
-        self._array = array
-        self.cache: dict[object, Any] = {}  # of what has been worked out from it
+    __slots__ = ("_arrow", "cache", "data", "offsets")
 
-    @classmethod
-    def over(cls, data: Any, offsets: Ints) -> "Blobs":
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-        return cls(pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers))
+    def __init__(self, data: Any, offsets: Ints, arrow: Any = None) -> None:
+        """`data` is all the rows' bytes, end to end, and `offsets` begins with 0."""
+        self.data = data if isinstance(data, bytes) else memoryview(data).cast("B")
+        self.offsets, self._arrow = offsets, arrow
+        self.cache: dict[object, Any] = {}  # of what has been worked out from it
 
     @classmethod
     def split(cls, data: Any, lengths: Ints) -> "Blobs":
         offsets = np.zeros(len(lengths) + 1, np.int64)
-        np.cumsum(lengths, out=offsets[1:])
-        return cls.over(data, offsets)
+        np.add.accumulate(lengths, out=offsets[1:])
+        return cls(data, offsets)
 
     @classmethod
     def blank(cls, length: int) -> "Blobs":
-        return cls.over(b"", np.zeros(length + 1, np.int64))
+        return cls(b"", np.zeros(length + 1, np.int64))
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Blobs":
@@ -57,47 +58,49 @@ class Blobs:
         if column.null_count() == len(column):
             return cls.blank(len(column))
         column = column.cast(pl.Binary)
-        return cls((column.fill_null(b"") if column.has_nulls() else column).to_arrow())
+        return _blobs((column.fill_null(b"") if column.has_nulls() else column).to_arrow())
 
     @classmethod
     def packed(cls, *columns: Ints) -> "Blobs":
         """Eight bytes for each of a row's numbers."""
-        data = np.column_stack(columns).astype(_PACKED)
-        return cls.over(data, np.arange(len(data) + 1) * 8 * len(columns))
+        size = 8 * len(columns)
+        data = np.array(columns, _PACKED).T.tobytes()
+        return cls(data, np.arange(0, len(data) + 1, size))
 
     @classmethod
     def lists(cls, numbers: Ints, counts: Ints) -> "Blobs":
         """Each row packs the next so many of the numbers."""
-        return cls.split(numbers.astype(_PACKED), counts * 8)
+        return cls.split(numbers.astype(_PACKED).tobytes(), counts * 8)
 
     @classmethod
     def digits(cls, numbers: Ints) -> "Blobs":
-        return cls(_arrow(numbers).cast(pa.large_string()).view(pa.large_binary()))
+        return _blobs(_arrow(numbers).cast(pa.large_string()).view(pa.large_binary()))
 
     def __len__(self) -> int:
-        return len(self._array)
+        return len(self.offsets) - 1
 
     def __getitem__(self, rows: Selection) -> "Blobs":
         if isinstance(rows, slice):
-            return Blobs(self._array[rows])
-        places: Any = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return Blobs(self._array.take(_arrow(places))) if self.data else Blobs.blank(len(places))
+            start, stop, _ = rows.indices(len(self))
+            if stop - start == len(self):
+                return self
+            offsets = self.offsets[start : max(start, stop) + 1]
+            return Blobs(memoryview(self.data)[offsets[0] : offsets[-1]], offsets - offsets[0])
+        places: Any = rows.nonzero()[0] if rows.dtype == bool else rows
+        if not self.data or not len(places):
+            return Blobs.blank(len(places))
+        return _blobs(pc.call_function("take", [self._array, _arrow(places)]))
 
     @property
-    def offsets(self) -> Ints:
-        array = self._array
-        return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset)
+    def _array(self) -> Any:
+        if self._arrow is None:
+            buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+            self._arrow = pa.Array.from_buffers(_BINARY, len(self), buffers)
+        return self._arrow
 
     @property
     def lengths(self) -> Ints:
-        offsets = self.offsets
-        return offsets[1:] - offsets[:-1]
-
-    @property
-    def data(self) -> memoryview:
-        """All the rows' bytes, end to end."""
-        offsets = self.offsets
-        return memoryview(self._array.buffers()[2] or b"")[offsets[0] : offsets[-1]]
+        return self.offsets[1:] - self.offsets[:-1]
 
     def numbers(self) -> Ints:
         """All the numbers that the rows pack."""
@@ -107,7 +110,7 @@ class Blobs:
         """One span of `data` for each row."""
         offsets = np.zeros(2 * len(starts) + 1, np.int64)
         offsets[1::2], offsets[2::2] = starts, ends
-        return Blobs.over(self.data, offsets)[np.arange(1, len(offsets), 2)]
+        return Blobs(self.data, offsets)[np.arange(1, len(offsets), 2)]
 
     def put(self, rows: Ints, values: "Blobs") -> "Blobs":
         """A copy in which those rows have the values."""
@@ -133,13 +136,13 @@ class Blobs:
 
     def before(self, part: str) -> "Blobs":
         """Each row up to its first `part`."""
-        starts = self.offsets[:-1] - self.offsets[0]
+        starts = self.offsets[:-1]
         return self.cut(starts, starts + np.maximum(self.find(part), 0))
 
     def distinct(self) -> tuple["Blobs", Ints]:
         """The distinct values, and each row's place among them."""
         encoded = self._array.dictionary_encode()
-        return Blobs(encoded.dictionary), _numpy(encoded.indices, np.int32)
+        return _blobs(encoded.dictionary), _numpy(encoded.indices, np.int32)
 
     def order(self) -> Ints:
         return _numpy(pc.array_sort_indices(self._array), np.int64)
@@ -149,20 +152,21 @@ class Blobs:
         return found
 
     def texts(self) -> list[str]:
-        found: list[str] = self._array.view(pa.large_string()).to_pylist()
-        return found
+        return list(map(bytes.decode, self.tolist())) if self.data else [""] * len(self)
 
     def series(self) -> pl.Series:
         return pl.Series(self._array)
 
 
-_NOTHING = Blobs.blank(1)._array[0]
+@lru_cache(256)
+def _scalar(text: str) -> Any:
+    return Blobs.of([text])._array[0]
 
 
 def joined(*parts: Blobs | str) -> Blobs:
     """Row by row. A string is the same in every row."""
-    arrays = (p._array if isinstance(p, Blobs) else Blobs.of([p])._array[0] for p in parts)
-    return Blobs(pc.binary_join_element_wise(*arrays, _NOTHING))
+    arrays = (p._array if isinstance(p, Blobs) else _scalar(p) for p in parts)
+    return _blobs(pc.call_function("binary_join_element_wise", [*arrays, _scalar("")]))
 
 
 def stacked(columns: Sequence[Any]) -> Any:
@@ -171,7 +175,8 @@ def stacked(columns: Sequence[Any]) -> Any:
     if len(columns) == 1:
         return columns[0]
     if isinstance(columns[0], Blobs):
-        return Blobs(pa.concat_arrays([column._array for column in columns]))
+        data = b"".join([column.data for column in columns])
+        return Blobs.split(data, np.concatenate([column.lengths for column in columns]))
     return np.concatenate(columns)
 
 
@@ -219,6 +224,13 @@ def last_of(groups: Ints, places: Ints, length: int) -> Ints:
     last = np.full(length, ABSENT)
     np.maximum.at(last, groups, places)
     return last
+
+
+def _blobs(array: Any) -> Blobs:
+    _, offsets, data = array.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+    own = memoryview(data)[ends[0] : ends[-1]] if ends[-1] > ends[0] else b""
+    return Blobs(own, ends - ends[0] if ends[0] else ends, array)
 
 
 def _arrow(numbers: Ints) -> Any:

@@ -25,6 +25,8 @@ _NONE = Blobs.blank(0)
 
 
 def encode(layout: Layout, table: Table, rows: Selection = slice(None)) -> Blobs:
+    if not isinstance(rows, slice) and not len(rows):
+        return _NONE
     numbers, strings = [], []
     for name, blank in layout.items():
         column = table[name][rows]
@@ -36,7 +38,7 @@ def encode(layout: Layout, table: Table, rows: Selection = slice(None)) -> Blobs
     count = len(numbers[0])
     if not count:
         return _NONE
-    widths = [(int(each.view("<u8").max()).bit_length() + 7) // 8 for each in numbers]
+    widths = [(int(np.maximum.reduce(n.view("<u8"))).bit_length() + 7) // 8 for n in numbers]
     halves = "".join(map(str, widths)).rstrip("0")
     halves += "0" * (1 - len(halves) % 2)
     header = bytes.fromhex(f"{(len(halves) + 1) // 2:x}{halves}")
@@ -48,36 +50,35 @@ def encode(layout: Layout, table: Table, rows: Selection = slice(None)) -> Blobs
             low = _every(np.ascontiguousarray(each), count, f"V{width}", 0, 8)
             _every(fixed, count, f"V{width}", at, size)[:] = low
             at += width
-    return joined(Blobs.over(fixed, np.arange(count + 1) * size), *strings)
+    return joined(Blobs(fixed, np.arange(count + 1) * size), *strings)
 
 
 def decode(layout: Layout, values: Blobs) -> Table:
-    """An empty value is a blank row."""
-    count, starts, lengths = len(values), values.offsets[:-1] - values.offsets[0], values.lengths
+    """An empty value is a blank row. A damaged one is nonsense, but never another's bytes."""
+    count, starts, ends = len(values), values.offsets[:-1], values.offsets[1:]
     data = np.frombuffer(b"".join([values.data, _PADDING]), np.uint8)
-    words = _every(data, len(data) - 7, "<i8", 0, 1)
-    header = (data[starts] >> 4) * (lengths > 0)
-    halves = []
-    for place in range(header.max(initial=0)):
-        byte = data[place:][starts] * (header > place)
-        halves += [byte >> 4, byte & 15]
-    table: Table = {}
-    at, ends, used = starts + header, starts + lengths, set()
-    for name, widths in zip(layout, halves[1:], strict=False):
-        if widths.any():
-            table[name] = words[np.minimum(at, ends)] & _MASKS.take(widths)
-            at += widths
-            used.add(name)
-    for name, blank in layout.items():
-        if name not in used:
-            table[name] = Blobs.blank(count) if blank == b"" else np.full(count, blank)
-        elif blank == b"":
-            # A damaged row reads as nonsense, which `verify` reports, and never as another's bytes.
-            start = np.minimum(at, ends)
-            at = np.clip(start + table[name], start, ends)
-            table[name] = values.cut(start, at)
-        elif blank:
-            table[name] += blank
+    # Each of these matrices has a column for each row.
+    header = (data[starts] >> 4) * (ends > starts)
+    places = np.arange(header.max(initial=0))[:, None]
+    whole = data[starts + places] * (header > places)
+    widths = np.concatenate([whole >> 4, whole & 15], axis=1).reshape(2 * len(whole), count)[1:]
+    used = np.flatnonzero(widths[: len(layout)].any(axis=1))
+    widths = widths[used]
+    at = np.add.accumulate(np.concatenate([[starts + header], widths]))
+    np.minimum(at, ends, out=at)
+    numbers = _every(data, len(data) - 7, "<i8", 0, 1)[at[:-1]] & _MASKS.take(widths)
+    given, start, table = dict(zip(used.tolist(), numbers, strict=True)), at[-1], {}
+    for place, (name, blank) in enumerate(layout.items()):
+        column: Any = given.get(place)
+        if blank != b"":
+            column = np.zeros(count, np.int64) if column is None else column
+            column = column + blank if blank else column
+        elif column is None:
+            column = Blobs.blank(count)
+        else:
+            end = np.minimum(start + (column & 2**32 - 1), ends)
+            column, start = values.cut(start, end), end
+        table[name] = column
     return table
 
 
@@ -143,7 +144,7 @@ def bulk(verb: str, key: str, *columns: Blobs) -> Iterator[bytes]:
 
 def _sizes(lengths: Ints) -> Blobs | str:
     """What ends one argument and begins the next."""
-    distinct = np.flatnonzero(np.bincount(lengths))
+    distinct = np.bincount(lengths).nonzero()[0]
     texts = [f"\r\n${length}\r\n" for length in distinct.tolist()]
     if len(texts) == 1:
         return texts[0]

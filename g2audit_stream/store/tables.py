@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from collections.abc import Sequence
+from g2audit_stream.core.state import ENTITY
 from g2audit_stream.core import rosters
 from g2audit_stream.core.columns import (
     ABSENT,
     Blobs,
     Table,
+    extended,
     last_of,
     only,
     places_in,
@@ -43,8 +46,7 @@ TABLE_OF: dict[RowKind, str] = {
 }
 UNNAMED = "unnamed-"  # begins the id that stands in for one whose row is lost
 
-# What a record is shown with, of its entity on each side.
-_OF_ENTITY: Layout = {"id": b"", "size": 0, "shared": 0, "degree": 0, "late": 0}
+_COUNTS = ("size", "shared", "degree", "late")
 _SCANS_PER_PART = 5
 
 
@@ -79,13 +81,15 @@ def latest(parts: Iterable[Pairs]) -> Pairs:
     return Pairs(fields[kept], values[kept])
 
 
-def with_entities(records: Table, entities: Mapping[Side, Table]) -> Table:
-    """With columns such as `prior_id` and `newer_size`, blank where that entity has no row."""
+def with_entities(records: Table, entities: Mapping[Side, Table], names: Sequence[str] = ()) -> Table:
+    """With `prior_id`, `newer_id` and the like for more `names`, blank where there is no row."""
     found = dict(records)
     for side, rows in entities.items():
         places = places_in(rows["number"], records[side])
-        padded = stacked_tables([blank_rows(_OF_ENTITY, 1), rows])
-        found |= {f"{side}_{name}": c for name, c in only(padded, places - ABSENT).items()}
+        own = {name: rows[name] for name in ("id", *names)}
+        if (places == ABSENT).any():
+            own, places = stacked_tables([blank_rows({name: ENTITY[name] for name in own}, 1), own]), places - ABSENT
+        found |= {f"{side}_{name}": column for name, column in only(own, places).items()}
     return found
 
 
@@ -167,16 +171,16 @@ class Tables:
 
         return found
 
-    def with_entities(self, records: Table) -> Table:
+    def with_entities(self, records: Table, names: Sequence[str] = _COUNTS) -> Table:
         """A commit may empty an entity after its record was read, and that is then read again."""
-        distinct = {side: np.setdiff1d(records[side], 0) for side in SIDES}
+        distinct = {side: extended(records[side][:0], records[side])[0] for side in SIDES}
         asked = {side: self.ask(side, distinct[side]) for side in SIDES}
-        found = with_entities(records, {side: asked[side]() for side in SIDES})
+        found = with_entities(records, {side: asked[side]() for side in SIDES}, names)
         lost = lacks_entity(found, "prior") | lacks_entity(found, "newer")
         if lost.any():
             again = self.ask("records", records["number"][lost])()
             if any((again[side] != records[side][lost]).any() for side in SIDES):
-                both = stacked_tables([only(found, ~lost), self.with_entities(again)])
+                both = stacked_tables([only(found, ~lost), self.with_entities(again, names)])
                 return only(both, lost.argsort(kind="stable").argsort())
         return found
 

@@ -19,6 +19,7 @@ from g2audit_stream.store.tables import Tables, spilled_records
 T = TypeVar("T")
 
 LAST = 2**63 - 1  # no number is above it
+_ENTITY = ("members", *Counts._fields, "neighbour", "changed")
 _ATTEMPTS = 3
 _CHUNK = 2000
 
@@ -84,7 +85,16 @@ class View:
 
     def present(self, records: Table) -> list[Record]:
         """Those of the stored rows that are on either side, in their order."""
-        rows, sides = self.tables.with_entities(records), [self.stored(side) for side in SIDES]
+        return self._records(self.tables.with_entities(records, ()))
+
+    def record(self, record_id: str) -> tuple[Record, list[Entity]] | None:
+        """With its entities."""
+        rows = self.tables.with_entities(self.tables.find("records", [record_id])(), _ENTITY)
+        homes = [e for side in SIDES for e in _entities(side, rows, f"{self.stored(side)}_")]
+        return next(((record, homes) for record in self._records(rows)), None)
+
+    def _records(self, rows: Table) -> list[Record]:
+        sides = [self.stored(side) for side in SIDES]
         texts = ("id", *(f"{side}_id" for side in sides), *(f"{side}_key" for side in sides))
         numbers = (rows[name].tolist() for name in ("seen", "number"))
         found = map(Record, *(rows[name].texts() for name in texts), *numbers)
@@ -181,9 +191,10 @@ def _inline(entity: Entity, last: int = 0) -> list[int]:
     return found
 
 
-def _entities(side: Side, rows: Table) -> list[Entity]:
-    names = ("members", *Counts._fields, "neighbour", "changed", "number")
-    columns = zip(rows["id"].texts(), *(rows[name].tolist() for name in names), strict=True)
+def _entities(side: Side, rows: Table, prefix: str = "") -> list[Entity]:
+    numbers = rows[prefix[:-1] or "number"].tolist()  # a record has its entity's under the side
+    fields = (rows[prefix + name].tolist() for name in _ENTITY)
+    columns = zip(rows[f"{prefix}id"].texts(), *fields, numbers, strict=True)
     return [entity for row in columns if (entity := Entity(side, *row)).size]
 
 

@@ -31,7 +31,8 @@ def of_commit(state: State, cells: Cells) -> Iterator[Edit]:
         yield from of_indexes(rows.kind, rows.before, rows.after)
     yield from removals
     for (side, name), (removed, added) in state.spills.items():
-        yield of_spill(f"{side}:{name}", added, removed)
+        if len(removed.owners) or len(added.owners):
+            yield of_spill(f"{side}:{name}", added, removed)
 
     def between_wide(moment: str) -> Mask:
         ends = (getattr(state.entities[s], moment)["degree"][cells.ends[s]] > 1 for s in SIDES)

@@ -34,6 +34,7 @@ _REVIVE_SECONDS = 0.5
 def serve(settings: Settings) -> None:
     """Run as this process's one job, until SIGTERM or Ctrl-C."""
     logs.configure(settings)
+    tuning.keep_memory()
     asyncio.run(_serve(settings))
 
 
@@ -53,7 +54,6 @@ async def _serve(settings: Settings) -> None:
             try:
                 log.info("Serving audit %s. The dashboard is at %s/", settings.audit, settings.url)
                 tuning.tune()
-                tuning.keep_memory()
                 await asyncio.Future()
             finally:
                 _exit_after(STOP_SECONDS)  # also when a part has died

@@ -1,9 +1,13 @@
 """The interpreter's settings, for a process that does nothing but serve."""
 
+import ctypes
 import gc
+import platform
 import sys
 
-_KEPT_BYTES = 64 * 2**20
+_KEPT_BYTES = 32 * 2**20
+# M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
+_MALLOC_OPTIONS = ((-8, 1), (-3, 32 * 2**20), (-1, 128 * 2**20))
 _pins: list[bytes] = []
 
 
@@ -18,11 +22,16 @@ def tune() -> None:
 
 def keep_memory() -> None:
     """Have each batch reuse the last one's memory. Left alone, the allocators hand it back to the
-    system, and the page faults of taking it again are a fifth of the cost of decoding."""
+    system, and the page faults of taking it again are a fifth of the cost of decoding.
+
+    Call this before any thread starts.
+    """
     import pyarrow
 
     # Python frees an arena of small objects once it is empty, so leave some in each.
     _pins[:] = [bytes(400) for _ in range(_KEPT_BYTES // 400)][::1000]
-    pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # or it would keep a hoard of its own
-    # glibc keeps blocks as large as any that it has freed, up to 32 MiB: see mallopt(3).
-    bytes(31 * 2**20)
+    if platform.libc_ver()[0] == "glibc":
+        # One heap serves Arrow and every thread, or each would keep a batch's worth: mallopt(3).
+        pyarrow.set_memory_pool(pyarrow.system_memory_pool())
+        for option, value in _MALLOC_OPTIONS:
+            ctypes.CDLL(None).mallopt(option, value)

@@ -24,15 +24,14 @@ class ScanCursor(BaseModel):
 
 
 def record(view: View, stored: str) -> RecordLookup | None:
-    if not (present := view.present(view.tables.find("records", [stored])())):
+    if not (located := view.record(stored)):
         return None
-    found = present[0]
-    homes = view.entities((side, found.entity(side)) for side in SIDES)
-    involved = list(homes.values())
+    found, homes = located
+    involved = list(homes)
     # A one-sided record goes with the rest of its entity, if all of that went to one place.
     if len(involved) == 1 and involved[0].degree == 1:
         involved += view.numbered(OTHER[involved[0].side], [involved[0].neighbour])
-    rows = {side: entity_row(view, home) for (side, _), home in homes.items()}
+    rows = {home.side: entity_row(view, home) for home in homes}
     (row,) = record_rows(view, [found])
     return RecordLookup(row, rows.get("prior"), rows.get("newer"), _findings(view, involved))
 
