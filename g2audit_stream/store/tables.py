@@ -1,14 +1,12 @@
 """Read an audit's tables: some rows for a commit or a query, or all of them as frames."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from collections.abc import Sequence
-from g2audit_stream.core.state import ENTITY
 from g2audit_stream.core import rosters
 from g2audit_stream.core.columns import (
     ABSENT,
@@ -24,6 +22,7 @@ from g2audit_stream.core.columns import (
 from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.core.state import (
+    ENTITY,
     LAYOUTS,
     RECORD,
     RECORDS,
@@ -81,14 +80,19 @@ def latest(parts: Iterable[Pairs]) -> Pairs:
     return Pairs(fields[kept], values[kept])
 
 
-def with_entities(records: Table, entities: Mapping[Side, Table], names: Sequence[str] = ()) -> Table:
+def with_entities(
+    records: Table, entities: Mapping[Side, Table], names: Sequence[str] = ()
+) -> Table:
     """With `prior_id`, `newer_id` and the like for more `names`, blank where there is no row."""
     found = dict(records)
     for side, rows in entities.items():
         places = places_in(rows["number"], records[side])
         own = {name: rows[name] for name in ("id", *names)}
         if (places == ABSENT).any():
-            own, places = stacked_tables([blank_rows({name: ENTITY[name] for name in own}, 1), own]), places - ABSENT
+            own, places = (
+                stacked_tables([blank_rows({name: ENTITY[name] for name in own}, 1), own]),
+                places - ABSENT,
+            )
         found |= {f"{side}_{name}": column for name, column in only(own, places).items()}
     return found
 

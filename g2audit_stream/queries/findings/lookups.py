@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel, Field
 
-from g2audit_stream.core.sides import OTHER, SIDES, Side
+from g2audit_stream.core.sides import OTHER, Side
 from g2audit_stream.errors import Conflict
 from g2audit_stream.queries.findings import naming, subjects
 from g2audit_stream.queries.findings.models import EntityLookup, Finding, RecordLookup, RecordsPage
