@@ -70,7 +70,7 @@ def test_a_batch_from_before_a_load_is_displaced_even_at_the_same_offset(
     audit, topic, settled, write
 ):
     cursor = Cursor(settled(), [(topic, 0)])
-    cursor.check(settled())
+    cursor.check(settled(), cursor.offsets)
     audit.load("newer", frame("AB"), as_of="now")
     with pytest.raises(StalePositions):
         cursor.check(audit.store.head())
