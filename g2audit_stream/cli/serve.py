@@ -4,6 +4,7 @@ import click
 
 from g2audit_stream.cli.options import with_settings
 from g2audit_stream.settings import Settings
+from g2audit_stream.worker import tuning
 
 
 @click.command()
@@ -17,6 +18,7 @@ from g2audit_stream.settings import Settings
 @with_settings
 def serve(settings: Settings) -> None:
     """Stream one audit, and answer queries for all. Run more of these to share the work."""
+    tuning.keep_memory()
     from g2audit_stream.worker import service
 
     service.serve(settings)

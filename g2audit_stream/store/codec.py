@@ -6,7 +6,7 @@ is half-bytes: its own length in bytes, then each number's. Fields past its end 
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -64,7 +64,7 @@ def decode(layout: Layout, values: Blobs) -> Table:
     widths = np.concatenate([whole >> 4, whole & 15], axis=1).reshape(2 * len(whole), count)[1:]
     used = np.flatnonzero(widths[: len(layout)].any(axis=1))
     widths = widths[used]
-    at = np.add.accumulate(np.concatenate([[starts + header], widths]))
+    at = np.array([*accumulate(widths, initial=starts + header)])
     np.minimum(at, ends, out=at)
     numbers = _every(data, len(data) - 7, "<i8", 0, 1)[at[:-1]] & _MASKS.take(widths)
     given, start, table = dict(zip(used.tolist(), numbers, strict=True)), at[-1], {}

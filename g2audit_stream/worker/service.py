@@ -34,7 +34,6 @@ _REVIVE_SECONDS = 0.5
 def serve(settings: Settings) -> None:
     """Run as this process's one job, until SIGTERM or Ctrl-C."""
     logs.configure(settings)
-    tuning.keep_memory()
     asyncio.run(_serve(settings))
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 import sys
 
@@ -24,14 +25,12 @@ def keep_memory() -> None:
     """Have each batch reuse the last one's memory. Left alone, the allocators hand it back to the
     system, and the page faults of taking it again are a fifth of the cost of decoding.
 
-    Call this before any thread starts.
+    Call this before importing the libraries, which start threads.
     """
-    import pyarrow
-
     # Python frees an arena of small objects once it is empty, so leave some in each.
     _pins[:] = [bytes(400) for _ in range(_KEPT_BYTES // 400)][::1000]
     if platform.libc_ver()[0] == "glibc":
         # One heap serves Arrow and every thread, or each would keep a batch's worth: mallopt(3).
-        pyarrow.set_memory_pool(pyarrow.system_memory_pool())
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         for option, value in _MALLOC_OPTIONS:
             ctypes.CDLL(None).mallopt(option, value)
