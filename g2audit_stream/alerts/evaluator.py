@@ -15,7 +15,6 @@ from g2audit_stream.alerts.incidents import (
     Adoption,
     Incident,
     parse_adoption,
-    parse_incident,
     parse_silence,
 )
 from g2audit_stream.alerts.inspector import Answers, StoredEntities
@@ -27,7 +26,7 @@ from g2audit_stream.logs import log
 from g2audit_stream.queries import history
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store import view
-from g2audit_stream.store.head import Head, unique
+from g2audit_stream.store.head import Head, parsed, unique
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
@@ -72,7 +71,7 @@ class Evaluator:
             is_takeover = token is None or token != self._token
             if is_takeover:
                 self._reload(connection, token)
-            incidents = [parse_incident(value).as_of(head, now) for value in stored]
+            incidents = [parsed(Incident, value).as_of(head, now) for value in stored]
             adoption = parse_adoption(adopted, head)
             tables, start = Tables(connection, store.keys, head), int(read or 1)
             unread = activity.unread(tables, start, _sequence_of(adoption), snapshot.sequence)

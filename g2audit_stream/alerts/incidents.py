@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import builtins
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
 import orjson
-from pydantic import TypeAdapter
 
 from g2audit_stream import times
 from g2audit_stream.alerts.keys import AlertKeys
 from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import BadInput, Conflict, NotFound, TooLarge
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
-from g2audit_stream.store.head import Head, unique
+from g2audit_stream.store.head import Head, parsed, unique
 from g2audit_stream.store.store import Store
-
-T = TypeVar("T")
 
 Severity = Literal["warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("warning", "critical")
@@ -36,7 +33,6 @@ _UNCHECKED = (
 _NOTE_CHARACTERS = 500
 _ACKNOWLEDGEMENTS_KEPT = 50
 _LONGEST_SILENCE_DAYS = 30
-_ADAPTERS: dict[type, TypeAdapter[Any]] = {}  # each is slow to build
 
 
 @dataclass(frozen=True)
@@ -156,13 +152,9 @@ class AlertStatus:
     silence: Silence | None
 
 
-def parse_incident(stored: bytes) -> Incident:
-    return _adapter(Incident).validate_json(stored)
-
-
 def parse_adoption(stored: bytes | None, head: Head) -> Adoption | None:
     """None if it was against another baseline."""
-    adoption = _adapter(Adoption).validate_json(stored) if stored else None
+    adoption = parsed(Adoption, stored) if stored else None
     return adoption if adoption and adoption.baseline == head.baseline.generation else None
 
 
@@ -184,7 +176,7 @@ class Alerts:
         with self._store.pinned() as connection:
             parts = connection.pipeline([("HVALS", self._keys.open), *past])
             head, now = self._store.read_head(connection), connection.now()
-        stored = (parse_incident(value) for part in parts for value in part)
+        stored = (parsed(Incident, value) for part in parts for value in part)
         found = [*{incident.id: incident.as_of(head, now) for incident in stored}.values()]
         found.sort(key=lambda incident: (not incident.resolved, incident.opened), reverse=True)
         return [incident for incident in found if not (open_only and incident.resolved)]
@@ -196,8 +188,7 @@ class Alerts:
         return AlertStatus(self._store.audit, not reason, reason, incidents, self.silenced())
 
     def why_unchecked(self) -> str | None:
-        with self._store.pinned() as connection:
-            problem: bytes | None = connection.call("GET", self._keys.checked)
+        problem: bytes | None = self._store.call("GET", self._keys.checked)
         return _UNCHECKED if problem is None else problem.decode() or None
 
     def get(self, incident_id: str) -> Incident:
@@ -284,9 +275,3 @@ def _check_note(note: str | None) -> None:
         raise TooLarge(f"a note has at most {_NOTE_CHARACTERS} characters")
     if note and any("\ud800" <= character <= "\udfff" for character in note):
         raise BadInput("a note must be valid Unicode text")
-
-
-def _adapter(kind: type[T]) -> TypeAdapter[T]:
-    if kind not in _ADAPTERS:
-        _ADAPTERS[kind] = TypeAdapter(kind)
-    return _ADAPTERS[kind]

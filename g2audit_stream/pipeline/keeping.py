@@ -28,6 +28,11 @@ def later_events(head: Head, side: Side, records: pl.DataFrame, as_of: int) -> p
     return later
 
 
+def regrouped(cells: pl.DataFrame) -> pl.DataFrame:
+    """Of distinct `prior` and `entity` pairs, those on which the two groupings disagree."""
+    return cells.filter(pl.col("prior").is_duplicated() | pl.col("entity").is_duplicated())
+
+
 def corrections(
     store: Store, tables: Tables, records: pl.DataFrame, entity_map: pl.DataFrame
 ) -> pl.DataFrame:
@@ -49,8 +54,7 @@ def corrections(
     cells = both.group_by("prior", pl.col("entity").fill_null(pl.col("record"))).agg(
         pl.min("review")
     )
-    undone = cells.filter(pl.col("prior").is_duplicated() | pl.col("entity").is_duplicated())
-    if reviews := set(undone["review"]):
+    if reviews := set(regrouped(cells)["review"]):
         raise Conflict(
             f"this baseline lacks the corrections of accepted reviews ({len(reviews):,}, from "
             f"review {min(reviews)}). To keep them, start from "

@@ -51,10 +51,8 @@ def load_side(
         _check_as_of(stage.head, side, as_of, now)
         records, claims = _stored(stage, progress)
         records = without_implied(records)
-        later, more = (
-            records.clear(),
-            [_counted("prior:drawn", _draws(entity_map))] if sample else [],
-        )
+        later = records.clear()
+        more = [_counted("prior:drawn", _draws(entity_map))] if sample else []
         if side == "prior" and not discard:
             corrected = keeping.corrections(store, stage.old, records, entity_map)
             more.append(_counted("prior:corrected", corrected))
@@ -153,11 +151,8 @@ def _is_same_baseline(stage: Staging, records: pl.DataFrame, entity_map: pl.Data
     """Whether the prior side is declared, drawn and grouped as before, under any entity ids."""
     old, new = stage.old.head, stage.head
     stored = records.select("record", "prior").drop_nulls()
-    if (old.sample, old.matches_only, len(stored)) != (
-        new.sample,
-        new.matches_only,
-        len(entity_map),
-    ):
+    declared_alike = old.sample == new.sample and old.matches_only == new.matches_only
+    if not declared_alike or len(stored) != len(entity_map):
         return False
     if new.sample:
         drawn = stage.old.whole("prior:drawn").counts("draws")
@@ -165,7 +160,7 @@ def _is_same_baseline(stage: Staging, records: pl.DataFrame, entity_map: pl.Data
             return False
     both = stored.join(entity_map.select("record", "entity"), on="record")
     cells = both.select("prior", "entity").unique()
-    return len(both) == len(stored) and all(side.is_unique().all() for side in cells)
+    return len(both) == len(stored) and keeping.regrouped(cells).is_empty()
 
 
 def _begin_side(head: Head, side: Side, now: int, sample: Sample | None) -> None:

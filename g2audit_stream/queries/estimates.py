@@ -25,11 +25,10 @@ def current_estimate(store: Store, head: Head, now: int, *, exact: bool) -> Esti
     key, basis = store.keys.of("estimate"), [head.generation, head.sequence, head.last_event_at]
 
     def keep(basis: object, until: float, estimate: object, took: float) -> None:
-        with suppress(AuditError), store.pinned() as connection:  # a full Redis can still be read
-            connection.call("SET", key, orjson.dumps([basis, until, estimate, took]))
+        with suppress(AuditError):  # a full Redis can still be read
+            store.call("SET", key, orjson.dumps([basis, until, estimate, took]))
 
-    with store.pinned() as connection:
-        stored = connection.call("GET", key)
+    stored = store.call("GET", key)
     old = orjson.loads(stored) if stored else None
     if old and old[0][0] == head.generation:
         old_basis, until, fields, took = old

@@ -3,16 +3,15 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
 import orjson
-from pydantic import TypeAdapter
 
 from g2audit_stream import times
 from g2audit_stream.errors import NotFound
 from g2audit_stream.queries.snapshot import Snapshot
+from g2audit_stream.store.head import parsed
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 from g2audit_stream.store.store import Store
 
@@ -197,9 +196,4 @@ def _read(packed: bytes) -> _Kept:
 
 
 def _unpack(packed: bytes) -> Snapshot:
-    return _adapter().validate_json(zlib.decompress(packed))
-
-
-@cache
-def _adapter() -> TypeAdapter[Snapshot]:
-    return TypeAdapter(Snapshot)
+    return parsed(Snapshot, zlib.decompress(packed))

@@ -1,21 +1,33 @@
 """The head: an audit's totals, Kafka positions and commit token, in one JSON value."""
 
 import secrets
-from typing import Self
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Self, TypeVar
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from g2audit_stream.core.sides import SIDES, Drawing, Form, Side
 from g2audit_stream.core.totals import Totals
 from g2audit_stream.errors import Outdated, Unreadable
 
+T = TypeVar("T")
+
 FORMAT = 2
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)  # each is slow to build
 
 
 def unique() -> str:
     """A counter would repeat after a rollback or a failover."""
     return secrets.token_hex(8)
+
+
+def parsed(kind: type[T], stored: bytes) -> T:
+    """A dataclass, from the JSON in which it is stored."""
+    value: T = _adapter(kind).validate_json(stored)
+    return value
 
 
 class _Stored(BaseModel):

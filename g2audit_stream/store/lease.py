@@ -44,13 +44,12 @@ class Lease:
         return ("EVAL", _RELEASE, 1, self.key, self.name)
 
     def take(self) -> bool:
-        with self.store.pinned() as connection:
-            return bool(connection.call(*self.taking).decode() == self.name)
+        return bool(self.store.call(*self.taking).decode() == self.name)
 
     def release(self) -> None:
         """If Redis cannot be reached, the lease runs out by itself."""
-        with suppress(AuditError), self.store.pinned() as connection:
-            connection.call(*self.releasing)
+        with suppress(AuditError):
+            self.store.call(*self.releasing)
 
     @contextmanager
     def kept(self) -> Iterator[None]:
@@ -59,8 +58,8 @@ class Lease:
 
         def renew() -> None:
             while not done.wait(self.seconds / 5):
-                with suppress(AuditError), self.store.pinned() as connection:
-                    connection.call(
+                with suppress(AuditError):
+                    self.store.call(
                         "EVAL", _RENEW, 1, self.key, self.name, int(self.seconds * 1000)
                     )
 

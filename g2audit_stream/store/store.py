@@ -1,6 +1,7 @@
 """The audits in one Redis: making, finding and deleting them."""
 
 from contextlib import AbstractContextManager
+from typing import Any
 
 from g2audit_stream.errors import NotFound
 from g2audit_stream.store.head import Head
@@ -20,6 +21,11 @@ class Store:
     def pinned(self) -> AbstractContextManager[PinnedConnection]:
         return pinned(self.server, self.keys.head)
 
+    def call(self, *command: str | bytes | int | float) -> Any:
+        """For a command that need not share its connection with another."""
+        with self.pinned() as own:
+            return own.call(*command)
+
     def create(self) -> None:
         """Make the audit, empty, unless it exists."""
         self.server.check()
@@ -30,8 +36,7 @@ class Store:
             self.read_head(own)
 
     def exists(self) -> bool:
-        with self.pinned() as own:
-            return bool(own.call("EXISTS", self.keys.head))
+        return bool(self.call("EXISTS", self.keys.head))
 
     def check_writable(self) -> None:
         """Redis judges each command as it queues it, so a discarded transaction is a dry run."""
@@ -42,8 +47,7 @@ class Store:
             own.pipeline([*trial, ("EVAL", "return", 1, key), ("UNLINK", key), ("DISCARD",)])
 
     def head(self) -> Head:
-        with self.pinned() as own:
-            return self.read_head(own)
+        return self.parse_head(self.call("GET", self.keys.head))
 
     def read_head(self, connection: PinnedConnection) -> Head:
         return self.parse_head(connection.call("GET", self.keys.head))

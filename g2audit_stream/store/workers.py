@@ -16,13 +16,11 @@ Place = tuple[str, int | None]
 
 def beat(store: Store) -> None:
     """Each worker does this every second or so."""
-    with store.pinned() as connection:
-        connection.call("SET", store.keys.of("served"), 1, "EX", FRESH_SECONDS)
+    store.call("SET", store.keys.of("served"), 1, "EX", FRESH_SECONDS)
 
 
 def is_served(store: Store) -> bool:
-    with store.pinned() as connection:
-        return bool(connection.call("EXISTS", store.keys.of("served")))
+    return bool(store.call("EXISTS", store.keys.of("served")))
 
 
 def check_unserved(store: Store) -> None:
@@ -35,8 +33,7 @@ def check_unserved(store: Store) -> None:
 
 def installation(store: Store) -> str | None:
     """The name by which this audit's workers know each other in Kafka."""
-    with store.pinned() as connection:
-        name = connection.call("GET", store.keys.of("installation"))
+    name = store.call("GET", store.keys.of("installation"))
     return name.decode() if name else None
 
 
@@ -60,8 +57,7 @@ def note_troubles(store: Store, troubles: Mapping[Place, str]) -> None:
 
 def trouble_at(store: Store, topic: str, partition: int | None) -> str | None:
     places = [(topic, partition), (topic, None)]
-    with store.pinned() as connection:
-        found = connection.call("MGET", *(_trouble_key(store, place) for place in places))
+    found = store.call("MGET", *(_trouble_key(store, place) for place in places))
     return next((reason.decode() for reason in found if reason), None)
 
 

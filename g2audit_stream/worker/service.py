@@ -14,7 +14,7 @@ from pydantic import SecretStr
 from g2audit_stream import limits, logs, migration
 from g2audit_stream.alerts.loop import AlertLoop
 from g2audit_stream.api import Client
-from g2audit_stream.errors import AuditError, BadInput, Loading
+from g2audit_stream.errors import AuditError, BadInput, Loading, NotFound, Outdated
 from g2audit_stream.logs import OutageLog, log
 from g2audit_stream.pipeline import housekeeping, load
 from g2audit_stream.settings import Settings
@@ -129,11 +129,13 @@ async def running(settings: Settings) -> AsyncIterator[Client]:
 
 def _recover(store: Store) -> None:
     """From what a restart or a restore of Redis can do to the audit."""
-    if not store.exists():
+    try:
+        load.repair_if_torn(store)
+    except NotFound:
         store.create()
         log.error("Redis has lost audit %s. Load its files again", store.audit)
-    migration.migrate(store, evict=True)
-    load.repair_if_torn(store)
+    except Outdated:
+        migration.migrate(store, evict=True)
 
 
 def _with_its_redis(client: Client) -> Settings:

@@ -78,8 +78,8 @@ class OutageAlert:
         if incident:
             ended = replace(incident.recovered(now), notices=2)
             self._tell("resolved", ended)
-            with suppress(AuditError), self._store.pinned() as connection:
-                connection.call("LPUSH", AlertKeys(self._store.keys).resolved, orjson.dumps(ended))
+            with suppress(AuditError):
+                self._store.call("LPUSH", AlertKeys(self._store.keys).resolved, orjson.dumps(ended))
 
     def _tell(self, event: Event, incident: Incident, only: str | None = None) -> None:
         notice = Notice(f"{incident.id}-{incident.notices}", event, incident)

@@ -4,16 +4,15 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 import orjson
-from pydantic import TypeAdapter
 
 from g2audit_stream.alerts.incidents import Incident
 from g2audit_stream.alerts.keys import AlertKeys
 from g2audit_stream.errors import AuditError
 from g2audit_stream.logs import log
+from g2audit_stream.store.head import parsed
 from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.store import Store
 
@@ -67,9 +66,8 @@ class Outbox:
         """As it is stored, and as it reads."""
         if self.unstored:
             return b"", self.unstored[0]
-        with self._store.pinned() as connection:
-            stored = connection.call("LINDEX", self._queue, 0)
-        return (stored, _adapter().validate_json(stored)) if stored else None
+        stored = self._store.call("LINDEX", self._queue, 0)
+        return (stored, parsed(Notice, stored)) if stored else None
 
     def settle(self, stored: bytes, outcome: Literal["delivered", "dropped"]) -> None:
         """Removes by value, so a worker that was frozen cannot take out a later notice."""
@@ -80,8 +78,8 @@ class Outbox:
             connection.atomically([("LREM", self._queue, 1, stored), self._count(outcome)])
 
     def note_failure(self) -> None:
-        with suppress(AuditError), self._store.pinned() as connection:
-            connection.call(*self._count("failed"))
+        with suppress(AuditError):
+            self._store.call(*self._count("failed"))
 
     def _count(self, outcome: str) -> Command:
         return ("HINCRBY", self._counts, f"{self.receiver}:{outcome}", 1)
@@ -103,8 +101,3 @@ def deliveries(store: Store) -> list[Deliveries]:
         Deliveries(kind, pending, *(int(count or 0) for count in counts))
         for kind, pending, counts in zip(RECEIVER_KINDS, replies[::2], replies[1::2], strict=True)
     ]
-
-
-@cache
-def _adapter() -> TypeAdapter[Notice]:
-    return TypeAdapter(Notice)

@@ -21,7 +21,6 @@ from g2audit_stream.kafka.group import group_of
 from g2audit_stream.logs import log
 from g2audit_stream.pipeline import load
 from g2audit_stream.settings import Settings, first_problem
-from g2audit_stream.store.head import Head
 from g2audit_stream.store.redis import embedded
 from g2audit_stream.store.store import Store
 
@@ -99,15 +98,11 @@ def beside_a_worker(story: Story, settings: Settings) -> Iterator[Stage]:
 
 
 def _is_the_demos(store: Store) -> bool:
-    with store.pinned() as connection:
-        return bool(
-            connection.call("GET", store.keys.of(_MARK))
-            == _generations(store.read_head(connection))
-        )
+    return bool(store.call("GET", store.keys.of(_MARK)) == _generations(store))
 
 
-def _generations(head: Head) -> bytes:
-    return " ".join(side.generation for side in head.sides.values()).encode()
+def _generations(store: Store) -> bytes:
+    return " ".join(side.generation for side in store.head().sides.values()).encode()
 
 
 def _is_empty(store: Store) -> bool:
@@ -128,8 +123,7 @@ def _load(store: Store, story: Story) -> None:
         load.load_side(store, "prior", story.truth, progress=log.debug)
         load.load_side(store, "newer", story.export, as_of=times.now(), progress=log.debug)
     finally:
-        with store.pinned() as connection:
-            connection.call("SET", store.keys.of(_MARK), _generations(store.read_head(connection)))
+        store.call("SET", store.keys.of(_MARK), _generations(store))
 
 
 def _free_port() -> int:
