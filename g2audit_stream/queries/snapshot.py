@@ -7,8 +7,7 @@ from g2audit_stream import times
 from g2audit_stream.core.scores import Figures, figures
 from g2audit_stream.core.sides import OTHER, Drawing, Side
 from g2audit_stream.queries.estimates import current_estimate
-from g2audit_stream.queries.status import Status as Status
-from g2audit_stream.queries.status import status_of, unread
+from g2audit_stream.queries.status import Status, status_of, unread
 from g2audit_stream.store import sightings
 from g2audit_stream.store.head import Head
 from g2audit_stream.store.redis.pinned import milliseconds

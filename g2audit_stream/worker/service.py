@@ -12,6 +12,7 @@ from functools import partial
 from pydantic import SecretStr
 
 from g2audit_stream import limits, logs, migration
+from g2audit_stream.alerts.delivery.receivers import Send
 from g2audit_stream.alerts.loop import AlertLoop
 from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Loading, NotFound, Outdated
@@ -21,7 +22,7 @@ from g2audit_stream.settings import Settings
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.workers import beat
 from g2audit_stream.worker import tuning
-from g2audit_stream.worker.snapshots import Send, SnapshotPublisher
+from g2audit_stream.worker.snapshots import SnapshotPublisher
 from g2audit_stream.worker.web.access import check_access
 from g2audit_stream.worker.web.process import http_process
 

@@ -2,18 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 
 import orjson
 
+from g2audit_stream.alerts.delivery.receivers import Send
 from g2audit_stream.errors import AuditError
 from g2audit_stream.logs import OutageLog
 from g2audit_stream.queries import history
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store.lease import Lease
 from g2audit_stream.store.store import Store
-
-Send = Callable[[bytes, bytes], Awaitable[None]]  # a key and a value
 
 _POLL_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 10

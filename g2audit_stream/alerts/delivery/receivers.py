@@ -15,7 +15,7 @@ from g2audit_stream.alerts.incidents import Incident
 from g2audit_stream.errors import AuditError, BadInput, Unavailable
 from g2audit_stream.settings import Settings
 
-Send = Callable[[bytes, bytes], Awaitable[None]]
+Send = Callable[[bytes, bytes], Awaitable[None]]  # a key and a value
 
 TIMEOUT_SECONDS = 10.0
 _ALERTMANAGER_PATH = "/api/v2/alerts"

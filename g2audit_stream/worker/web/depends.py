@@ -1,11 +1,16 @@
-"""What routes are given. No dependency has another, since FastAPI solves each at a cost."""
+"""What routes are given, and how they answer."""
 
 from asyncio import to_thread
-from typing import Annotated
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, ParamSpec
 
-from fastapi import Depends, Request
+import orjson
+from fastapi import Depends, Request, Response
 
 from g2audit_stream.api import Audit, Client
+
+P = ParamSpec("P")
 
 
 def client_of(request: Request) -> Client:
@@ -23,5 +28,16 @@ async def _audit(name: str, request: Request) -> Audit:
     return client.audit(name) if name in client.opened else await to_thread(client.audit, name)
 
 
+# No dependency has another, since FastAPI solves each at a cost.
 TheClient = Annotated[Client, Depends(_client)]
 TheAudit = Annotated[Audit, Depends(_audit)]
+
+
+def as_json(route: Callable[P, object]) -> Callable[P, Response]:
+    """FastAPI would check the result in a second thread. The schema still comes from `route`."""
+
+    @wraps(route)
+    def answer(*args: P.args, **kwargs: P.kwargs) -> Response:
+        return Response(orjson.dumps(route(*args, **kwargs)), media_type="application/json")
+
+    return answer

@@ -1,8 +1,8 @@
 """The route that takes events. Requests that arrive during a commit share the next."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request
@@ -47,31 +47,26 @@ class Intake:
         self._bytes = 0
 
     async def take(self, store: Store, side: Side, chunks: AsyncIterator[bytes]) -> Committed:
-        with self._room() as body:
-            try:
-                async with asyncio.timeout(limits.UPLOAD_SECONDS):
-                    await self._receive(chunks, body)
-            except (TimeoutError, ClientDisconnect):
-                raise BadInput(f"the body took more than {limits.UPLOAD_SECONDS} s") from None
+        body = bytearray()
+        try:
+            await self._receive(chunks, body)
             request = await asyncio.to_thread(decode.decode_request, bytes(body), times.now())
             sequence = await self._enqueue(store, side, request)
+        finally:
+            self._bytes -= len(body)
         return Committed(request.events["event"].n_unique(), sequence)
 
     async def _receive(self, chunks: AsyncIterator[bytes], body: bytearray) -> None:
-        async for chunk in chunks:
-            body += chunk
-            self._bytes += len(chunk)
-            decode.check_size(len(body), limits.REQUEST_BYTES)
-            if self._bytes > limits.PENDING_BYTES:
-                raise Unavailable("too many events wait for a commit: try again")
-
-    @contextmanager
-    def _room(self) -> Iterator[bytearray]:
-        body = bytearray()
         try:
-            yield body
-        finally:
-            self._bytes -= len(body)
+            async with asyncio.timeout(limits.UPLOAD_SECONDS):
+                async for chunk in chunks:
+                    body += chunk
+                    self._bytes += len(chunk)
+                    decode.check_size(len(body), limits.REQUEST_BYTES)
+                    if self._bytes > limits.PENDING_BYTES:
+                        raise Unavailable("too many events wait for a commit: try again")
+        except (TimeoutError, ClientDisconnect):
+            raise BadInput(f"the body took more than {limits.UPLOAD_SECONDS} s") from None
 
     def _enqueue(self, store: Store, side: Side, request: decode.Request) -> asyncio.Future[int]:
         if (store.audit, side) not in self._waiting:

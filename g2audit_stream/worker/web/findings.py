@@ -1,10 +1,12 @@
-"""Routes for findings, lookups and breakdowns. Users' ids go in the query, never in the path."""
+"""Routes for findings, their reviews and the records. Users' ids never go in the path."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
 
 from g2audit_stream.core.sides import Side
 from g2audit_stream.queries.findings.breakdowns import Breakdown
@@ -18,13 +20,11 @@ from g2audit_stream.queries.findings.models import (
     RecordLookup,
     RecordsPage,
 )
-from g2audit_stream.worker.web import exports, reviews
-from g2audit_stream.worker.web.answers import as_json
-from g2audit_stream.worker.web.depends import client_of
+from g2audit_stream.queries.findings.review import ReviewsPage
+from g2audit_stream.store.reviews import Review
+from g2audit_stream.worker.web.depends import TheAudit, as_json, client_of
 
 router = APIRouter()
-router.include_router(reviews.router)
-router.include_router(exports.router)
 
 # Those who wait for a scan must not hold the threads that answer quick queries.
 _SCANS = ThreadPoolExecutor(2, "breakdown")
@@ -105,3 +105,45 @@ def one_sided(
 async def breakdown(browser: TheFindings) -> Breakdown:
     """By data source, match key and entity size. This takes seconds on a large audit."""
     return await asyncio.wrap_future(_SCANS.submit(browser.breakdown))
+
+
+class Note(BaseModel):
+    note: str = ""
+
+
+class Decision(Note):
+    fingerprint: str
+
+
+@router.post("/audits/{name}/findings/{finding}/accept")
+def accept(audit: TheAudit, finding: str, decision: Decision) -> Review:
+    """The engine is right: correct the baseline. 409 if the finding is no longer as shown."""
+    return audit.reviews.accept(finding, decision.fingerprint, decision.note)
+
+
+@router.post("/audits/{name}/findings/{finding}/confirm")
+def confirm(audit: TheAudit, finding: str, decision: Decision) -> Review:
+    """The engine is wrong: mark the finding. 409 if it is no longer as shown."""
+    return audit.reviews.confirm(finding, decision.fingerprint, decision.note)
+
+
+@router.post("/audits/{name}/reviews/{review}/undo")
+def undo(audit: TheAudit, review: int, reason: Note | None = None) -> Review:
+    return audit.reviews.undo(review, reason.note if reason else "")
+
+
+@router.get("/audits/{name}/reviews")
+def reviews(audit: TheAudit, before: int | None = None, limit: int = 50) -> ReviewsPage:
+    """The log, the latest first. Pass `next` as `before` for more."""
+    return audit.reviews.log(before, limit)
+
+
+@router.get("/audits/{name}/export", response_class=StreamingResponse)
+def export(audit: TheAudit, side: Side = "prior") -> StreamingResponse:
+    """One side as an entity map in CSV, in no order."""
+    disposition = f'attachment; filename="{audit.store.audit}-{side}.csv"'
+    return StreamingResponse(
+        audit.export.csv_parts(side),
+        headers={"content-disposition": disposition},
+        media_type="text/csv",
+    )

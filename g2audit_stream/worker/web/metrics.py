@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from importlib.metadata import version
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from fastapi import APIRouter, Response
 from prometheus_client import REGISTRY, generate_latest
@@ -17,7 +17,8 @@ from g2audit_stream.api import Client
 from g2audit_stream.core.scores import RANK_BY, Figures, Scores
 from g2audit_stream.errors import AuditError, Unavailable
 from g2audit_stream.queries.findings.categories import counts_in
-from g2audit_stream.queries.snapshot import Snapshot, Status, read_snapshot
+from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
+from g2audit_stream.queries.status import Status
 from g2audit_stream.store.store import Store
 from g2audit_stream.worker.web.depends import TheClient
 
@@ -59,15 +60,11 @@ HELP = {
 # Prometheus gives up after 10 seconds by default, before a hung Redis would time out.
 DEADLINE_SECONDS = 8.0
 
-
-class Measure(NamedTuple):
-    name: str
-    value: float | None  # None is left out
-    labels: dict[str, str]
+Point = tuple[str, float | None, dict[str, str]]  # a name, a value (None is left out) and labels
 
 
-def _of(name: str, value: float | None, **labels: str) -> Measure:
-    return Measure(name, value, labels)
+def _of(name: str, value: float | None, **labels: str) -> Point:
+    return name, value, labels
 
 
 @router.get("/metrics", response_class=Response)
@@ -91,7 +88,7 @@ async def metrics(client: TheClient) -> Response:
 
 
 class _Scrape(Collector):
-    def __init__(self, readings: list[Measure]) -> None:
+    def __init__(self, readings: list[Point]) -> None:
         self._readings = readings
 
     def collect(self) -> Iterator[Metric]:
@@ -106,7 +103,7 @@ class _Scrape(Collector):
         yield from REGISTRY.collect()  # of the worker's processes
 
 
-def _audits(client: Client) -> list[Measure]:
+def _audits(client: Client) -> list[Point]:
     readings = []
     # A worker's own audit is missed if Redis has lost it.
     for audit in sorted({*client.audits(), client.settings.audit}):
@@ -129,7 +126,7 @@ def _audits(client: Client) -> list[Measure]:
     return readings
 
 
-def _counts(figures: Figures) -> Iterator[Measure]:
+def _counts(figures: Figures) -> Iterator[Point]:
     for kind in ("shared", "only_prior", "only_newer"):
         yield _of("records", getattr(figures.records, kind), kind=kind)
     yield _of("coverage", figures.records.coverage)
@@ -145,7 +142,7 @@ def _counts(figures: Figures) -> Iterator[Measure]:
     yield _of("unjudged_matched", figures.unjudged.matched)
 
 
-def _scores(scores: Scores) -> Iterator[Measure]:
+def _scores(scores: Scores) -> Iterator[Point]:
     for method in ("pairwise", "g2audit", "entity", "bcubed"):
         for measure, value in vars(getattr(scores, method)).items():
             yield _of("shared_only_score", value, method=method, measure=measure)
@@ -164,7 +161,7 @@ def _scores(scores: Scores) -> Iterator[Measure]:
         yield _of("estimated_score_error", estimate.recall_error, measure="recall")
 
 
-def _stream(snapshot: Snapshot) -> Iterator[Measure]:
+def _stream(snapshot: Snapshot) -> Iterator[Point]:
     for status in get_args(Status):
         yield _of("status", status == snapshot.status, status=status)
     yield _of("commits_total", snapshot.sequence)
@@ -174,7 +171,7 @@ def _stream(snapshot: Snapshot) -> Iterator[Measure]:
     yield _of("last_event_age_seconds", snapshot.stream.last_event_age)
 
 
-def _alerts(store: Store) -> Iterator[Measure]:
+def _alerts(store: Store) -> Iterator[Point]:
     status = Alerts(store).status()
     incidents = status.open
     yield _of("rules_watched", status.checked)
@@ -191,7 +188,7 @@ def _alerts(store: Store) -> Iterator[Measure]:
             yield _of("notices_total", count, receiver=sent.receiver, outcome=outcome)
 
 
-def _memory(store: Store) -> Iterator[Measure]:
+def _memory(store: Store) -> Iterator[Point]:
     with store.server.guard():
         memory = store.server.node(store.keys.head).info("memory")
     yield _of("redis_used_bytes", memory["used_memory"])

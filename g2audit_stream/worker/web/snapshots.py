@@ -8,8 +8,7 @@ from g2audit_stream.core.scores import RankBy
 from g2audit_stream.errors import BadInput
 from g2audit_stream.queries.history import Gap
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
-from g2audit_stream.worker.web.answers import as_json
-from g2audit_stream.worker.web.depends import TheAudit, TheClient
+from g2audit_stream.worker.web.depends import TheAudit, TheClient, as_json
 
 router = APIRouter()
 
