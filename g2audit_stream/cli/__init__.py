@@ -30,7 +30,7 @@ COMMANDS = {
     "breakdown": ("breakdown", "Show counts by data source, match key or size."),
     "review": ("review", "Accept or confirm findings, and undo that."),
     "alerts": ("alerts", "List, acknowledge, silence or test alerts."),
-    "sample": ("sample", "Draw a labelling sheet from the live side."),
+    "sample": ("export", "Draw a labelling sheet from the live side."),
     "export": ("export", "Write sz_audit's report, or a side as an entity map."),
     "doctor": ("doctor.command", "Check a set-up, and say how to fix it."),
     "verify": ("verify", "Recount from the stored records."),

@@ -34,7 +34,7 @@ def alerts() -> None:
 @contextmanager
 def _alerts_of(settings: Settings) -> Iterator[Alerts]:
     with Client(settings) as client:
-        yield Alerts(client.audit().store)
+        yield client.audit().alerts
 
 
 def _state(incident: Incident) -> str:
@@ -55,10 +55,10 @@ def _echo_silence(silence: Silence | None) -> None:
 def list_(settings: Settings, open_only: bool, as_json: bool) -> None:
     """List incidents, the open ones first. This is the default."""
     with Client(settings) as client:
-        store = client.audit().store
-        incidents, silence = Alerts(store).list(open_only=open_only), Alerts(store).silenced()
-        waiting = [each for each in deliveries(store) if each.pending]
-        unchecked = Alerts(store).why_unchecked()
+        audit = client.audit()
+        incidents, silence = audit.alerts.list(open_only=open_only), audit.alerts.silenced()
+        waiting = [each for each in deliveries(audit.store) if each.pending]
+        unchecked = audit.alerts.why_unchecked()
     if unchecked:
         click.echo(unchecked, err=as_json)
     if as_json:

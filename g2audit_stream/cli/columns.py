@@ -3,7 +3,7 @@
 import glob
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -45,18 +45,15 @@ def _taken(options: dict[str, Any], side: str, fields: Sequence[str]) -> dict[st
     return {field: options.pop(f"{side}_{field}") for field in fields}
 
 
-def with_columns() -> Callable[[Command], Command]:
+def with_columns(command: Command) -> Command:
     """Passes `columns`, for a command that reads one file."""
 
-    def decorate(command: Command) -> Command:
-        @wraps(command)
-        def run(**options: Any) -> Any:
-            columns = Columns(**_taken(options, "", list(_OPTIONS)), flag_prefix="--")
-            return command(**options, columns=columns)
+    @wraps(command)
+    def run(**options: Any) -> Any:
+        columns = Columns(**_taken(options, "", list(_OPTIONS)), flag_prefix="--")
+        return command(**options, columns=columns)
 
-        return _with_options(run, "", list(_OPTIONS))
-
-    return decorate
+    return _with_options(run, "", list(_OPTIONS))
 
 
 def with_columns_of_each_side(command: Command) -> Command:

@@ -1,7 +1,6 @@
 """The options and the exit code of gates."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import click
 
@@ -27,7 +26,7 @@ def matches_only_option(side: str = "") -> Callable[[Command], Command]:
     )
 
 
-def with_gates(command: Callable[..., Any]) -> Callable[..., Any]:
+def with_gates(command: Command) -> Command:
     command = click.option(
         "--shared-only", is_flag=True, help="Gates leave out the records that one side lacks."
     )(command)

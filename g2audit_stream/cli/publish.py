@@ -14,7 +14,7 @@ from g2audit_stream.settings import load_settings
 @click.option("--kafka", metavar="HOST:PORT", help="Kafka.")
 @click.option("--topic", metavar="NAME", help="The topic.")
 @click.option("--create", is_flag=True, help="Create the topic if it is missing.")
-@with_columns()
+@with_columns
 @click.option("--config", metavar="FILE", help="A TOML file of settings.")
 def publish(
     file: str,

@@ -21,7 +21,7 @@ from g2audit_stream.settings import Settings
 @click.option("--labelled-at", metavar="TIME", help="Later arrivals are not a sample's strangers.")
 @matches_only_option()
 @click.option("--discard", is_flag=True, help="Drop accepted corrections, and later HTTP events.")
-@with_columns()
+@with_columns
 @json_option
 @with_settings
 def load(

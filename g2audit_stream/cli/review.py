@@ -1,6 +1,6 @@
 """`g2audit review`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import click
 
@@ -8,9 +8,7 @@ from g2audit_stream.cli import grids
 from g2audit_stream.cli.findings import gathered
 from g2audit_stream.cli.options import with_settings, working_on
 from g2audit_stream.cli.output import Command, json_option, print_json, show, table
-from g2audit_stream.queries.findings.browsing import Findings
 from g2audit_stream.queries.findings.naming import PAGE_ROWS
-from g2audit_stream.queries.findings.review import Reviews
 from g2audit_stream.settings import Settings
 from g2audit_stream.store.reviews import Review
 
@@ -37,21 +35,17 @@ def _judging(command: Command) -> Command:
 @review.command()
 @_judging
 @with_settings
-def accept(
-    settings: Settings, finding: str, fingerprint: str | None, note: str, as_json: bool
-) -> None:
+def accept(**options: Any) -> None:
     """The engine is right: correct the baseline to agree with it."""
-    _judge(settings, "accept", finding, fingerprint, note, as_json)
+    _judge("accept", **options)
 
 
 @review.command()
 @_judging
 @with_settings
-def confirm(
-    settings: Settings, finding: str, fingerprint: str | None, note: str, as_json: bool
-) -> None:
+def confirm(**options: Any) -> None:
     """The engine is wrong: mark the finding so, for as long as it stays as it is."""
-    _judge(settings, "confirm", finding, fingerprint, note, as_json)
+    _judge("confirm", **options)
 
 
 @review.command()
@@ -62,7 +56,7 @@ def confirm(
 def undo(settings: Settings, number: int, note: str, as_json: bool) -> None:
     """Take back the review with this NUMBER."""
     with working_on(settings) as audit:
-        done = Reviews(audit.store).undo(number, note)
+        done = audit.reviews.undo(number, note)
     _report(done, as_json)
 
 
@@ -73,11 +67,10 @@ def undo(settings: Settings, number: int, note: str, as_json: bool) -> None:
 def log(settings: Settings, limit: int, as_json: bool) -> None:
     """List reviews, the latest first."""
     with working_on(settings) as audit:
-        reviews = Reviews(audit.store)
-        page = reviews.log(limit=min(limit, PAGE_ROWS))
+        page = audit.reviews.log(limit=min(limit, PAGE_ROWS))
         found = list(page.reviews)
         while page.next and len(found) < limit:
-            page = reviews.log(page.next, min(limit - len(found), PAGE_ROWS))
+            page = audit.reviews.log(page.next, min(limit - len(found), PAGE_ROWS))
             found += page.reviews
     if as_json:
         print_json(found)
@@ -87,8 +80,8 @@ def log(settings: Settings, limit: int, as_json: bool) -> None:
 
 
 def _judge(
-    settings: Settings,
     action: Literal["accept", "confirm"],
+    settings: Settings,
     finding: str,
     fingerprint: str | None,
     note: str,
@@ -101,15 +94,14 @@ def _judge(
             )
         fingerprint = _shown_and_agreed(settings, action, finding)
     with working_on(settings) as audit:
-        reviews = Reviews(audit.store)
-        judge = reviews.accept if action == "accept" else reviews.confirm
+        judge = audit.reviews.accept if action == "accept" else audit.reviews.confirm
         done = judge(finding, fingerprint, note)
     _report(done, as_json)
 
 
 def _shown_and_agreed(settings: Settings, action: str, finding: str) -> str:
     with working_on(settings) as audit:
-        browser = Findings(audit.store)
+        browser = audit.findings
         grid = gathered(lambda at, size: browser.get(finding, cursor=at, limit=size), _SHOWN)
     show(*grids.grid(grid), *[f"These are only its first {_SHOWN} records."] * bool(grid.next), "")
     meaning = "the engine is right" if action == "accept" else "the engine is wrong"

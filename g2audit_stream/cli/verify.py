@@ -19,7 +19,7 @@ _SHOWN = 100
 @click.option("--against", metavar="EXPORT", help="Compare a side with the engine's own export.")
 @click.option("--as-of", metavar="TIME", help="When that export began. Later changes are left out.")
 @click.option("--side", type=click.Choice(SIDES), default="newer", show_default=True)
-@with_columns()
+@with_columns
 @json_option
 @with_settings
 def verify(

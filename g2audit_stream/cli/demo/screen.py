@@ -2,8 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, suppress
 
 import click
 from rich.console import Console, Group, RenderableType
@@ -113,10 +112,5 @@ def _title(incident: Incident) -> str:
     return f"{incident.severity.upper()} alert: {incident.rule}, incident {incident.id}"
 
 
-@contextmanager
-def opened(url: str) -> Iterator[Lines | Panels]:
-    screen = Panels(url) if sys.stdout.isatty() else Lines()
-    try:
-        yield screen
-    finally:
-        screen.close()
+def opened(url: str) -> closing[Lines | Panels]:
+    return closing(Panels(url) if sys.stdout.isatty() else Lines())
