@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from g2audit_stream.api import Audit, Client, connect
     from g2audit_stream.comparison import compare
-    from g2audit_stream.errors import AuditError
+    from g2audit_stream.errors import AuditError, InputWarning
     from g2audit_stream.formats.files.columns import Columns
-    from g2audit_stream.formats.files.notes import InputWarning
 
 __all__ = ["Audit", "AuditError", "Client", "Columns", "InputWarning", "compare", "connect"]
 
@@ -18,7 +17,7 @@ _HOMES = {
     "AuditError": "errors",
     "Client": "api",
     "Columns": "formats.files.columns",
-    "InputWarning": "formats.files.notes",
+    "InputWarning": "errors",
     "compare": "comparison",
     "connect": "api",
 }

@@ -1,4 +1,6 @@
-"""Errors whose message is one plain line for the user."""
+"""Errors whose message is one plain line for the user, and notes on their input."""
+
+import warnings
 
 
 class AuditError(Exception):
@@ -47,3 +49,14 @@ class Behind(Unavailable):
 
 class Loading(Unavailable):
     """Commits are paused while a side is replaced."""
+
+
+class InputWarning(UserWarning):
+    """What a reader had to assume of a file or data frame, or saw that is probably a mistake.
+
+    Commands print it on standard error.
+    """
+
+
+def note(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)

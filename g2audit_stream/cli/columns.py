@@ -12,8 +12,8 @@ from typing import Any
 import click
 
 from g2audit_stream.cli.output import Command, text
+from g2audit_stream.errors import InputWarning
 from g2audit_stream.formats.files.columns import FLAGS, FOR_BOTH_SIDES, Columns
-from g2audit_stream.formats.files.notes import InputWarning
 
 _NAME = {"metavar": "NAME"}
 _TEXTS = {"metavar": "TEXT", "multiple": True}

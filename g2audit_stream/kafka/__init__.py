@@ -1,1 +1,1 @@
-"""Kafka. An event goes from `seam` through `reader` and `batch` to `auditor`."""
+"""Kafka. An event goes from `faust_consumer` through `consumer` and `batch` to the pipeline."""

@@ -15,7 +15,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from g2audit_stream.errors import BadInput
+from g2audit_stream.errors import BadInput, note
 from g2audit_stream.formats import spreadsheet
 from g2audit_stream.formats.files.columns import (
     HEADER_SEARCH_ROWS,
@@ -24,7 +24,6 @@ from g2audit_stream.formats.files.columns import (
     is_header,
     layout_of,
 )
-from g2audit_stream.formats.files.notes import note
 from g2audit_stream.formats.files.rows import BadRows, Rows, without_repeats
 
 _SEPARATORS = ",\t;|"

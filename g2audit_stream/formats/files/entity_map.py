@@ -10,10 +10,9 @@ import polars as pl
 from g2audit_stream import limits
 from g2audit_stream.core import ids
 from g2audit_stream.core.sides import Side
-from g2audit_stream.errors import BadInput, TooLarge
+from g2audit_stream.errors import BadInput, TooLarge, note
 from g2audit_stream.formats.files import markers
 from g2audit_stream.formats.files.columns import Columns
-from g2audit_stream.formats.files.notes import note
 from g2audit_stream.formats.files.rows import LongRows, Rows, counted, read_each, shown
 
 _ROLES = ("entity", "record", "data_source", "match_key", "related_entity", "drawn")

@@ -11,12 +11,12 @@ import orjson
 import polars as pl
 
 from g2audit_stream.errors import BadInput
+from g2audit_stream.formats.events.objects import Object
 from g2audit_stream.formats.files.columns import Columns, candidates, is_header, layout_of, listed
 from g2audit_stream.formats.files.documents import read_documents
 from g2audit_stream.formats.files.rows import BadRows, Rows, read_each
 from g2audit_stream.formats.files.typed import texts
 
-Object = dict[str, Any]
 # Objects by their place in the file.
 Chunk = dict[int, Object]
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from g2audit_stream.core import ids
-from g2audit_stream.errors import BadInput
+from g2audit_stream.errors import BadInput, note
 from g2audit_stream.formats.files.columns import Columns
-from g2audit_stream.formats.files.notes import note
 from g2audit_stream.formats.files.rows import counted, shown
 
 # What R, SQL and pandas write for a missing value.

@@ -3,7 +3,7 @@
 import polars as pl
 
 from g2audit_stream.core import ids
-from g2audit_stream.formats.files.notes import note
+from g2audit_stream.errors import note
 from g2audit_stream.formats.files.rows import counted, shown
 
 _AS_FLOAT = r"^[0-9]+\.0$|^[0-9](\.[0-9]+)?e\+[0-9]{2}$"

@@ -6,11 +6,12 @@ from heapq import nlargest
 from typing import Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from g2audit_stream import times
 from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.core.totals import Kind
-from g2audit_stream.queries.findings import strangers
+from g2audit_stream.queries.findings.cache import Cache
 from g2audit_stream.queries.findings.categories import Category
 from g2audit_stream.queries.findings.subjects import SIDE_OF
 from g2audit_stream.store import change_log, rankings
@@ -27,6 +28,10 @@ _KINDS: dict[Category, tuple[Kind, ...]] = {
     "strangers": (),
 }
 _LOG_ENTRIES = 30  # that one stretch may read
+# A larger sample's strangers may be ranked this long ago while the stream runs. Each row is still
+# read afresh.
+_SMALL_SAMPLE = 2000
+_STALE_SECONDS = 5.0
 
 
 class Place(NamedTuple):
@@ -69,7 +74,7 @@ def by_damage(
     # And the other side may have a row of the same damage and id.
     places = [Place(*row) for row in ranked[: count + 2]]
     if "strangers" in categories:
-        rows = strangers.ranking(view)
+        rows = _with_strangers(view)
         end = bisect_right(rows, start) if start else len(rows)
         places += (Place(*row, "strangers") for row in rows[max(0, end - count - 1) : end])
     places = nlargest(count, (place for place in places if not after or place < after))
@@ -96,3 +101,21 @@ def by_recency(view: View, categories: Sequence[Category], after: Place, count: 
     if not moments:
         return Stretch([], True, {})
     return Stretch(nlargest(count, [*places, end_of(last)]), False, moments)
+
+
+def _rank_strangers(view: View) -> list[tuple[int, str]]:
+    """Redis keeps no ranking of the newer entities that join strangers: a sample is small."""
+    records = view.tables.prior_records("newer_size", "newer_shared", "newer_late")
+    strangers = pl.col("newer_size") - pl.col("newer_shared") - pl.col("newer_late")
+    damages = records.unique("newer").select(damage=pl.col("newer_shared") * strangers, id="newer")
+    return sorted(damages.filter(pl.col("damage") > 0).iter_rows())
+
+
+_RANKINGS = Cache(_rank_strangers)
+
+
+def _with_strangers(view: View) -> list[tuple[int, str]]:
+    """(damage, newer entity) rows, the least first."""
+    if not view.sample or not view.totals.newer.with_strangers:
+        return []
+    return _RANKINGS.get(view, _STALE_SECONDS * (view.totals.prior.records > _SMALL_SAMPLE))
