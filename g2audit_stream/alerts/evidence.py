@@ -19,7 +19,7 @@ from g2audit_stream.alerts.activity import (
     gains_in,
 )
 from g2audit_stream.alerts.delivery.messages import quoted
-from g2audit_stream.alerts.incidents import Cause, Change, Entity, Evidence
+from g2audit_stream.alerts.incidents import Cause, Change, EntityEvidence, Evidence
 from g2audit_stream.alerts.state import Blame, Suspect
 from g2audit_stream.alerts.view import RuleInput
 from g2audit_stream.core import ids
@@ -123,7 +123,7 @@ def present(
     return readable(Evidence(figures, shown, blame.match_keys, blame.data_sources, unit))
 
 
-def _entities(view: RuleInput, among: Sequence[Suspect]) -> Iterator[Entity]:
+def _entities(view: RuleInput, among: Sequence[Suspect]) -> Iterator[EntityEvidence]:
     def side_of(harm: Harm) -> Side:
         return "prior" if harm == "prior" else "newer"
 
@@ -139,7 +139,7 @@ def _entities(view: RuleInput, among: Sequence[Suspect]) -> Iterator[Entity]:
         pairs = comb(size, 2) - comb(shared, 2) if harm == "unjudged" else entity.damage
         if pairs:
             records = size - shared if harm == "unjudged" else view.entities.strays(side, entity)
-            yield Entity(side, name, size, records, pairs, key or None)
+            yield EntityEvidence(side, name, size, records, pairs, key or None)
 
 
 def readable(evidence: Evidence) -> Evidence:

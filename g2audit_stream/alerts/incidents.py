@@ -43,7 +43,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Entity:
+class EntityEvidence:
     """As it stands now."""
 
     side: Side
@@ -68,7 +68,7 @@ class Evidence:
     """Each list has the most telling first."""
 
     figures: list[Change] = field(default_factory=list)
-    entities: list[Entity] = field(default_factory=list)
+    entities: list[EntityEvidence] = field(default_factory=list)
     match_keys: list[Cause] = field(default_factory=list)
     data_sources: list[Cause] = field(default_factory=list)
     unit: str = "errors"  # what the causes count, such as "wrong joins"

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from g2audit_stream.cli.output import Command, text
+from g2audit_stream.cli.output import Callback, text
 from g2audit_stream.errors import InputWarning
 from g2audit_stream.formats.files.columns import FLAGS, FOR_BOTH_SIDES, Columns
 
@@ -33,7 +33,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
 _FOR_ONE_SIDE = [field for field in _OPTIONS if field != "row_ids"]
 
 
-def _with_options(command: Command, side: str, fields: Sequence[str]) -> Command:
+def _with_options(command: Callback, side: str, fields: Sequence[str]) -> Callback:
     for field in reversed(fields):
         settings, line = _OPTIONS[field]
         flag = f"--{side}-{FLAGS[field]}" if side else f"--{FLAGS[field]}"
@@ -45,7 +45,7 @@ def _taken(options: dict[str, Any], side: str, fields: Sequence[str]) -> dict[st
     return {field: options.pop(f"{side}_{field}") for field in fields}
 
 
-def with_columns(command: Command) -> Command:
+def with_columns(command: Callback) -> Callback:
     """Passes `columns`, for a command that reads one file."""
 
     @wraps(command)
@@ -56,7 +56,7 @@ def with_columns(command: Command) -> Command:
     return _with_options(run, "", list(_OPTIONS))
 
 
-def with_columns_of_each_side(command: Command) -> Command:
+def with_columns_of_each_side(command: Callback) -> Callback:
     """Passes `prior_columns` and `newer_columns`."""
 
     @wraps(command)

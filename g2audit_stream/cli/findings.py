@@ -10,7 +10,7 @@ import click
 
 from g2audit_stream.cli import grids, render
 from g2audit_stream.cli.options import with_settings, working_on
-from g2audit_stream.cli.output import Command, json_option, print_json, show
+from g2audit_stream.cli.output import Callback, json_option, print_json, show
 from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.queries.findings.browsing import Findings
 from g2audit_stream.queries.findings.categories import CATEGORIES, ERRORS, Category, Error
@@ -23,7 +23,7 @@ Paged = TypeVar("Paged", Grid, EntityLookup, RecordsPage)
 _MORE = "There are more: raise --limit, or give --all."
 
 
-def _browsing(command: Command) -> Command:
+def _browsing(command: Callback) -> Callback:
     for option in (
         json_option,
         click.option("--swap", is_flag=True, help="Judge the prior side against the newer."),

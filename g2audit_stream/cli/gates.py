@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import click
 
 from g2audit_stream.cli import GATE_FAILED
-from g2audit_stream.cli.output import Command, text
+from g2audit_stream.cli.output import Callback, text
 from g2audit_stream.core.gates import Gate
 from g2audit_stream.core.scores import Figures
 from g2audit_stream.core.sides import DRAWINGS
@@ -17,7 +17,7 @@ sample_option = click.option(
 )
 
 
-def matches_only_option(side: str = "") -> Callable[[Command], Command]:
+def matches_only_option(side: str = "") -> Callable[[Callback], Callback]:
     file = f"The {side} file" if side else "The file"
     return click.option(
         f"--{side}-matches-only" if side else "--matches-only",
@@ -26,7 +26,7 @@ def matches_only_option(side: str = "") -> Callable[[Command], Command]:
     )
 
 
-def with_gates(command: Command) -> Command:
+def with_gates(command: Callback) -> Callback:
     command = click.option(
         "--shared-only", is_flag=True, help="Gates leave out the records that one side lacks."
     )(command)

@@ -9,7 +9,7 @@ import click
 
 from g2audit_stream.api import Audit, Client
 from g2audit_stream.cli.columns import showing_notes
-from g2audit_stream.cli.output import Command, progress
+from g2audit_stream.cli.output import Callback, progress
 from g2audit_stream.settings import Settings, load_settings
 
 _STATE = (
@@ -20,7 +20,7 @@ _STATE = (
 )
 
 
-def with_settings(command: Command) -> Command:
+def with_settings(command: Callback) -> Callback:
     """Adds the options for state. Every option named after a setting goes into `settings`."""
 
     @wraps(command)

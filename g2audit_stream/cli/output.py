@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.table import Table
 
-Command = Callable[..., Any]
+Callback = Callable[..., Any]
 Cell = str | int | float | None
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -7,7 +7,7 @@ import click
 from g2audit_stream.cli import grids
 from g2audit_stream.cli.findings import gathered
 from g2audit_stream.cli.options import with_settings, working_on
-from g2audit_stream.cli.output import Command, json_option, print_json, show, table
+from g2audit_stream.cli.output import Callback, json_option, print_json, show, table
 from g2audit_stream.queries.findings.naming import PAGE_ROWS
 from g2audit_stream.settings import Settings
 from g2audit_stream.store.reviews import Review
@@ -21,7 +21,7 @@ def review() -> None:
     """Accept or confirm findings, and undo that."""
 
 
-def _judging(command: Command) -> Command:
+def _judging(command: Callback) -> Callback:
     for option in (
         json_option,
         _note_option,

@@ -40,7 +40,7 @@ _ANSWER_SECONDS, _ANSWER_SECONDS_PER_ROW = 0.005, 2e-6
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
 
 
-class Reader:
+class TopicReader:
     def __init__(
         self,
         store: Store,
@@ -105,7 +105,7 @@ class Reader:
     def _note(self, error: AuditError | None) -> None:
         """Snapshots give these as the reason, should the audit stall."""
         faults = dict(self._cursor.faults) if self._cursor else {}
-        troubles: dict[workers.Place, str] = {
+        troubles: dict[workers.TopicPlace, str] = {
             place: f"{fault}. {_PAST_A_FAULT}" for place, fault in faults.items()
         }
         troubles |= {(topic.name, None): str(error) for topic in self._topics if error}
@@ -244,7 +244,7 @@ class Reader:
 
 
 @asynccontextmanager
-async def reading(settings: Settings, store: Store) -> AsyncIterator[Reader]:
+async def reading(settings: Settings, store: Store) -> AsyncIterator[TopicReader]:
     """Anything wrong with the set-up is raised here, before the reader runs."""
     check_topics(settings)
     topics = settings.topics
@@ -262,4 +262,4 @@ async def reading(settings: Settings, store: Store) -> AsyncIterator[Reader]:
             out = await stack.enter_async_context(outputs(cluster, store.audit))
         member = group.group_of(store.audit), group.client_id(installation)
         consumer = await stack.enter_async_context(consuming(cluster, *member, decoders))
-        yield Reader(store, topics, decoders, cluster, consumer, out, installation)
+        yield TopicReader(store, topics, decoders, cluster, consumer, out, installation)

@@ -11,7 +11,7 @@ FRESH_SECONDS = 15
 _INSTALLATION_SECONDS = 600
 
 # A topic, and one of its partitions or None for all.
-Place = tuple[str, int | None]
+TopicPlace = tuple[str, int | None]
 
 
 def beat(store: Store) -> None:
@@ -47,7 +47,7 @@ def keep_installation(store: Store, name: str | None = None) -> str:
     return stored.decode() if stored else name
 
 
-def note_troubles(store: Store, troubles: Mapping[Place, str]) -> None:
+def note_troubles(store: Store, troubles: Mapping[TopicPlace, str]) -> None:
     with store.pinned() as connection:
         connection.pipeline(
             ("SET", _trouble_key(store, place), reason, "EX", FRESH_SECONDS)
@@ -61,5 +61,5 @@ def trouble_at(store: Store, topic: str, partition: int | None) -> str | None:
     return next((reason.decode() for reason in found if reason), None)
 
 
-def _trouble_key(store: Store, place: Place) -> str:
+def _trouble_key(store: Store, place: TopicPlace) -> str:
     return store.keys.of("trouble:{}:{}".format(*place))

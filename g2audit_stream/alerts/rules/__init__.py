@@ -10,12 +10,12 @@ from g2audit_stream.alerts.rules.burst import Burst
 from g2audit_stream.alerts.rules.entity_size import EntitySize
 from g2audit_stream.alerts.rules.fall import Fall
 from g2audit_stream.alerts.rules.score import Floor
-from g2audit_stream.alerts.rules.stream import Incomplete, Lag, Rejected, Silent, Stalled
+from g2audit_stream.alerts.rules.stream import Incomplete, Lag, RejectedMessages, Silent, Stalled
 from g2audit_stream.alerts.rules.unjudged import UnjudgedShift
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import Settings, first_problem
 
-Table = Mapping[str, object]
+RuleTable = Mapping[str, object]
 
 KINDS: dict[str, type[Rule]] = {
     "floor": Floor,
@@ -26,10 +26,10 @@ KINDS: dict[str, type[Rule]] = {
     "lag": Lag,
     "stalled": Stalled,
     "silent": Silent,
-    "rejected": Rejected,
+    "rejected": RejectedMessages,
     "incomplete": Incomplete,
 }
-DEFAULTS: dict[str, Table] = {
+DEFAULTS: dict[str, RuleTable] = {
     "precision_burst": {"kind": "burst", "of": "new_positives"},
     "recall_burst": {"kind": "burst", "of": "new_negatives"},
     "precision_fall": {"kind": "fall", "score": "precision"},
@@ -50,7 +50,7 @@ def rules_of(settings: Settings, audit: str) -> dict[str, Rule]:
     return parsed[audit] if audit in parsed else parse({}, audit)
 
 
-def parse(tables: Mapping[str, Table], audit: str) -> dict[str, Rule]:
+def parse(tables: Mapping[str, RuleTable], audit: str) -> dict[str, Rule]:
     rules = {}
     for name, own in {**DEFAULTS, **tables}.items():
         default = DEFAULTS.get(name, {})
@@ -62,7 +62,7 @@ def parse(tables: Mapping[str, Table], audit: str) -> dict[str, Rule]:
     return {name: rule for name, rule in rules.items() if rule.enabled}
 
 
-def _rule(name: str, table: Table) -> Rule:
+def _rule(name: str, table: RuleTable) -> Rule:
     if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
         raise BadInput("a name has up to 64 letters, digits, underscores and hyphens")
     kind = KINDS.get(str(table.get("kind")))

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from g2audit_stream.alerts import evidence
 from g2audit_stream.alerts.activity import groups_in
-from g2audit_stream.alerts.incidents import Change, Entity, Evidence
+from g2audit_stream.alerts.incidents import Change, EntityEvidence, Evidence
 from g2audit_stream.alerts.rules.base import Rule
 from g2audit_stream.alerts.state import Blame, Breach, RuleState, Suspect
 from g2audit_stream.alerts.view import WINDOWS_MS, EntityCounts, RuleInput
@@ -29,7 +29,7 @@ class EntitySize(Rule):
             blame = evidence.merged(blame, _blame(view, large), evidence.greater)
         keys = {suspect.entity: suspect.match_key for suspect in blame.suspects}
         entities = [
-            Entity(
+            EntityEvidence(
                 "newer",
                 each.id,
                 each.size,

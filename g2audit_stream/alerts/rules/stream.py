@@ -80,7 +80,7 @@ class Silent(_OnStream):
         return Breach(summary, Evidence(figures), began=view.now - silent)
 
 
-class Rejected(_OnStream):
+class RejectedMessages(_OnStream):
     at_least: int = Field(1, ge=1)
     within: Duration = Field(300_000, gt=0)
 

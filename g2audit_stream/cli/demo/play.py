@@ -19,7 +19,7 @@ from g2audit_stream.kafka.producer import sending
 from g2audit_stream.queries.snapshot import Snapshot
 from g2audit_stream.worker import service
 
-Send = Callable[[Messages], Awaitable[None]]
+WayIn = Callable[[Messages], Awaitable[None]]
 
 PATIENCE_SECONDS = 60
 
@@ -52,7 +52,7 @@ async def playing(story: Story, stage: Stage, show: Show) -> AsyncIterator[Endin
 
 
 @asynccontextmanager
-async def _way_in(stage: Stage) -> AsyncIterator[Send]:
+async def _way_in(stage: Stage) -> AsyncIterator[WayIn]:
     settings = stage.settings
     if stage.topic:
         async with sending(settings, stage.topic) as sender:
@@ -70,7 +70,7 @@ async def _way_in(stage: Stage) -> AsyncIterator[Send]:
 
 
 class _Play:
-    def __init__(self, stage: Stage, send: Send, show: Show) -> None:
+    def __init__(self, stage: Stage, send: WayIn, show: Show) -> None:
         self._stage, self._audit, self._send, self._show = stage, stage.audit, send, show
 
     async def through(self, story: Story) -> Ending:

@@ -11,7 +11,7 @@ from g2audit_stream import limits
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns, layout_of
 from g2audit_stream.formats.files.contents import Contents
-from g2audit_stream.formats.files.rows import Rows, first_line
+from g2audit_stream.formats.files.rows import FileRows, first_line
 from g2audit_stream.formats.files.typed import read_frame
 from g2audit_stream.formats.files.unpacking import Allowance
 
@@ -26,7 +26,7 @@ _DAMAGE = (
 )
 
 
-def read_columnar(file: Contents, columns: Columns, allowance: Allowance) -> Rows:
+def read_columnar(file: Contents, columns: Columns, allowance: Allowance) -> FileRows:
     try:
         if file.kind == "parquet":
             frame = pl.scan_parquet(file.data)

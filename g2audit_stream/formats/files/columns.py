@@ -11,7 +11,7 @@ from g2audit_stream.formats.files import pairs
 
 Role = Literal["entity", "record", "data_source", "match_key", "related_entity", "drawn"]
 # The position of each role's column.
-Layout = dict[Role, int]
+Roles = dict[Role, int]
 
 # The flag of each field of Columns.
 FLAGS = {
@@ -148,12 +148,12 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:40]) for name in names[:12]) + (", ..." if names[12:] else "")
 
 
-def layout_of(header: Sequence[str], columns: Columns, where: str) -> Layout:
+def layout_of(header: Sequence[str], columns: Columns, where: str) -> Roles:
     named, found = _named(columns), candidates(header, columns)
     complete = all(found[role] for role in columns.required)
     if kind := pairs.describe(header, found["entity"] if complete else None):
         raise BadInput(f"{where}: {kind}")
-    layout: Layout = {}
+    layout: Roles = {}
     for role, places in found.items():
         if len(places) > 1:
             raise BadInput(

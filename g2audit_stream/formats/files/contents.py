@@ -9,9 +9,9 @@ from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.unpacking import ZIP, Allowance, Archive, unpacked
 
-Kind = Literal["parquet", "arrow", "workbook", "json", "delimited"]
+FileKind = Literal["parquet", "arrow", "workbook", "json", "delimited"]
 
-_BINARY: dict[bytes, Kind] = {
+_BINARY: dict[bytes, FileKind] = {
     b"PAR1": "parquet",
     b"ARROW1": "arrow",
     b"\xd0\xcf\x11\xe0": "workbook",
@@ -47,7 +47,7 @@ _NOT_READ_SUFFIXES = {".snappy": "a Snappy file", ".lz4": "an LZ4 file", ".defla
 @dataclass(frozen=True)
 class Contents:
     name: str
-    kind: Kind
+    kind: FileKind
     data: bytes  # text is in UTF-8
 
 

@@ -20,11 +20,11 @@ from g2audit_stream.formats import spreadsheet
 from g2audit_stream.formats.files.columns import (
     HEADER_SEARCH_ROWS,
     Columns,
-    Layout,
+    Roles,
     is_header,
     layout_of,
 )
-from g2audit_stream.formats.files.rows import BadRows, Rows, without_repeats
+from g2audit_stream.formats.files.rows import BadRows, FileRows, without_repeats
 
 _SEPARATORS = ",\t;|"
 # Database dumps use these with no quoting, so that a quote is only a character.
@@ -47,7 +47,7 @@ class _Header:
     quoted: bool  # it begins with a quote
 
 
-def read_delimited(data: bytes, name: str, columns: Columns) -> list[Rows]:
+def read_delimited(data: bytes, name: str, columns: Columns) -> list[FileRows]:
     csv.field_size_limit(2**31 - 1)  # a Senzing export may hold a whole record in one cell
     if count := _ROW_COUNT.search(data, max(0, len(data) - 100)):
         data = data[: count.start()]
@@ -60,7 +60,7 @@ def read_delimited(data: bytes, name: str, columns: Columns) -> list[Rows]:
         below = replace(below, cells=["", *header.cells])
         layout = {role: i + 1 for role, i in layout.items()}
     cells = without_repeats(_read_rows(data, below, layout, name), below.cells, layout)
-    rows = Rows(name, "line", cells)
+    rows = FileRows(name, "line", cells)
     if b"+" in data or b"#" in data:
         for role in layout.keys() & {"entity", "record"}:
             rows.refuse(
@@ -70,7 +70,7 @@ def read_delimited(data: bytes, name: str, columns: Columns) -> list[Rows]:
             )
     if b"'" in data:
         cells = cells.with_columns(spreadsheet.unguard(pl.col(role)).alias(role) for role in layout)
-    return [Rows(name, "line", cells)]
+    return [FileRows(name, "line", cells)]
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -117,7 +117,7 @@ def _has_row_names(data: bytes, header: _Header) -> bool:
     return ends_in_text and first.startswith('"') == header.quoted
 
 
-def _read_rows(data: bytes, header: _Header, layout: Layout, name: str) -> pl.DataFrame:
+def _read_rows(data: bytes, header: _Header, layout: Roles, name: str) -> pl.DataFrame:
     """Quoting is the standard's, unless the file makes sense only by another convention."""
     try:
         return _read_quoted(data, header, layout, name)
@@ -143,12 +143,12 @@ def _doubling_quotes(data: bytes) -> bytes:
     return _BACKSLASH_QUOTED.sub(doubled, data)
 
 
-def _read_quoted(data: bytes, header: _Header, layout: Layout, name: str) -> pl.DataFrame:
+def _read_quoted(data: bytes, header: _Header, layout: Roles, name: str) -> pl.DataFrame:
     cells = _read_regular(data, header, layout)
     return pl.concat(_read_by_line(data, header, layout, name)) if cells is None else cells
 
 
-def _read_regular(data: bytes, header: _Header, layout: Layout) -> pl.DataFrame | None:
+def _read_regular(data: bytes, header: _Header, layout: Roles) -> pl.DataFrame | None:
     """None unless every row is one line, with as many cells as the header."""
     above = b"".join(islice(io.BytesIO(data), header.line))
     if re.search(rb"\r[^\n]", above):
@@ -207,7 +207,7 @@ def _quotes_are_regular(data: bytes, header: _Header) -> bool:
 
 
 def _read_by_line(
-    data: bytes, header: _Header, layout: Layout, name: str, *, quotes: bool = True
+    data: bytes, header: _Header, layout: Roles, name: str, *, quotes: bool = True
 ) -> Iterator[pl.DataFrame]:
     reader = csv.reader(
         islice(_lines(data), header.line, None),
@@ -266,7 +266,7 @@ def _wrong_width(where: str, cells: int, named: int) -> BadRows:
     )
 
 
-def _swallows_rows(cells: list[str], header: _Header, layout: Layout) -> bool:
+def _swallows_rows(cells: list[str], header: _Header, layout: Roles) -> bool:
     """Whether a row of several lines is really several rows, between two stray quotes."""
     rows = [line.split(header.separator) for line in header.separator.join(cells).splitlines()]
     if len(rows) < 2 or any(len(row) != len(header.cells) for row in rows):

@@ -13,7 +13,7 @@ from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import BadInput, TooLarge, note
 from g2audit_stream.formats.files import markers
 from g2audit_stream.formats.files.columns import Columns
-from g2audit_stream.formats.files.rows import LongRows, Rows, counted, read_each, shown
+from g2audit_stream.formats.files.rows import FileRows, LongRows, counted, read_each, shown
 
 _ROLES = ("entity", "record", "data_source", "match_key", "related_entity", "drawn")
 _TIDY_ROWS = 50_000
@@ -32,7 +32,7 @@ class EntityMap:
 
 
 def assemble(
-    parts: Sequence[Rows], name: str, columns: Columns, side: Side | None, sample: bool
+    parts: Sequence[FileRows], name: str, columns: Columns, side: Side | None, sample: bool
 ) -> EntityMap:
     if columns.row_ids:
         parts = _numbered(parts)
@@ -50,7 +50,7 @@ def assemble(
     return EntityMap(records.select(ids.ENTITY_MAP.names()), related, drawn, numbered)
 
 
-def _numbered(parts: Sequence[Rows]) -> list[Rows]:
+def _numbered(parts: Sequence[FileRows]) -> list[FileRows]:
     starts = accumulate((part.cells.height for part in parts), initial=1)
     number = pl.int_range(pl.len(), dtype=pl.Int64)
     return [
@@ -59,7 +59,7 @@ def _numbered(parts: Sequence[Rows]) -> list[Rows]:
     ]
 
 
-def _members_and_relationships(part: Rows) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+def _members_and_relationships(part: FileRows) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     rows = _checked(part)
     if "related_entity" not in part.cells:
         return _members(rows), None
@@ -69,7 +69,7 @@ def _members_and_relationships(part: Rows) -> tuple[pl.DataFrame, pl.DataFrame |
     return _members(members), _relationships(rows.cells.filter(~is_member))
 
 
-def _checked(rows: Rows) -> Rows:
+def _checked(rows: FileRows) -> FileRows:
     """With a column for every role, and nothing too long."""
     cells = rows.cells
     for role in cells.drop("place").columns:
@@ -105,7 +105,7 @@ def _is_tidy_source(sources: pl.Series) -> bool:
     return _is_tidy(distinct) and distinct.equals(distinct.str.to_uppercase())
 
 
-def _members(rows: Rows) -> pl.DataFrame:
+def _members(rows: FileRows) -> pl.DataFrame:
     drawn, key, draws = pl.col("drawn"), pl.col("match_key"), pl.lit(None, pl.Int64)
     if rows.cells["drawn"].count():
         whole = drawn.str.contains(rf"^\s*([0-9]{{1,9}}(\.0+)?|{markers.MISSING})?\s*$")
@@ -158,7 +158,9 @@ def _without_blanks(
     return members.with_columns(pl.col("entity").fill_null(pl.col("record")))
 
 
-def _one_row_each(members: pl.DataFrame, parts: Sequence[Rows], columns: Columns) -> pl.DataFrame:
+def _one_row_each(
+    members: pl.DataFrame, parts: Sequence[FileRows], columns: Columns
+) -> pl.DataFrame:
     # Distinct hashes prove distinct records, and are much quicker to sort.
     hashes = np.sort(members["record"].hash().to_numpy())
     if (hashes[1:] != hashes[:-1]).all():

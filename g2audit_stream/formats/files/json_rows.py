@@ -14,7 +14,7 @@ from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.objects import Object
 from g2audit_stream.formats.files.columns import Columns, candidates, is_header, layout_of, listed
 from g2audit_stream.formats.files.documents import read_documents
-from g2audit_stream.formats.files.rows import BadRows, Rows, read_each
+from g2audit_stream.formats.files.rows import BadRows, FileRows, read_each
 from g2audit_stream.formats.files.typed import texts
 
 # Objects by their place in the file.
@@ -29,7 +29,7 @@ _NAN_OR_STRING = re.compile(rb'NaN|("(?:[^"\\]|\\.)*+"?)')
 _WANTED = "give one object for each record, on lines of their own or in one array"
 
 
-def read_json(data: bytes, name: str, columns: Columns) -> list[Rows]:
+def read_json(data: bytes, name: str, columns: Columns) -> list[FileRows]:
     data = data.removeprefix(codecs.BOM_UTF8)
     unit: Literal["line", "row"] = "row" if re.match(rb"\s*\[", data) else "line"
     objects = _objects(data, name, unit)
@@ -41,15 +41,15 @@ def read_json(data: bytes, name: str, columns: Columns) -> list[Rows]:
     chunks = iter(lambda: dict(islice(objects, _CHUNK_OBJECTS)), {})
     if _is_entity(first[1], columns):
         frames = read_each(lambda chunk: read_documents(chunk, where), chunks)
-        return [Rows(name, unit, pl.concat(frames))]
+        return [FileRows(name, unit, pl.concat(frames))]
     is_whole_file = unit == "line" and len(top) == 1
     _refuse_other_shapes(first[1], is_whole_file, f"{where} {first[0]}", columns)
     if unit == "line" and first[0] == 1 and is_header(list(first[1]), columns):
         cells = _read_regular(data, first[1], name, columns)
         if cells is not None:
-            return [Rows(name, unit, cells)]
+            return [FileRows(name, unit, cells)]
     frames = read_each(lambda chunk: _flat(chunk, where, columns), chunks)
-    return [Rows(name, unit, pl.concat(frames, how="diagonal"))]
+    return [FileRows(name, unit, pl.concat(frames, how="diagonal"))]
 
 
 def _is_entity(first: Object, columns: Columns) -> bool:

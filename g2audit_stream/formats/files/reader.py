@@ -12,7 +12,7 @@ from g2audit_stream.formats.files.contents import Contents, read_contents, unrea
 from g2audit_stream.formats.files.delimited import read_delimited
 from g2audit_stream.formats.files.entity_map import EntityMap, assemble
 from g2audit_stream.formats.files.folders import parts_of
-from g2audit_stream.formats.files.rows import Rows, read_each
+from g2audit_stream.formats.files.rows import FileRows, read_each
 from g2audit_stream.formats.files.typed import Frame, read_frame
 from g2audit_stream.formats.files.unpacking import Allowance
 
@@ -52,19 +52,19 @@ def read_entity_map(
     return assemble(parts, name, columns, side, sample)
 
 
-def _read_path(path: Path, columns: Columns, allowance: Allowance) -> list[Rows]:
+def _read_path(path: Path, columns: Columns, allowance: Allowance) -> list[FileRows]:
     try:
         files = parts_of(path, columns) if path.is_dir() else [(path, columns)]
     except OSError as error:
         raise unreadable(error, str(path)) from error
 
-    def read(file: tuple[Path, Columns]) -> list[Rows]:
+    def read(file: tuple[Path, Columns]) -> list[FileRows]:
         return _rows_of(read_contents(*file, allowance), file[1], allowance)
 
     return [part for parts in read_each(read, files) for part in parts]
 
 
-def _rows_of(file: Contents, columns: Columns, allowance: Allowance) -> list[Rows]:
+def _rows_of(file: Contents, columns: Columns, allowance: Allowance) -> list[FileRows]:
     """Nothing for an empty file, which is an ordinary part of a folder."""
     match file.kind:
         case "parquet" | "arrow":
@@ -84,7 +84,7 @@ def _rows_of(file: Contents, columns: Columns, allowance: Allowance) -> list[Row
     return [_with_source(part, columns) for part in parts]
 
 
-def _with_source(rows: Rows, columns: Columns) -> Rows:
+def _with_source(rows: FileRows, columns: Columns) -> FileRows:
     if columns.constant_data_source is None:
         return rows
     source = pl.lit(columns.constant_data_source)

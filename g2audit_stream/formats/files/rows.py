@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 import polars as pl
 
 from g2audit_stream.errors import BadInput, TooLarge
-from g2audit_stream.formats.files.columns import Layout
+from g2audit_stream.formats.files.columns import Roles
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -51,7 +51,7 @@ def read_each(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Res
 
 
 @dataclass(frozen=True)
-class Rows:
+class FileRows:
     """`cells` has `place`, and a text column named after each role that the file has."""
 
     name: str
@@ -69,7 +69,7 @@ class Rows:
             raise BadRows(message, f"{role} {cause}", found.height)
 
 
-def without_repeats(cells: pl.DataFrame, header: Sequence[str], layout: Layout) -> pl.DataFrame:
+def without_repeats(cells: pl.DataFrame, header: Sequence[str], layout: Roles) -> pl.DataFrame:
     """A resumed export, or files joined end to end, has the header again among the rows."""
     names = {role: header[layout[role]].strip() for role in layout.keys() & {"entity", "record"}}
     if not cells["entity"].str.contains(names["entity"], literal=True).any():

@@ -9,7 +9,7 @@ import polars as pl
 
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns, Role, layout_of
-from g2audit_stream.formats.files.rows import BadRows, Rows, shown
+from g2audit_stream.formats.files.rows import BadRows, FileRows, shown
 
 
 class PandasFrame(Protocol):
@@ -32,7 +32,7 @@ _EXACT_BELOW: dict[type[pl.DataType], int] = {
 _ROUNDED = "has lost digits as a floating-point number; store ids as text"
 
 
-def read_frame(frame: Frame, name: str, columns: Columns) -> Rows:
+def read_frame(frame: Frame, name: str, columns: Columns) -> FileRows:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         header = frame.collect_schema().names()
         layout = layout_of(header, columns, name)
@@ -42,8 +42,8 @@ def read_frame(frame: Frame, name: str, columns: Columns) -> Rows:
         cells = pl.DataFrame(
             [_from_pandas(frame.iloc[:, i], role, name) for role, i in layout.items()]
         )
-    typed = Rows(name, "row", cells.with_row_index("place", offset=1))
-    return Rows(name, "row", typed.cells.with_columns(_as_text(typed, role) for role in layout))
+    typed = FileRows(name, "row", cells.with_row_index("place", offset=1))
+    return FileRows(name, "row", typed.cells.with_columns(_as_text(typed, role) for role in layout))
 
 
 def _from_pandas(column: Any, role: Role, name: str) -> pl.Series:
@@ -71,7 +71,7 @@ def _fault(value: object) -> str | None:
     return _ROUNDED if isinstance(value, float) and abs(value) >= _EXACT_BELOW[pl.Float64] else None
 
 
-def _as_text(rows: Rows, role: Role) -> pl.Expr:
+def _as_text(rows: FileRows, role: Role) -> pl.Expr:
     column, kind = pl.col(role), rows.cells.schema[role]
     if kind.is_nested() or kind in (pl.Object, pl.Binary):
         raise BadInput(f"{rows.name}: the {role} column holds {kind}; store ids as text")

@@ -7,7 +7,7 @@ from g2audit_stream.errors import BadInput
 from g2audit_stream.formats import spreadsheet
 from g2audit_stream.formats.files.columns import HEADER_SEARCH_ROWS, Columns, is_header, layout_of
 from g2audit_stream.formats.files.error_cells import error_cells
-from g2audit_stream.formats.files.rows import BadRows, Rows, first_line, without_repeats
+from g2audit_stream.formats.files.rows import BadRows, FileRows, first_line, without_repeats
 from g2audit_stream.formats.files.sheet_sizes import check_sizes
 from g2audit_stream.formats.files.unpacking import ZIP, Allowance, Archive
 
@@ -15,7 +15,7 @@ _DIGITS_KEPT = 15
 _NAMES = {"entity": "entity id", "record": "record id", "data_source": "data source"}
 
 
-def read_workbook(data: bytes, name: str, columns: Columns, allowance: Allowance) -> list[Rows]:
+def read_workbook(data: bytes, name: str, columns: Columns, allowance: Allowance) -> list[FileRows]:
     parts = {}
     if data.startswith(ZIP):
         archive = Archive(data, name, allowance)
@@ -31,7 +31,7 @@ def _load(book: fastexcel.ExcelReader, sheet: str, kind: fastexcel.DType) -> fas
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
 
 
-def _read(data: bytes, parts: dict[str, bytes], name: str, columns: Columns) -> list[Rows]:
+def _read(data: bytes, parts: dict[str, bytes], name: str, columns: Columns) -> list[FileRows]:
     book = fastexcel.read_excel(data)
     loaded = {sheet: _load(book, sheet, "string") for sheet in book.sheet_names}
     sheets = {sheet: cells.to_polars() for sheet, cells in loaded.items()}
@@ -53,7 +53,7 @@ def _read(data: bytes, parts: dict[str, bytes], name: str, columns: Columns) -> 
             )
     layout = layout_of(header, columns, f"{name}, row {row}")
     cells = sheets[sheet].select(pl.nth(i).alias(role) for role, i in layout.items())
-    rows = Rows(name, "row", cells.with_row_index("place", offset=1))
+    rows = FileRows(name, "row", cells.with_row_index("place", offset=1))
     errors = error_cells(parts, sheet)
     for role in layout.keys() & _NAMES.keys():
         own = loaded[sheet].selected_columns[layout[role]].absolute_index
@@ -76,4 +76,4 @@ def _read(data: bytes, parts: dict[str, bytes], name: str, columns: Columns) -> 
             )
     cells = without_repeats(rows.cells.slice(row), header, layout)
     unguarded = (spreadsheet.unguard(pl.col(role)).alias(role) for role in layout)
-    return [Rows(name, "row", cells.with_columns(unguarded))]
+    return [FileRows(name, "row", cells.with_columns(unguarded))]

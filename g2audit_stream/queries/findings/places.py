@@ -18,7 +18,7 @@ from g2audit_stream.store import change_log, rankings
 from g2audit_stream.store.view import View
 
 # A newer entity can be the subject of two findings, so strangers are a group of their own.
-Group = Literal["prior", "newer", "strangers"]
+SubjectGroup = Literal["prior", "newer", "strangers"]
 
 _KINDS: dict[Category, tuple[Kind, ...]] = {
     "split": ("clean",),
@@ -39,7 +39,7 @@ class Place(NamedTuple):
 
     rank: int  # a damage, or an entry of the change log
     entity: str  # its id, or in the log its `logged` number; empty in the place that ends an entry
-    group: Group
+    group: SubjectGroup
 
     @property
     def side(self) -> Side:
@@ -52,7 +52,7 @@ class Stretch(NamedTuple):
     times: dict[int, str]  # of the log's entries
 
 
-def group_of(category: Category) -> Group:
+def group_of(category: Category) -> SubjectGroup:
     return "strangers" if category == "strangers" else SIDE_OF[category]
 
 
