@@ -3,6 +3,7 @@
 import orjson
 import polars as pl
 
+from g2audit_stream.core import ids
 from g2audit_stream.core.columns import Blobs
 from g2audit_stream.formats.events.decode import NATIVE, decode
 from g2audit_stream.pipeline.commit import commit_events
@@ -17,6 +18,17 @@ def frame(entities):
     rows = [(source, record, entity) for (source, record), entity in entities.items()]
     schema = dict.fromkeys(("DATA_SOURCE", "RECORD_ID", "CLUSTER_ID"), pl.String)
     return pl.DataFrame(rows, schema, orient="row")
+
+
+def entity_map(rows):
+    """An `ids.ENTITY_MAP` from (data source, record id, entity id) rows."""
+    schema = dict.fromkeys(("source", "id", "entity"), pl.String)
+    key = ids.record(pl.col("source"), pl.col("id"))
+    return pl.DataFrame(list(rows), schema, orient="row").select(
+        record=key,
+        entity=ids.entity(pl.col("entity")).fill_null(key),
+        match_key=pl.lit(None, pl.String),
+    )
 
 
 def assignments(entities, **more):

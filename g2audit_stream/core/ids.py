@@ -4,7 +4,7 @@ A record is `SOURCE<RS>id`. A record that stands alone has itself as its entity,
 can equal that, since only records contain <RS>.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -83,14 +83,3 @@ def record_id_of(record: pl.Expr) -> pl.Expr:
 def entity_id_of(entity: pl.Expr) -> pl.Expr:
     """Null for a record that stands alone."""
     return pl.when(~entity.str.contains(PART, literal=True)).then(plain(entity))
-
-
-def entity_map(rows: Iterable[tuple[str, str, str | None]]) -> pl.DataFrame:
-    """An `ENTITY_MAP` from (data source, record id, entity id) rows."""
-    schema = dict.fromkeys(("source", "id", "entity"), pl.String)
-    key = record(pl.col("source"), pl.col("id"))
-    return pl.DataFrame(list(rows), schema, orient="row").select(
-        record=key,
-        entity=entity(pl.col("entity")).fill_null(key),
-        match_key=pl.lit(None, pl.String),
-    )

@@ -6,17 +6,17 @@ from collections import Counter
 import polars as pl
 import pytest
 
-from g2audit_stream.core import ids
 from g2audit_stream.core.recount import recount, side_by_side
 from g2audit_stream.core.scores import figures
 from g2audit_stream.formats import sz_audit
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.reader import read_entity_map
+from tests.helpers import entity_map
 
 
 def grouping(text):
     """A letter is a record, and a word an entity, numbered from 1."""
-    return ids.entity_map(
+    return entity_map(
         ("CRM", letter, str(number))
         for number, word in enumerate(text.split(), 1)
         for letter in word
@@ -104,7 +104,7 @@ def test_categories_agree_with_the_counts_whatever_the_entity_ids(report, seed):
         (s, r, e if chance.random() < 0.7 else str(chance.randrange(200))) for s, r, e in prior
     ]
     prior, newer = prior[seed:], newer[: 200 - seed]
-    rows, summary, counted = report(ids.entity_map(prior), ids.entity_map(newer))
+    rows, summary, counted = report(entity_map(prior), entity_map(newer))
     counts = Counter()
     for category, found in summary["AUDIT"].items():
         counts[category.removeprefix("MISSING+")] += found["COUNT"]
@@ -114,13 +114,13 @@ def test_categories_agree_with_the_counts_whatever_the_entity_ids(report, seed):
     assert max(Counter(row["RECORD_ID"] for row in rows).values()) <= 2
 
     renamed = ([(s, r, str(999 - int(e))) for s, r, e in side[::-1]] for side in (prior, newer))
-    assert findings(report(*map(ids.entity_map, renamed))[0]) == findings(rows)
+    assert findings(report(*map(entity_map, renamed))[0]) == findings(rows)
 
 
 def test_size_is_linear_beside_a_runaway_entity(report):
     size = 4000
-    prior = ids.entity_map(("", str(n), str(n // 2)) for n in range(size))
-    newer = ids.entity_map(("", str(n), "runaway" if n % 2 else None) for n in range(size))
+    prior = entity_map(("", str(n), str(n // 2)) for n in range(size))
+    newer = entity_map(("", str(n), "runaway" if n % 2 else None) for n in range(size))
     rows, summary, _ = report(prior, newer)
     appearances = Counter(row["RECORD_ID"] for row in rows)
     assert (len(appearances), max(appearances.values())) == (size, 2)
@@ -131,7 +131,7 @@ def test_size_is_linear_beside_a_runaway_entity(report):
 
 
 def test_formulas_are_guarded_in_the_csv_only(report, tmp_path):
-    prior = ids.entity_map([("CRM", "=1+1", "@p"), ("CRM", "é\nb", "@p")])
+    prior = entity_map([("CRM", "=1+1", "@p"), ("CRM", "é\nb", "@p")])
     rows, summary, _ = report(prior, prior.with_columns(entity="record"))
     assert (rows[0]["RECORD_ID"], rows[0]["PRIOR_ID"], rows[0]["NEWER_ID"]) == (
         "'=1+1 ",

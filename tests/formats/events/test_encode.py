@@ -8,6 +8,7 @@ from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.decode import decode
 from g2audit_stream.formats.events.encode import encode
 from tests.formats.events.rows import run
+from tests.helpers import entity_map
 
 CHARACTERS = 'ab7 +"\\{},$é💡\n\t\x00\x1b\x1d\x1e\x1f\u2028'
 
@@ -23,7 +24,7 @@ def back(messages):
 
 
 def test_an_entity_map():
-    messages = encode(ids.entity_map([("crm", "1", "7"), ("", "2", None)]))
+    messages = encode(entity_map([("crm", "1", "7"), ("", "2", None)]))
     assert messages.keys == [
         b'{"data_source":"CRM","record_id":"1"}',
         b'{"data_source":"","record_id":"2"}',
@@ -39,7 +40,7 @@ def test_a_whole_entity_is_keyed_by_its_id():
 
 
 def test_nothing():
-    assert encode(run().events) == encode(ids.entity_map([])) == ([], [])
+    assert encode(run().events) == encode(entity_map([])) == ([], [])
 
 
 def test_round_trips():

@@ -19,6 +19,7 @@ from g2audit_stream.core import ids
 from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.files import json_rows, markers
 from g2audit_stream.formats.files.reader import read_entity_map
+from tests.helpers import entity_map
 
 pytestmark = pytest.mark.filterwarnings("ignore::g2audit_stream.InputWarning")
 
@@ -130,7 +131,7 @@ def test_an_empty_row_keeps_its_number(file, content, expected):
 def test_row_numbers_run_on_through_the_parts(file):
     file("cluster_id\n1\n2\n", "run/a")
     read = read_entity_map(file("cluster_id\n1\n", "run/b").parent, Columns(row_ids=True))
-    assert read.records.equals(ids.entity_map([("", "1", "1"), ("", "2", "2"), ("", "3", "1")]))
+    assert read.records.equals(entity_map([("", "1", "1"), ("", "2", "2"), ("", "3", "1")]))
 
 
 def test_a_partition_gives_the_data_source(file, tmp_path):
@@ -138,7 +139,7 @@ def test_a_partition_gives_the_data_source(file, tmp_path):
         file(f"{HEADER}\n1,x\n", f"run/{folder}/part-0")
     for columns in (Columns(), Columns(data_source="source_dataset")):
         read = read_entity_map(tmp_path / "run", columns)
-        assert read.records.equals(ids.entity_map([("", "x", "1"), ("A:B", "x", "1")]))
+        assert read.records.equals(entity_map([("", "x", "1"), ("A:B", "x", "1")]))
     file("record_id\nx\n", "keyed/cluster_id=1/part-0")
     with pytest.raises(BadInput, match="partitioned by 'cluster_id'"):
         read_entity_map(tmp_path / "keyed")
@@ -164,7 +165,7 @@ def test_a_partition_gives_the_data_source(file, tmp_path):
     ids=["psql", "sqlcmd", "address", "last comma", "last tab", "lone quote", "nan"],
 )
 def test_look_alikes(file, content):
-    expected = ids.entity_map([("", "a", "1"), ("", "b", "2")])
+    expected = entity_map([("", "a", "1"), ("", "b", "2")])
     assert read_entity_map(file(content)).records.equals(expected)
 
 

@@ -13,6 +13,7 @@ from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.files import delimited, json_rows
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.reader import read_entity_map
+from tests.helpers import entity_map
 
 pytestmark = pytest.mark.filterwarnings("ignore::g2audit_stream.InputWarning")
 
@@ -21,7 +22,7 @@ HEADER = "CLUSTER_ID,DATA_SOURCE,RECORD_ID\n"
 BODY = f"1,CRM,007\n1,WEB,NA\n,CRM,{BIG}\n"
 CSV = HEADER + BODY
 RECORDS = [("CRM", "007", "1"), ("WEB", "NA", "1"), ("CRM", BIG, None)]
-EXPECTED = ids.entity_map(RECORDS).rows()
+EXPECTED = entity_map(RECORDS).rows()
 OBJECTS = [{"entity_id": e, "data_source": s, "record_id": r} for s, r, e in RECORDS]
 
 
@@ -88,7 +89,7 @@ def test_regular_files_are_read_by_polars_alone(read, monkeypatch, kind):
 def test_ids_are_tidied_as_everywhere_else(odd):
     records = [("CRM", odd, "1"), (odd, "x", "2"), ("CRM", "y", odd), (None, "z", "")]
     frame = pl.DataFrame(records, ["data_source", "record_id", "entity_id"], orient="row")
-    assert read_entity_map(frame).records.equals(ids.entity_map(records))
+    assert read_entity_map(frame).records.equals(entity_map(records))
 
 
 REFUSED = {
@@ -203,7 +204,7 @@ NUMBERS = {"cluster_id": [17.0, float("nan")], "unique_id": [int(BIG), -3]}
 
 @pytest.mark.parametrize("make", [pl.DataFrame, pl.LazyFrame, pd.DataFrame])
 def test_numbers_in_frames_become_exact_text(make):
-    expected = ids.entity_map([("", BIG, "17"), ("", "-3", None)])
+    expected = entity_map([("", BIG, "17"), ("", "-3", None)])
     assert read_entity_map(make(NUMBERS)).records.equals(expected)
     with pytest.raises(BadInput, match=r"row 2: entity .* lost digits"):
         read_entity_map(make(NUMBERS | {"cluster_id": [1.0, 2.0**53]}))
@@ -217,9 +218,7 @@ def test_pandas_types():
             "source_dataset": pd.Categorical(["a", None]),
         }
     )
-    assert read_entity_map(frame).records.equals(
-        ids.entity_map([("A", "007", BIG), ("", "7", None)])
-    )
+    assert read_entity_map(frame).records.equals(entity_map([("A", "007", BIG), ("", "7", None)]))
 
 
 def test_parquet(tmp_path):

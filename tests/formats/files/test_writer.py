@@ -4,11 +4,11 @@ import io
 import polars as pl
 import pytest
 
-from g2audit_stream.core import ids
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats import spreadsheet
 from g2audit_stream.formats.files.reader import read_entity_map
 from g2audit_stream.formats.files.writer import write_entity_map
+from tests.helpers import entity_map
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\uff1d1", '=X("a,b")', "=a\nb", "x;=1", "x\t=1"]
 OTHERS = ["'", "'=1+1", "''=1", "'007", "-5", "NA", "1.5E+18", "#N/A", "a\x1eb", "a\rb", '"', "é"]
@@ -17,7 +17,7 @@ OTHERS = ["'", "'=1+1", "''=1", "'007", "-5", "NA", "1.5E+18", "#N/A", "a\x1eb",
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 @pytest.mark.parametrize("texts", [FORMULAS, OTHERS, FORMULAS + OTHERS])
 def test_ids_come_back_unchanged(tmp_path, suffix, texts):
-    records = ids.entity_map([(text, text, text) for text in texts] + [("", "alone", None)])
+    records = entity_map([(text, text, text) for text in texts] + [("", "alone", None)])
     records = records.with_columns(match_key=pl.lit("-DOB"))
     path = tmp_path / f"map{suffix}"
     write_entity_map(records.with_columns(DRAWN=1), path)
@@ -39,7 +39,7 @@ def test_no_cell_starts_a_formula(tmp_path):
 def test_apostrophes_in_other_files_are_kept(tmp_path):
     path = tmp_path / "theirs.csv"
     path.write_text("cluster_id,record_id\n1,'=1+1\n1,=1+1\n1,'007 \n")
-    expected = ids.entity_map([("", text, "1") for text in ("'=1+1", "=1+1", "'007")])
+    expected = entity_map([("", text, "1") for text in ("'=1+1", "=1+1", "'007")])
     assert read_entity_map(path).records.equals(expected)
 
 
@@ -56,6 +56,6 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_a_private_file_stays_private(tmp_path):
     path = tmp_path / "map.csv"
     path.touch(0o600)
-    write_entity_map(ids.entity_map([("crm", "a", "1")]), path)
+    write_entity_map(entity_map([("crm", "a", "1")]), path)
     assert path.read_text() == "CLUSTER_ID,DATA_SOURCE,RECORD_ID,MATCH_KEY\n1,CRM,a,\n"
     assert path.stat().st_mode & 0o777 == 0o600
