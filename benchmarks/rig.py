@@ -75,8 +75,10 @@ class Rig:
         self.worker.wait_for_log("Partitions here")
 
     def settle(self):
-        """Let Redis finish rewriting its log, as the peer is left to finish its earlier work."""
-        self.worker.wait_until(lambda: not self.redis.info()["aof_rewrite_in_progress"], 300)
+        """Let Redis finish rewriting its log and freeing the tables that a load replaced, as the
+        peers are left to finish their earlier work."""
+        busy = ("aof_rewrite_in_progress", "lazyfree_pending_objects")
+        self.worker.wait_until(lambda: not any(map(self.redis.info().get, busy)), 300)
         time.sleep(1)
 
     @asynccontextmanager
@@ -116,8 +118,10 @@ class Rig:
         check("the snapshot", {name: found[name] for name in vars(expected)}, asdict(expected))
 
     def redis_bytes(self):
-        info = self.redis.info()
-        return info["used_memory"] - info["used_memory_startup"]
+        """Without the change log, which has a limit of its own."""
+        info, log = self.redis.info(), self.audit.store.keys.changes
+        logged = self.redis.memory_usage(log, samples=0) or 0
+        return info["used_memory"] - info["used_memory_startup"] - logged
 
     def worker_peak_mb(self):
         """The sum over its processes, which counts the libraries that they share twice."""

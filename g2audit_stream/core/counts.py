@@ -1,5 +1,6 @@
 """What is counted for each entity, and what those counts add to the totals."""
 
+from operator import mul
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -26,7 +27,7 @@ def strangers_of(size: N, shared: N, late: N) -> N:
 def log_sum(sizes: Ints) -> int:
     """The sum of `n_log_n`. Few sizes are distinct: under sqrt(2n) for n records."""
     distinct, counts = (each.tolist() for each in np.unique(sizes, return_counts=True))
-    return sum(n_log_n(size) * int(count) for size, count in zip(distinct, counts, strict=True))
+    return int(sum(map(mul, map(n_log_n, distinct), counts)))
 
 
 class Counts(NamedTuple):
