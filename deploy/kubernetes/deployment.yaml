@@ -41,8 +41,8 @@ spec:
               valueFrom:
                 secretKeyRef: {name: g2audit, key: G2AUDIT_TOKEN}
           resources:
-            requests: {cpu: 500m, memory: 512Mi}
-            limits: {memory: 1Gi}
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {memory: 1536Mi}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
