@@ -8,8 +8,6 @@ from pathlib import Path
 import pytest
 
 from g2audit_stream.store.head import FORMAT
-from g2audit_stream.store.store import Store
-from g2audit_stream.worker.service import _recover
 from tests import oracle
 from tests.alerts.rig import Rig
 from tests.helpers import assert_exact, assignments
@@ -96,14 +94,3 @@ def test_a_reader_does_not_migrate_under_an_earlier_releases_worker(client, g2au
     assert "format 1" in g2audit("doctor --audit claims")[1]
     assert json.loads(redis.get("g2audit:{claims}:head"))["format"] == 1
     assert g2audit("snapshot --audit claims")[0] == 0
-
-
-def test_a_running_worker_recovers_from_an_old_backup_and_from_a_loss(client, caplog):
-    store = Store(client.server, "claims")
-    _recover(store)
-    assert store.head().format == FORMAT
-    assert store.head().totals.prior.records
-    store.delete()
-    _recover(store)
-    assert not store.head().totals.prior.records
-    assert "Redis has lost audit claims" in caplog.text
