@@ -101,6 +101,9 @@ def sweep(store: Store, *also: str) -> None:
         tables = {keys.table_of(name, table) for name in known - {building} for table in TABLES}
         unused = tables - {keys.table(head, table) for table in TABLES}
         ended = known - {building} - _generations(head)
+        if head.format != FORMAT:  # only its migration knows all its tables, and whose they are
+            unused = {keys.table_of(name, table) for name in ended for table in TABLES}
+            ended = set()
         commands: list[Command] = [("UNLINK", key) for key in unused]
         connection.atomically(commands + [("SREM", keys.generations, name) for name in ended])
 

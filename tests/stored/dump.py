@@ -48,6 +48,16 @@ def fill(client):
     sample.send([*assignments("Y"), {"record_id": "é\x1f", "deleted": True, "version": 9}])
 
 
+def fill_giant(client):
+    """Its losing claims spill, and are older than the prior side."""
+    giant, records = client.audit("giant"), [f"{n:06}" for n in range(401)]
+    giant.store.create()
+    giant.send([whole("low", records, 5), whole("high", records, 6)])
+    giant.load("prior", frame({("", record): f"p{int(record) % 2}" for record in records}))
+    fingerprint = giant.findings.get("merged-high").fingerprint
+    giant.reviews.confirm("merged-high", fingerprint, "a runaway")
+
+
 def commands(redis):
     """Those that make every lasting key again."""
     for key in sorted(redis.keys()):
@@ -74,6 +84,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as server:
         with connect(server.url) as client:
             fill(client)
+            fill_giant(client)
         lines = (
             json.dumps([verb, *(part.decode("latin-1") for part in parts)]) + "\n"
             for verb, *parts in commands(server.client())

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from g2audit_stream.store.head import FORMAT
+from g2audit_stream.store.keys import TABLES
 from tests import oracle
 from tests.alerts.rig import Rig
 from tests.helpers import assert_exact, assignments
@@ -17,9 +18,9 @@ from tests.stored.dump import GIANT, whole
 @pytest.fixture(params=range(1, FORMAT), autouse=True)
 def _stored(request, client):
     redis = client.server.node("any")
-    for line in Path(__file__).with_name(f"format-{request.param}.jsonl").read_text().splitlines():
-        verb, *parts = json.loads(line)
-        redis.execute_command(verb, *(part.encode("latin-1") for part in parts))
+    for path in Path(__file__).parent.glob(f"format-{request.param}[.-]*"):
+        for verb, *parts in map(json.loads, path.read_text().splitlines()):
+            redis.execute_command(verb, *(part.encode("latin-1") for part in parts))
 
 
 def newer(text):
@@ -27,7 +28,7 @@ def newer(text):
 
 
 def test_claims_reviews_and_positions(client):
-    assert client.audits() == ["claims", "sample"]
+    assert client.audits() == ["claims", "giant", "sample"]
     audit = client.audit("claims")
     assert_exact(audit, oracle.grouping("AB CD EF GHI J"), newer("ACX BD E F GHI"))
     assert audit.snapshot().stream.positions == {"events": {"0": 6}}
@@ -56,6 +57,39 @@ def test_a_sample_and_versions(client):
     assert_exact(audit, oracle.grouping("AB CD"), oracle.grouping("ABXY C D"))
     estimated = audit.snapshot().scores.estimated
     assert (estimated.precision, estimated.recall) == (0.5, 2 / 3)
+
+
+def test_a_confirmed_giant_stays_confirmed(client):
+    audit = client.audit("giant")
+    assert audit.findings.get("merged-high").finding.confirmed.note == "a runaway"
+    audit.send([whole("high", [], 7)])
+    [finding] = audit.findings.all("merged")
+    assert (finding.id, finding.size, finding.confirmed) == ("merged-low", 401, None)
+
+
+def test_no_earlier_table_is_left(client):
+    redis, prefix = client.server.node("any"), "g2audit:{claims}:"
+    redis.sadd(f"{prefix}generations", dead := "d" * 16)  # of a loader that was killed
+    for table in ("records", "newer:claimants"):
+        redis.hset(f"{prefix}{dead}:{table}", "a", "b")
+    for name in client.audits():
+        store = client.audit(name).store
+        tables = {store.keys.table(store.head(), table) for table in TABLES}
+        held = {key.decode() for key in redis.keys(store.keys.of("[0-9a-f]" * 16 + ":*"))}
+        assert held and held <= tables
+        assert not redis.exists(store.keys.of("activity"))
+
+
+def test_a_migration_that_is_killed_loses_no_key(client):
+    def die(step):
+        if step.startswith("Writing") and not step.endswith(" 0%"):
+            raise KeyboardInterrupt
+
+    redis = client.server.node("any")
+    before = set(redis.keys("*{giant}*"))
+    with pytest.raises(KeyboardInterrupt):
+        client.audit("giant", die)
+    assert set(redis.keys("*{giant}*")) - {b"g2audit:{giant}:commits"} == before
 
 
 def test_a_migration_that_is_killed_leaves_the_audit_as_it_was(client, redis_url):
