@@ -15,6 +15,7 @@ from g2audit_stream.store.tables import CELL, TABLE_OF
 
 # Newer entities of this size or more are ranked by size.
 LARGE = 25
+_LATEST = 2**50  # of times. A score is a double, and a timestamp may be any number.
 
 
 def of_commit(state: State, cells: Cells) -> Iterator[Edit]:
@@ -78,7 +79,8 @@ def of_indexes(kind: RowKind, before: Table | None, after: Table) -> Iterator[Ed
 
 def _scores(kind: RowKind, rows: Table) -> dict[str, Ints]:
     """Each row's score in each sorted set of ids, or 0 where it has no place there."""
-    scores = {f"{kind}:departed": (_last_event(kind, rows) + 1) * ~_holds(kind, rows)}
+    departed = np.minimum(_last_event(kind, rows), _LATEST) + 1
+    scores = {f"{kind}:departed": departed * ~_holds(kind, rows)}
     if kind != "records":
         counts = counts_of(rows)
         damage = counts.damage

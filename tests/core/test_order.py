@@ -105,3 +105,14 @@ def test_emptied_entities_are_forgotten_after_a_week(audit):
     commit(audit, [(1, old, whole("q", "B"))])
     housekeeping.tidy(audit.store)
     assert stored_ids(audit, "newer") == ["q", "r"]
+
+
+@pytest.mark.parametrize("time", [-(2**63), 1_800_000_000_123_456_789, 2**63 - 1])
+@pytest.mark.parametrize(
+    "gone", [{"record_id": "Z", "deleted": True}, {"entity_id": "e", "records": []}]
+)
+def test_a_timestamp_of_any_size_is_no_damage(audit, gone, time):
+    """A producer may well stamp its messages in nanoseconds."""
+    audit.load("newer", frame({("", "Z"): "e"}))
+    commit(audit, [(kafka_route(0, 0), time, gone)])
+    assert_exact(audit, {}, {})
