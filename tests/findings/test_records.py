@@ -10,8 +10,9 @@ import pytest
 from g2audit_stream import Columns
 from g2audit_stream.errors import NotFound
 from g2audit_stream.queries.export import Export
-from g2audit_stream.queries.findings import breakdowns
+from g2audit_stream.queries.findings import breakdowns, grid
 from g2audit_stream.store.tables import Tables
+from g2audit_stream.store.view import View
 from tests.findings.cases import key, listed, pages, random_case, records_of, stream
 from tests.helpers import assignments, commit, frame
 
@@ -200,3 +201,21 @@ def test_a_breakdown_is_shared_and_follows_commits(audit, findings, monkeypatch)
     keys = found[0].match_keys
     assert (len(keys), None in {share.name for share in keys}) == (3, True)
     assert sum(share.new_positive for share in keys) == audit.snapshot().pairs.new_positive
+
+
+def test_a_growing_giant_is_read_whole_once_for_all_the_pages(audit, findings, monkeypatch):
+    own = {("", f"{number}a"): f"p{number}" for number in range(500)}
+    beside = {("", f"{number}b"): f"p{number}" for number in range(500)}
+    audit.load("prior", frame(own | beside))
+    audit.load("newer", frame(dict.fromkeys(own, "giant")))
+    reads, whole = [], View.neighbour_numbers
+    monkeypatch.setattr(grid, "ACCEPT_RECORDS", 100)
+    monkeypatch.setattr(View, "neighbour_numbers", lambda *a: reads.append(a) or whole(*a))
+
+    def read(cursor):
+        audit.send(assignments({("NEW", str(audit.snapshot().sequence)): "giant"}))
+        return findings.get("merged-giant", cursor=cursor, limit=100)
+
+    shown = [("", row.record_id) for row in records_of(read) if not row.data_source]
+    assert sorted(shown) == sorted(own | beside)
+    assert len(reads) == 1

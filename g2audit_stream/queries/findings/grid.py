@@ -24,6 +24,7 @@ class GridCursor(BaseModel):
     finding: str
     neighbour: Number = 0  # 0 while among the subject's own records
     record: Number = 0  # the first that is yet to be passed there
+    version: str = ""  # of the subject, when its neighbours were listed
 
 
 class Outline:
@@ -98,11 +99,12 @@ def _adds_records(neighbour: Entity) -> bool:
     return one_sided or neighbour.degree > 1
 
 
-def _neighbours(view: View, entity: Entity) -> list[int]:
-    """All of them, from its members. A giant's are kept until one of its records moves."""
+def _neighbours(view: View, entity: Entity, version: str = "") -> list[int]:
+    """All of them, from its members. A giant's are kept, and later pages go on with that `version`
+    of them, or each would read the whole of a giant that is growing."""
     if entity.members:
         return view.neighbour_numbers(entity, entity.size)
-    key = view.stored(entity.side), entity.number, subjects.version(view, entity)
+    key = view.stored(entity.side), entity.number, version or subjects.version(view, entity)
     if (found := _of_last_giant.get(key)) is None:
         _of_last_giant.clear()
         found = _of_last_giant[key] = view.neighbour_numbers(entity, entity.size)
@@ -127,6 +129,8 @@ def _page(
                 break
             found.append((not is_own, source.id, record))
     following = end and GridCursor(finding=start.finding, neighbour=end[0], record=end[1])
+    if following and following.neighbour:
+        following.version = start.version or subjects.version(view, subject)
     return [record for *_, record in sorted(found)], following
 
 
@@ -139,7 +143,7 @@ def _candidates(
         found += ((subject, member) for member in view.members(subject, limit + 1, start.record))
         if len(found) > limit:
             return found, (0, found[-1][1] + 1)
-    numbers = _neighbours(view, subject)
+    numbers = _neighbours(view, subject, start.version)
     numbers = numbers[bisect_left(numbers, start.neighbour) :][: GIANT + 1]
     room = _RECORDS_PER_REQUEST
     for source in filter(_adds_records, view.numbered(OTHER[subject.side], numbers[:GIANT])):
