@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from g2audit_stream.errors import BadInput, Conflict
-from g2audit_stream.queries.findings import listing
+from g2audit_stream.queries.findings import listing, naming
 from g2audit_stream.store import change_log
 from tests.findings.cases import Case, events, listed, random_case, stream
 from tests.helpers import assignments, commit, field_of, frame
@@ -161,3 +161,10 @@ def test_a_commit_that_the_log_has_lost_is_listed_whole(audit, findings, monkeyp
     case = stream(audit, splits(range(150)), batches=1)
     audit.send(assignments("Z"))
     assert sorted(names(listed(findings, order="recent"))) == sorted(case.findings())
+
+
+def test_a_cursor_that_is_in_the_log_without_a_place_there(audit, findings):
+    stream(audit, splits(range(5)))
+    edited = naming.cursor_text(listing.ListingCursor(order="recent", swap=False, in_log=True))
+    with pytest.raises(BadInput, match="cursor"):
+        findings.page(order="recent", cursor=edited)

@@ -58,7 +58,8 @@ def _start(view: View, query: Query, text: str | None) -> ListingCursor:
     cursor = naming.parse_cursor(text, ListingCursor)
     if (cursor.order, cursor.swap) != (query.order, view.swap):
         raise BadInput("the cursor is from a listing in another order: start again without it")
-    if cursor.horizon and not re.fullmatch("[0-7][0-9a-f]{15}|", cursor.horizon.entity):
+    horizon = cursor.horizon
+    if not (re.fullmatch("[0-7][0-9a-f]{15}|", horizon.entity) if horizon else not cursor.in_log):
         raise BadInput("the cursor is not from this listing: start again without it")
     if cursor.generation not in (None, head.generation):
         raise Conflict("a side was replaced since the first page: start again without the cursor")
