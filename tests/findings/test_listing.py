@@ -168,3 +168,13 @@ def test_a_cursor_that_is_in_the_log_without_a_place_there(audit, findings):
     edited = naming.cursor_text(listing.ListingCursor(order="recent", swap=False, in_log=True))
     with pytest.raises(BadInput, match="cursor"):
         findings.page(order="recent", cursor=edited)
+
+
+def test_the_log_from_before_a_load_is_not_paged_through(audit, findings):
+    audit.load("prior", frame("AB CD"))
+    for number in range(100):
+        commit(audit, "newer", assignments({("", "A"): "x", ("", "B"): f"y{number}"}))
+    audit.load("newer", frame("A B CD"))
+    commit(audit, "newer", assignments({("", "C"): None}))
+    page = findings.page(order="recent")
+    assert ([row.id for row in page.findings], page.next) == (["split-1", "split-0"], None)

@@ -88,7 +88,8 @@ def by_recency(view: View, categories: Sequence[Category], after: Place, count: 
     places: list[Place] = []
     moments: dict[int, str] = {}
     while len(places) < count and len(moments) < _LOG_ENTRIES:
-        if not (entry := change_log.entry(view.tables, number)):
+        entry = change_log.entry(view.tables, number)
+        if not entry or entry.header.generation != view.head.generation:
             break
         moments[number] = times.iso(entry.header.time)
         for side in sides:
