@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import TypeVar
 
 from g2audit_stream.core.sides import Form
@@ -225,7 +226,8 @@ class TopicReader:
             cursor.check(self._store.head(), cursor.offsets)  # to notice a load or a rollback
         for each, following in zip(queue[:ready], [*queue[1:], None], strict=False):
             each.commit(self._store, following)
-            self._kept.clear()
+            # Those of the following batch stay, since it may have to be worked out again.
+            self._kept = {at for at in self._kept if at[2] >= each.ends.get(at[:2], inf)}
         self._pause, self._error = _FIRST_PAUSE_SECONDS, None
         self._trouble.clear()
 
