@@ -19,8 +19,8 @@ from g2audit_stream.queries import history
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
 from g2audit_stream.queries.waiting import wait_for_stream
 from g2audit_stream.settings import Settings, load_settings
-from g2audit_stream.store.head import Sample
 from g2audit_stream.store.redis import connection, embedded
+from g2audit_stream.store.schema import Sample
 from g2audit_stream.store.store import Store, audit_names
 from g2audit_stream.store.workers import check_unserved
 

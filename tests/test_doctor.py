@@ -4,7 +4,7 @@ import pytest
 from g2audit_stream import connect
 from g2audit_stream.cli.doctor.examine import examine
 from g2audit_stream.settings import Settings
-from g2audit_stream.store.head import Lost
+from g2audit_stream.store.schema import Lost
 from g2audit_stream.store.transaction import committing
 from tests.helpers import assignments, frame
 from tests.senzing_server import SenzingServer, info

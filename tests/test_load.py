@@ -21,7 +21,7 @@ from g2audit_stream.pipeline.load import load_side
 from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.store import codec
 from g2audit_stream.store.generations import sweep
-from g2audit_stream.store.head import Position, Topic
+from g2audit_stream.store.schema import Position, Topic
 from g2audit_stream.store.tables import Tables
 from g2audit_stream.store.transaction import committing
 from tests import oracle

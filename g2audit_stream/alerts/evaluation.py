@@ -12,7 +12,7 @@ from g2audit_stream.alerts.state import Breach, Memory, RuleState
 from g2audit_stream.alerts.view import SLICE_MS, SLICES, Inspector, NoEntities, RuleInput, Slice
 from g2audit_stream.errors import AuditError
 from g2audit_stream.queries.snapshot import Snapshot
-from g2audit_stream.store.head import unique
+from g2audit_stream.store.schema import unique
 
 # The estimate from a large sample trails a commit by some seconds.
 _SETTLING_MS = 10_000

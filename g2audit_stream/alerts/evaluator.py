@@ -26,8 +26,8 @@ from g2audit_stream.logs import log
 from g2audit_stream.queries import history
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store import view
-from g2audit_stream.store.head import Head, parsed, unique
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection
+from g2audit_stream.store.schema import Head, parsed, unique
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
 

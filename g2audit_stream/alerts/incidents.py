@@ -13,7 +13,7 @@ from g2audit_stream.alerts.keys import AlertKeys
 from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import BadInput, Conflict, NotFound, TooLarge
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
-from g2audit_stream.store.head import Head, parsed, unique
+from g2audit_stream.store.schema import Head, parsed, unique
 from g2audit_stream.store.store import Store
 
 Severity = Literal["warning", "critical"]

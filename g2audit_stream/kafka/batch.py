@@ -19,7 +19,7 @@ from g2audit_stream.kafka.faust_consumer import Fetched, Message, Partition, Sta
 from g2audit_stream.kafka.outputs import Rejection
 from g2audit_stream.logs import log
 from g2audit_stream.pipeline.commit import Delivery, PendingCommit, commit
-from g2audit_stream.store.head import Head, Lost, Position
+from g2audit_stream.store.schema import Head, Lost, Position
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
 

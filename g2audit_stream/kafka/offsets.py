@@ -12,7 +12,7 @@ from g2audit_stream.kafka.exports import AtExport, at_export
 from g2audit_stream.logs import log as logger
 from g2audit_stream.settings import Settings, TopicSettings
 from g2audit_stream.store import sightings
-from g2audit_stream.store.head import Head, Lost, Position, SideState, Start, Topic, unique
+from g2audit_stream.store.schema import Head, Lost, Position, SideState, Start, Topic, unique
 from g2audit_stream.store.sightings import Sighting
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.transaction import Transaction, committing

@@ -12,7 +12,7 @@ import orjson
 
 from g2audit_stream.errors import AuditError, Loading, Outdated
 from g2audit_stream.logs import log
-from g2audit_stream.store.head import FORMAT, Head
+from g2audit_stream.store.schema import FORMAT, Head
 from g2audit_stream.store.store import Store
 
 # Format 1's workers set one of these every second, to expire after 15.

@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from g2audit_stream.alerts.activity import Activity, combined
 from g2audit_stream.alerts.keys import AlertKeys
-from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.redis.pinned import Command
+from g2audit_stream.store.schema import Head, unique
 from g2audit_stream.store.tables import Tables
 
 Json = dict[str, Any]

@@ -18,7 +18,7 @@ from g2audit_stream.store.generations import Staging, staging
 from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.reviews import Mark, ReviewLog
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import Pairs, Tables, latest
+from g2audit_stream.store.tables import Entries, Tables, latest
 from g2audit_stream.store.view import View
 
 _FIELD, _ITEM = "\x1f", "\x1d"
@@ -40,7 +40,7 @@ def _rows(old: Tables, generation: str, table: str, names: tuple[str, ...]) -> p
     parts, cursor, key = [], None, old.keys.table_of(generation, table)
     while cursor != b"0":
         cursor, found = old.connection.call("HSCAN", key, cursor or 0, "COUNT", 2000)
-        parts.append(Pairs(from_replies(found[::2]), from_replies(found[1::2])))
+        parts.append(Entries(from_replies(found[::2]), from_replies(found[1::2])))
     fields = pl.col("value").str.split_exact(_FIELD, len(names) - 1).struct.rename_fields(names)
     rows = latest(parts).frame().cast(pl.String).select(fields.struct.unnest(), record="field")
     return rows.with_columns(pl.col(names).replace("", None))

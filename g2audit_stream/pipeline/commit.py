@@ -15,9 +15,9 @@ from g2audit_stream.core.tally import tally, totals_after
 from g2audit_stream.errors import Torn
 from g2audit_stream.pipeline.load import repair_if_torn
 from g2audit_stream.store import change_log, writes
-from g2audit_stream.store.head import Head
 from g2audit_stream.store.read_ahead import TablesAhead
 from g2audit_stream.store.redis.pinned import Command
+from g2audit_stream.store.schema import Head
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
 from g2audit_stream.store.transaction import WRITER_SECONDS, Transaction, committing

@@ -6,8 +6,8 @@ from g2audit_stream import times
 from g2audit_stream.core.assign import HTTP
 from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import Conflict
-from g2audit_stream.store.head import Head
 from g2audit_stream.store.reviews import ReviewLog
+from g2audit_stream.store.schema import Head
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
 from g2audit_stream.store.view import View

@@ -16,7 +16,7 @@ from g2audit_stream.pipeline import keeping
 from g2audit_stream.store import derived
 from g2audit_stream.store.codec import Edit
 from g2audit_stream.store.generations import Staging, staging
-from g2audit_stream.store.head import Head, Lost, Sample, SideState
+from g2audit_stream.store.schema import Head, Lost, Sample, SideState
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import TABLE_OF, frame_of, lacks_entity, with_entities
 from g2audit_stream.store.transaction import TORN, whole_head
@@ -174,7 +174,7 @@ def _draws(sample: pl.DataFrame) -> pl.DataFrame:
 
 
 def _counted(table: str, rows: pl.DataFrame) -> Edit:
-    """What `Pairs.counts` reads."""
+    """What `Entries.counts` reads."""
     return Edit(table, *map(Blobs.from_series, rows.cast(pl.String)))
 
 

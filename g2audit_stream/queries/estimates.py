@@ -8,8 +8,8 @@ import orjson
 from g2audit_stream.core.scores import Estimate, Estimates
 from g2audit_stream.core.sides import Drawing
 from g2audit_stream.errors import AuditError
-from g2audit_stream.store.head import Head
 from g2audit_stream.store.redis.pinned import PinnedConnection
+from g2audit_stream.store.schema import Head
 from g2audit_stream.store.store import Store
 
 

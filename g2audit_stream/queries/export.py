@@ -14,9 +14,9 @@ from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.formats.files.writer import write_entity_map
 from g2audit_stream.formats.sz_audit import report_paths, write_report
 from g2audit_stream.store.consistent_scan import consistent_scan
-from g2audit_stream.store.head import Head
+from g2audit_stream.store.schema import Head
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import TABLE_OF, Pairs, Tables, all_records, frame_of
+from g2audit_stream.store.tables import TABLE_OF, Entries, Tables, all_records, frame_of
 
 _DRAWN = "prior:drawn"
 
@@ -76,7 +76,7 @@ def _side(records: pl.DataFrame, side: Side) -> pl.DataFrame:
     return records.select("record", entity=side, match_key=f"{side}_key").drop_nulls("entity")
 
 
-def _as_loaded(rows: pl.DataFrame, side: Side, head: Head, drawn: Pairs) -> pl.DataFrame:
+def _as_loaded(rows: pl.DataFrame, side: Side, head: Head, drawn: Entries) -> pl.DataFrame:
     """With what a sample needs to be read again: its draws, and an id for each of its entities."""
     if side != "prior" or not head.sample:
         return rows

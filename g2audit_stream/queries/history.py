@@ -11,8 +11,8 @@ import orjson
 from g2audit_stream import times
 from g2audit_stream.errors import NotFound
 from g2audit_stream.queries.snapshot import Snapshot
-from g2audit_stream.store.head import parsed
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection
+from g2audit_stream.store.schema import parsed
 from g2audit_stream.store.store import Store
 
 

@@ -9,8 +9,8 @@ from g2audit_stream.core.sides import OTHER, Drawing, Side
 from g2audit_stream.queries.estimates import current_estimate
 from g2audit_stream.queries.status import Status, status_of, unread
 from g2audit_stream.store import sightings
-from g2audit_stream.store.head import Head
 from g2audit_stream.store.redis.pinned import milliseconds
+from g2audit_stream.store.schema import Head
 from g2audit_stream.store.sightings import FRESH_MS, Fresh
 from g2audit_stream.store.store import Store
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Literal
 
 from g2audit_stream.errors import AuditError, Unwritable
-from g2audit_stream.store.head import Head, Topic
+from g2audit_stream.store.schema import Head, Topic
 from g2audit_stream.store.sightings import FRESH_MS, Fresh, Sighting
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.transaction import LOADER, TORN

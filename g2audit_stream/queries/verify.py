@@ -18,9 +18,9 @@ from g2audit_stream.pipeline.housekeeping import DEPARTED_DAYS
 from g2audit_stream.queries.snapshot import read_snapshot
 from g2audit_stream.store import derived
 from g2audit_stream.store.consistent_scan import ConsistentScan, consistent_scan
-from g2audit_stream.store.keys import SORTED_SETS
+from g2audit_stream.store.schema import SORTED_SETS
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import TABLE_OF, Pairs, all_records, numbering_in
+from g2audit_stream.store.tables import TABLE_OF, Entries, all_records, numbering_in
 
 _COUNTED = ("number", *Counts._fields, "neighbour", "losses")
 
@@ -93,7 +93,7 @@ def _stored_and_expected(
         expected = pl.DataFrame([counted.rows[side]["number"][owners], records])
         yield f"{side}:{name}", pl.DataFrame(list(np.hstack(entries))), expected
     indexes = {
-        table: Pairs(fields, values).frame() for table, fields, values, _ in counted.indexes()
+        table: Entries(fields, values).frame() for table, fields, values, _ in counted.indexes()
     }
     for table, pairs in taken.tables.items():
         stored = pairs.frame()

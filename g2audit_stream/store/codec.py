@@ -15,7 +15,7 @@ import numpy as np
 from g2audit_stream.core.columns import Blobs, Selection, Table, joined
 from g2audit_stream.core.counts import Ints
 from g2audit_stream.core.state import Layout
-from g2audit_stream.store.keys import HASHES
+from g2audit_stream.store.schema import HASHES
 
 # Small enough that other clients wait about a millisecond behind one command.
 ROWS_PER_COMMAND = 2000

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from g2audit_stream.core.columns import Blobs
 from g2audit_stream.errors import AuditError, Conflict, Unwritable
 from g2audit_stream.store.codec import unpack
-from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.redis.pinned import Command
+from g2audit_stream.store.schema import Head, unique
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import Pairs, Tables, latest
+from g2audit_stream.store.tables import Entries, Tables, latest
 from g2audit_stream.store.transaction import Transaction, committing, whole_head
 
 _JOURNAL_SECONDS = 30
@@ -26,7 +26,7 @@ _JOURNAL_SECONDS = 30
 @dataclass(frozen=True)
 class ConsistentScan:
     head: Head
-    tables: dict[str, Pairs]
+    tables: dict[str, Entries]
 
 
 def consistent_scan(
@@ -44,7 +44,7 @@ def consistent_scan(
         start = committing(store, begin)
     except Unwritable:
         start = whole_head(store)
-    parts: dict[str, list[Pairs]] = {name: [] for name in names}
+    parts: dict[str, list[Entries]] = {name: [] for name in names}
     with store.pinned() as connection:
         for name, found in parts.items():
             progress(f"Reading {name}")
@@ -61,8 +61,8 @@ def consistent_scan(
         committing(store, drop_dead_scans)
 
     for table, fields, values, removed in map(unpack, edits[1:]):
-        gone = Pairs(removed, Blobs.blank(len(removed)))
-        parts.get(table.texts()[0], []).extend([gone, Pairs(fields, values)])
+        gone = Entries(removed, Blobs.blank(len(removed)))
+        parts.get(table.texts()[0], []).extend([gone, Entries(fields, values)])
     return ConsistentScan(end, {name: latest(parts.pop(name)) for name in list(parts)})
 
 

@@ -27,7 +27,7 @@ from g2audit_stream.core.state import (
 from g2audit_stream.core.totals import Totals
 from g2audit_stream.store import writes
 from g2audit_stream.store.codec import Edit
-from g2audit_stream.store.head import Head
+from g2audit_stream.store.schema import Head
 from g2audit_stream.store.tables import numbering_in
 
 Named = dict[RowKind, Table]  # rows with their `number`

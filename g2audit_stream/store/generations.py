@@ -5,10 +5,9 @@ from contextlib import contextmanager, suppress
 
 from g2audit_stream.errors import AuditError, Conflict
 from g2audit_stream.store.codec import Edit
-from g2audit_stream.store.head import FORMAT, Head, unique
-from g2audit_stream.store.keys import TABLES
 from g2audit_stream.store.lease import Lease
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection
+from g2audit_stream.store.schema import FORMAT, TABLES, Head, unique
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
 from g2audit_stream.store.transaction import LOADER, CommitConflict, Transaction, wait_for_lease

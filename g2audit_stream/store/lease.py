@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from g2audit_stream.errors import AuditError
-from g2audit_stream.store.head import unique
 from g2audit_stream.store.redis.pinned import Command
+from g2audit_stream.store.schema import unique
 from g2audit_stream.store.store import Store
 
 # Whoever first finds the lease taken goes next, so a worker with a backlog starves nobody.

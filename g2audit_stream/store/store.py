@@ -4,10 +4,9 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from g2audit_stream.errors import NotFound
-from g2audit_stream.store.head import Head
-from g2audit_stream.store.keys import AUDITS, Keys
 from g2audit_stream.store.redis.connection import Server
 from g2audit_stream.store.redis.pinned import PinnedConnection, pinned
+from g2audit_stream.store.schema import AUDITS, Head, Keys
 
 
 class Store:

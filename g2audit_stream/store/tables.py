@@ -33,9 +33,8 @@ from g2audit_stream.core.state import (
     blank_rows,
 )
 from g2audit_stream.store import codec
-from g2audit_stream.store.head import Head
-from g2audit_stream.store.keys import HASHES, Keys
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection
+from g2audit_stream.store.schema import HASHES, Head, Keys
 
 CELL: Layout = {"cell": 0}
 TABLE_OF: dict[RowKind, str] = {
@@ -49,7 +48,7 @@ _COUNTS = ("size", "shared", "degree", "late")
 _SCANS_PER_PART = 5
 
 
-class Pairs(NamedTuple):
+class Entries(NamedTuple):
     """A table's entries as Redis has them."""
 
     fields: Blobs
@@ -71,13 +70,13 @@ def numbering_in(head: Head, kind: RowKind) -> Numbering:
     return Numbering(kind, head.seed, head.renumbered[kind])
 
 
-def latest(parts: Iterable[Pairs]) -> Pairs:
+def latest(parts: Iterable[Entries]) -> Entries:
     """The last value of each field. An empty one removes it."""
     fields, values = map(stacked, zip(*parts, strict=True))
     distinct, places = fields.distinct()
     last = last_of(places, np.arange(len(places)), len(distinct))
     kept = last[values.lengths[last] > 0]
-    return Pairs(fields[kept], values[kept])
+    return Entries(fields[kept], values[kept])
 
 
 def with_entities(
@@ -123,7 +122,7 @@ def frame_of(records: Table, *more: str) -> pl.DataFrame:
     return pl.DataFrame(columns + [pl.Series(name, records[name]) for name in more])
 
 
-def all_records(tables: Mapping[str, Pairs]) -> pl.DataFrame:
+def all_records(tables: Mapping[str, Entries]) -> pl.DataFrame:
     """RECORDS rows, from the three tables of `TABLE_OF`."""
     rows = {kind: tables[table].rows(kind) for kind, table in TABLE_OF.items()}
     return frame_of(with_entities(rows["records"], {side: rows[side] for side in SIDES}))
@@ -203,19 +202,19 @@ class Tables:
         found = frame_of(self.with_entities(self.find("records", wanted["record"].unique())()))
         return wanted.join(found, on="record", how="left", maintain_order="left")
 
-    def scan_step(self, table: str, cursor: int, count: int) -> tuple[int, Pairs]:
+    def scan_step(self, table: str, cursor: int, count: int) -> tuple[int, Entries]:
         command = "HSCAN" if table in HASHES else "ZSCAN"
         following, found = self.connection.call(command, self.key(table), cursor, "COUNT", count)
-        return int(following), Pairs(*(codec.from_replies(found[at::2]) for at in (0, 1)))
+        return int(following), Entries(*(codec.from_replies(found[at::2]) for at in (0, 1)))
 
-    def scan(self, table: str) -> Iterator[Pairs]:
+    def scan(self, table: str) -> Iterator[Entries]:
         """A table in parts. An entry may repeat if the table is being written."""
         cursor = None
         while cursor != 0:
             cursor, part = self.scan_step(table, cursor or 0, codec.ROWS_PER_COMMAND)
             yield part
 
-    def whole(self, table: str) -> Pairs:
+    def whole(self, table: str) -> Entries:
         return latest(self.scan(table))
 
     def record_parts(self) -> Iterator[Table]:

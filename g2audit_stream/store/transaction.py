@@ -7,9 +7,9 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from g2audit_stream.errors import Loading, Torn, Unavailable
-from g2audit_stream.store.head import Head, unique
 from g2audit_stream.store.lease import Lease
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection, milliseconds
+from g2audit_stream.store.schema import Head, unique
 from g2audit_stream.store.store import Store
 
 T = TypeVar("T")

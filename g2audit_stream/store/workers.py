@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from g2audit_stream.errors import Conflict
-from g2audit_stream.store.head import unique
+from g2audit_stream.store.schema import unique
 from g2audit_stream.store.store import Store
 
 FRESH_SECONDS = 15

@@ -8,7 +8,7 @@ from g2audit_stream.alerts.rules.burst import Burst
 from g2audit_stream.alerts.rules.fall import Fall
 from g2audit_stream.errors import BadInput, Unavailable
 from g2audit_stream.settings import Settings
-from g2audit_stream.store.head import Lost
+from g2audit_stream.store.schema import Lost
 from g2audit_stream.store.transaction import committing
 from g2audit_stream.store.view import View
 from tests.alerts.rig import Rig, glued, load_both, merging, pairs_of, restoring

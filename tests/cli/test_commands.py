@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from g2audit_stream import cli
-from g2audit_stream.store.head import Lost
+from g2audit_stream.store.schema import Lost
 from g2audit_stream.store.transaction import committing
 from g2audit_stream.store.workers import beat
 from tests import oracle

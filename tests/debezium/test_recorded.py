@@ -12,7 +12,7 @@ from g2audit_stream.formats.events.decode import decode
 from g2audit_stream.formats.events.source import Source
 from g2audit_stream.kafka import batch
 from g2audit_stream.kafka.faust_consumer import Fetched
-from g2audit_stream.store.head import Position, Topic
+from g2audit_stream.store.schema import Position, Topic
 from g2audit_stream.store.transaction import committing
 from tests.debezium.layouts import LAYOUTS, REKEY
 from tests.debezium.recording import recorded

@@ -7,7 +7,7 @@ import pytest
 from g2audit_stream import connect
 from g2audit_stream.queries import estimates
 from g2audit_stream.queries.snapshot import read_snapshot
-from g2audit_stream.store.head import Topic
+from g2audit_stream.store.schema import Topic
 from tests import oracle
 from tests.helpers import assert_exact, assignments, commit, edit_head, frame
 from tests.servers.redis import RedisServer

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from g2audit_stream import connect
-from g2audit_stream.store.head import FORMAT, Position, Topic
+from g2audit_stream.store.schema import FORMAT, Position, Topic
 from g2audit_stream.store.transaction import committing
 from tests.alerts.rig import Rig
 from tests.helpers import assignments, commit, frame

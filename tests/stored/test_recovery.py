@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from g2audit_stream.store.head import FORMAT
+from g2audit_stream.store.schema import FORMAT
 from g2audit_stream.store.store import Store
 from g2audit_stream.worker.service import _recover
 

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from g2audit_stream.store.head import FORMAT
-from g2audit_stream.store.keys import TABLES
+from g2audit_stream.store.schema import FORMAT, TABLES
 from tests import oracle
 from tests.alerts.rig import Rig
 from tests.helpers import assert_exact, assignments

@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from g2audit_stream import connect, times
 from g2audit_stream.store import sightings
-from g2audit_stream.store.head import Topic
+from g2audit_stream.store.schema import Topic
 from g2audit_stream.worker.web import metrics
 from tests.alerts.rig import Rig
 from tests.helpers import assignments, edit_head, frame

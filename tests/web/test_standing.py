@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from g2audit_stream.store.head import Topic
+from g2audit_stream.store.schema import Topic
 from tests.helpers import edit_head, frame
 
 

@@ -12,8 +12,8 @@ from g2audit_stream.alerts.incidents import Incident
 from g2audit_stream.alerts.keys import AlertKeys
 from g2audit_stream.errors import AuditError
 from g2audit_stream.logs import log
-from g2audit_stream.store.head import parsed
 from g2audit_stream.store.redis.pinned import Command
+from g2audit_stream.store.schema import parsed
 from g2audit_stream.store.store import Store
 
 ReceiverKind = Literal["kafka", "webhook", "slack", "alertmanager"]

@@ -14,7 +14,7 @@ from g2audit_stream.kafka.peeking import latest_messages
 from g2audit_stream.kafka.topics import decoder_for
 from g2audit_stream.settings import Settings, TopicSettings
 from g2audit_stream.store import workers
-from g2audit_stream.store.head import Head
+from g2audit_stream.store.schema import Head
 from g2audit_stream.store.store import Store
 
 _HOUR_MS = 3_600_000

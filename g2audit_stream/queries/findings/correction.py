@@ -11,7 +11,7 @@ from g2audit_stream.core.sides import Side
 from g2audit_stream.core.state import is_late
 from g2audit_stream.errors import TooLarge
 from g2audit_stream.queries.findings.subjects import Subject
-from g2audit_stream.store.head import unique
+from g2audit_stream.store.schema import unique
 from g2audit_stream.store.view import View
 
 # An accept is one commit, and the stream waits for it. This is the size of a large batch.
