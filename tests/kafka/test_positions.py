@@ -73,10 +73,10 @@ def test_a_batch_from_before_a_load_is_displaced_even_at_the_same_offset(
     cursor.check(settled(), cursor.offsets)
     audit.load("newer", frame("AB"), as_of="now")
     with pytest.raises(StalePositions):
-        cursor.check(audit.store.head())
+        cursor.check(audit.store.head(), cursor.offsets)
     assert Cursor(settled(), [(topic, 0)]).offsets == cursor.offsets
     with pytest.raises(StalePositions):
-        cursor.check(audit.store.head())
+        cursor.check(audit.store.head(), cursor.offsets)
 
 
 @pytest.mark.parametrize("starts", [[1], [0, 3], [0, 0]])
