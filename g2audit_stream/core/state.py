@@ -239,7 +239,7 @@ class Rows:
 
 
 class State:
-    """What one commit reads and changes. Nothing is kept for the next."""
+    """What one commit reads and changes."""
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader

@@ -116,7 +116,7 @@ def commit(store: Store, batch: Delivery, following: Delivery | None = None) -> 
         return pending
 
     def attempt(transaction: Transaction) -> PendingCommit:
-        tables = Tables(transaction.connection, store.keys, transaction.head)
+        tables = Tables.of(transaction)
         (pending, token), batch.ahead = batch.ahead or (None, None), None
         if pending and token == transaction.head.token:
             pending.head.commits = transaction.head.commits

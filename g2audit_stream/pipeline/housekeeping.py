@@ -26,14 +26,14 @@ def tidy(store: Store) -> None:
 
 
 def _trim_log(transaction: Transaction) -> None:
-    tables = Tables(transaction.connection, transaction.store.keys, transaction.head)
+    tables = Tables.of(transaction)
     if commands := change_log.trim(tables, transaction.now):
         transaction.commit(commands=commands)
 
 
 def _forget(kind: RowKind, transaction: Transaction) -> int:
     """Records that left both sides long ago, or entities that emptied then."""
-    tables = Tables(transaction.connection, transaction.store.keys, transaction.head)
+    tables = Tables.of(transaction)
     departed, horizon = f"{kind}:departed", transaction.now - DEPARTED_DAYS * 86_400_000
     bounds = ("-inf", horizon, "LIMIT", 0, _ROWS_PER_COMMIT)
     if ids := from_replies(tables.connection.call("ZRANGEBYSCORE", tables.key(departed), *bounds)):

@@ -35,6 +35,7 @@ from g2audit_stream.core.state import (
 from g2audit_stream.store import codec
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 from g2audit_stream.store.schema import HASHES, Head, Keys
+from g2audit_stream.store.transaction import Transaction
 
 CELL: Layout = {"cell": 0}
 TABLE_OF: dict[RowKind, str] = {
@@ -42,6 +43,7 @@ TABLE_OF: dict[RowKind, str] = {
     "prior": "prior:entities",
     "newer": "newer:entities",
 }
+LAST = 2**63 - 1  # no number is above it
 UNNAMED = "unnamed-"  # begins the id that stands in for one whose row is lost
 
 _COUNTS = ("size", "shared", "degree", "late")
@@ -134,6 +136,10 @@ class Tables:
     def __init__(self, connection: PinnedConnection, keys: Keys, head: Head) -> None:
         self.connection, self.keys, self.head = connection, keys, head
 
+    @staticmethod
+    def of(transaction: Transaction) -> "Tables":
+        return Tables(transaction.connection, transaction.store.keys, transaction.head)
+
     def key(self, table: str) -> str:
         return self.keys.table(self.head, table)
 
@@ -153,7 +159,7 @@ class Tables:
         return list(map(spilled_records, self.connection.pipeline(ranges)))
 
     def roster_range(
-        self, side: Side, roster: RosterName, owner: int, low: int = 0, high: int = 2**63 - 1
+        self, side: Side, roster: RosterName, owner: int, low: int = 0, high: int = LAST
     ) -> Command:
         """Reads the records from `low` to `high` of one spilled roster."""
         bounds = (b"[" + owner.to_bytes(8) + each.to_bytes(8) for each in (low, high))

@@ -14,11 +14,10 @@ from g2audit_stream.core.ids import PART
 from g2audit_stream.core.sides import OTHER, SIDES, Side
 from g2audit_stream.errors import Unavailable
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import Tables, spilled_records
+from g2audit_stream.store.tables import LAST, Tables, spilled_records
 
 T = TypeVar("T")
 
-LAST = 2**63 - 1  # no number is above it
 _ENTITY = ("members", *Counts._fields, "neighbour", "changed")
 _ATTEMPTS = 3
 _CHUNK = 2000

@@ -83,7 +83,7 @@ def _baseline(view: View) -> str:
 class _Step:
     def __init__(self, transaction: Transaction, note: str) -> None:
         store = transaction.store
-        self._view = View(store, Tables(transaction.connection, store.keys, transaction.head))
+        self._view = View(store, Tables.of(transaction))
         self._log, self._note, self._now = ReviewLog(self._view), note, transaction.now
         self.pending = PendingCommit(self._view.tables, "prior", self._now)
         self.commands: list[Command] = []
