@@ -139,8 +139,11 @@ def commit(store: Store, batch: Delivery, following: Delivery | None = None) -> 
         # A value that is not given is read from Redis, so this part is never worked out ahead.
         shown = () if pending.shown is None else attributes.changed(tables, pending.shown)
         # Redis does one thing at a time, so the next batch reads now, and encodes as it writes.
-        over = following and TablesAhead(tables, pending.state, pending.cells)
-        ahead = following and over and work_out(following, over, transaction.now)
+        # Kvrocks reads each row again as it writes, so there those reads would spoil its cache.
+        ahead = None
+        if following and not tables.connection.is_on_disk:
+            over = TablesAhead(tables, pending.state, pending.cells)
+            ahead = work_out(following, over, transaction.now)
 
         def meanwhile() -> None:
             batch.on_sent()
