@@ -76,7 +76,7 @@ def write_both_sides(store, truths):
         stored = rebuild.scan(stage, str, truths)
         stage.change(begin)
         claims = dict.fromkeys(SIDES, Spool([CLAIMS.to_frame()]))
-        records = rebuild.from_text(stage, truths.select(**columns), claims, stored.count)
+        records = rebuild.FromText(stage, truths.select(**columns), claims, stored.count)
         written = rebuild.write_tables(stage, records, stored.count, str)
         rebuild.finish(stage, stored, written, LoadLog(stage), str)
 

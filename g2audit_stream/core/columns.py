@@ -177,6 +177,13 @@ class Blobs:
     def series(self) -> pl.Series:
         return pl.Series(self._array)
 
+    def text_series(self) -> pl.Series:
+        """Null where a row is empty, or is damaged and no text."""
+        if not self.data:  # as in most columns, and this takes no memory
+            return pl.Series(dtype=pl.String).clear(len(self))
+        texts, blank = self.series().cast(pl.String, strict=False), self.lengths == 0
+        return texts.set(pl.Series(blank), None) if blank.any() else texts
+
 
 @lru_cache(256)
 def _scalar(text: str) -> Any:
@@ -242,10 +249,21 @@ def matches(known: Ints, numbers: Ints) -> tuple[Ints, Ints]:
 
 
 def near_matches(known: Ints, numbers: Ints) -> Ints:
-    """The places of the numbers that may be `known`. Hashes' low bits rule out most others."""
-    possible = np.zeros(16 << len(known).bit_length(), bool)
-    possible[known & len(possible) - 1] = True
-    return np.flatnonzero(possible[numbers & len(possible) - 1])
+    """The places of the numbers that may be `known`."""
+    return np.flatnonzero(HashFilter([known], len(known)).may_have(numbers))
+
+
+class HashFilter:
+    """The low bits of about `count` hashes, which rule out most others."""
+
+    def __init__(self, hashes: Iterable[Ints], count: int) -> None:
+        self._possible = np.zeros(16 << count.bit_length(), bool)
+        for part in hashes:
+            self._possible[part & len(self._possible) - 1] = True
+
+    def may_have(self, hashes: Ints) -> Mask:
+        found: Mask = self._possible[hashes & len(self._possible) - 1]
+        return found
 
 
 def last_of(groups: Ints, places: Ints, length: int) -> Ints:

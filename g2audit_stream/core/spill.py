@@ -1,23 +1,19 @@
 """Work on more rows than fit in memory, a part at a time.
 
 Rows are dealt into parts by the hash of a key, so that a join or a grouping on that key needs only
-one part. Input that fits is a single part, which stays in memory. Otherwise Polars writes the parts
-to a temporary file that has no name, and so is private, and gone however the process ends.
+one part. Input that fits is a single part, which stays in memory. More parts go to a `SpillFile`.
 """
 
-import os
-import tempfile
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import accumulate, groupby, islice, pairwise
+from itertools import islice
 from math import ceil
 from threading import Lock
-from typing import IO, ClassVar, Self, TypeVar
-from weakref import WeakSet, finalize
+from typing import ClassVar, Self, TypeVar
+from weakref import WeakSet
 
 import numpy as np
 import polars as pl
@@ -25,7 +21,7 @@ import polars as pl
 from g2audit_stream import limits
 from g2audit_stream.core.counts import Ints
 from g2audit_stream.core.sorting import stable_order
-from g2audit_stream.errors import AuditError
+from g2audit_stream.core.spill_file import SpillFile, packed
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -42,9 +38,6 @@ _PIECE_SHARE = 1 / 256
 _CELL_BYTES = 16
 _ROW_BYTES = 32  # of a file, where its rows are counted and not its bytes
 _ENTITY_ID_BYTES = 40
-# The newest format would write all the text of the frame that one was cut from.
-_FORMAT = pl.CompatLevel.oldest()
-_NO_BLANKS = pl.Schema()
 
 
 def size_of(frame: pl.DataFrame) -> int:
@@ -86,62 +79,9 @@ def mapped(work: Callable[[T], U], parts: Iterable[T]) -> Iterator[U]:
             yield running.popleft().result()
 
 
-@contextmanager
-def writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise AuditError(
-            f"cannot spill to {tempfile.gettempdir()}: {error.strerror or error}. "
-            "Set TMPDIR to a folder with room, or raise the memory limit"
-        ) from None
-
-
-def packed(frame: pl.DataFrame) -> bytes:
-    """For `pl.read_ipc_stream`."""
-    return frame.write_ipc_stream(None, compat_level=_FORMAT).getvalue()
-
-
 def compact(frame: pl.DataFrame) -> pl.DataFrame:
     """A copy to keep. Rows that were cut from a frame hold all of its text in memory."""
     return pl.read_ipc_stream(packed(frame))
-
-
-def _discard(file: IO[bytes]) -> None:
-    with suppress(OSError):  # closing tries again to write what a full disk has refused
-        file.close()
-
-
-class _File:
-    def __init__(self) -> None:
-        self._file: IO[bytes] | None = None
-        self._lock = Lock()
-        self._blanks: dict[int, pl.Schema] = {}  # by where a piece starts
-
-    def write(self, frame: pl.DataFrame, lengths: Iterable[int]) -> list[tuple[int, int]]:
-        """Write the frame as pieces of so many rows. Gives each one's start and size."""
-        # A column of nothing but nulls would take as much room as a full one.
-        blanks = pl.Schema({c.name: c.dtype for c in frame if 0 < c.null_count() == len(c)})
-        frame = frame.with_columns(**dict.fromkeys(blanks))
-        pieces = [packed(frame[a:b]) for a, b in pairwise(accumulate(lengths, initial=0))]
-        with writing(), self._lock:
-            if not self._file:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                finalize(self, _discard, self._file)
-            sizes = list(map(len, pieces))
-            places = list(zip(accumulate(sizes, initial=self._file.tell()), sizes, strict=False))
-            self._file.writelines(pieces)
-            self._file.flush()
-            self._blanks |= {start: blanks for start, _ in places if blanks}
-            return places
-
-    def read(self, places: Iterable[tuple[int, int]]) -> Iterator[pl.DataFrame]:
-        """The pieces, with neighbours joined."""
-        for blanks, own in groupby(places, lambda place: self._blanks.get(place[0], _NO_BLANKS)):
-            assert self._file
-            pieces = (os.pread(self._file.fileno(), size, start) for start, size in own)
-            frame = pl.concat(map(pl.read_ipc_stream, pieces))
-            yield frame.with_columns(**{name: pl.lit(None, kind) for name, kind in blanks.items()})
 
 
 class Frames:
@@ -217,7 +157,7 @@ class Spool(Frames):
     def __init__(self, frames: Iterable[pl.DataFrame] = ()) -> None:
         self.rows = self.size = 0
         self._held: list[pl.DataFrame] = []
-        self._file, self._places = _File(), list[tuple[int, int]]()
+        self._file, self._places = SpillFile(), list[tuple[int, int]]()
         with self._lock:
             self._all.add(self)
         for frame in frames:
@@ -251,7 +191,7 @@ class Parts:
         self._empty = None if schema is None else schema.to_frame()
         self._held: list[pl.DataFrame] = []
         self._held_size = 0
-        self._file, self._places = _File(), [array("q") for _ in range(count)]
+        self._file, self._places = SpillFile(), [array("q") for _ in range(count)]
         self._writing: Future[None] | None = None
 
     @classmethod
@@ -351,7 +291,7 @@ class Parts:
     def drain(self) -> Iterator[pl.DataFrame]:
         """`take` each part. The file then goes too."""
         yield from map(self.take, range(self.count))
-        self._file = _File()
+        self._file = SpillFile()
 
 
 def spooled(frames: pl.DataFrame | Iterable[pl.DataFrame]) -> Frames:

@@ -9,8 +9,9 @@ from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.core.spill import Parts, Spool
 from g2audit_stream.core.state import RECORDS
 from g2audit_stream.migration import alerts, reviews
-from g2audit_stream.pipeline.rebuild import from_text, write_tables
+from g2audit_stream.pipeline.rebuild import FromText, write_tables
 from g2audit_stream.store import change_log
+from g2audit_stream.store.buckets import Entries
 from g2audit_stream.store.codec import from_replies
 from g2audit_stream.store.consistent_scan import parts_of
 from g2audit_stream.store.generations import staging
@@ -18,7 +19,7 @@ from g2audit_stream.store.numbered import CLAIMS
 from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.schema import FORMAT
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import Entries, Tables
+from g2audit_stream.store.tables import Tables
 
 _FIELD, _ITEM = "\x1f", "\x1d"
 _RECORD = (
@@ -36,7 +37,7 @@ def migrate_tables(store: Store, progress: Callable[[str], None]) -> None:
         stage.make_room(0, count)
         records = map(_records, _rows(old, old.head.generation, "records", _RECORD, count))
         claims = {side: Spool(_claims(old, side, count)) for side in SIDES}
-        write_tables(stage, from_text(stage, records, claims, count), count, progress)
+        write_tables(stage, FromText(stage, records, claims, count), count, progress)
         stage.pause()
         commands = [*reviews.upgrade(store, stage), *alerts.upgrade(old), *_removals(old)]
         stage.switch(lambda: [*change_log.note_gap(stage.new, stage.now, "migration"), *commands])

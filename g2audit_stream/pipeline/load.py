@@ -68,7 +68,7 @@ def load_side(
             kept = map(partial(attributes.keep, stage.head), spooled(shown))
             given = Parts.of(kept, "record", stored.count)
         records = Loaded(stage, stored, side, loaded, as_of, discard=discard)
-        written = rebuild.write_tables(stage, records, stored.count, progress, records.end)
+        written = rebuild.write_tables(stage, records, stored.count, progress)
         if run is not None:
             removed = records.checks.removed
             counted = RunState(
@@ -97,7 +97,7 @@ def freeze(store: Store, progress: Progress) -> None:
         stored = rebuild.scan(stage, progress)
         check(stored.head)
         records = Frozen(stage, stored)
-        written = rebuild.write_tables(stage, records, stored.count, progress, records.end)
+        written = rebuild.write_tables(stage, records, stored.count, progress)
         rebuild.finish(stage, stored, written, LoadLog(stage), progress)
 
 
@@ -115,7 +115,7 @@ def repair(
         records, matches_only = stored.records(), stage.head.matches_only
         if matches_only != stage.began.matches_only:
             records = records.map(lambda part: with_implied(without_implied(part), matches_only))
-        numbered = rebuild.from_text(stage, records, claims, stored.count)
+        numbered = rebuild.FromText(stage, records, claims, stored.count)
         for side in stored.unnamed:  # events could not find those entities
             stage.change(partial(_lose_names, side))
         written = rebuild.write_tables(stage, numbered, stored.count, progress)

@@ -19,7 +19,7 @@ from g2audit_stream.store.codec import Edit
 from g2audit_stream.store.generations import Staging
 
 
-class Compared(NamedTuple):
+class Matched(NamedTuple):
     """Some records. Implied entities do not count."""
 
     ids: Blobs
@@ -41,7 +41,7 @@ class LoadChecks:
         )
         self._baseline = keeping.SameGrouping(count) if is_prior else None
 
-    def add(self, part: Compared) -> None:
+    def add(self, part: Matched) -> None:
         self.removed += int(np.count_nonzero((part.stored != 0) & (part.given == 0)))
         self._later += int(np.count_nonzero(part.later))
         prior, newer = (part.present[side] for side in SIDES)

@@ -1,8 +1,8 @@
 """Write all of a new generation's tables from its records, and switch to it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -31,11 +31,16 @@ from g2audit_stream.store.numbered import Entities, EntityIds, RecordParts, colu
 from g2audit_stream.store.schema import Head
 from g2audit_stream.store.tables import TABLE_OF
 
-# Gives each part's stored columns with their `number`, and tells the `Entities` their ids.
-# It is called again if some of those have to be renumbered.
-Records = Callable[[Entities], Iterator[Table]]
-
 _ENTITY_SHARE = 0.5  # of the records' size in Redis, at least
+
+
+class Records(Protocol):
+    def parts(self, entities: Entities) -> Iterator[Table]:
+        """The stored columns with their `number`. It tells the `entities` their ids, and is called
+        again if some of those have to be renumbered."""
+
+    def end(self) -> None:
+        """Called once the records' numbers are final, to free what `parts` needed."""
 
 
 class Written(NamedTuple):
@@ -58,28 +63,36 @@ def scan(stage: Staging, progress: Progress, beside: Frames | None = None) -> Co
     return stored
 
 
-def from_text(
-    stage: Staging, records: Iterable[pl.DataFrame], claims: Mapping[Side, Spool], count: int
-) -> Records:
+class FromText:
     """From RECORDS rows and the entities' CLAIMS. All is numbered afresh, as a repair needs."""
-    numbering = stage.new.numbering("records")
-    parts = RecordParts(records, numbering, count)
 
-    def numbered(entities: Entities, part: int) -> Table:
-        given, ids = parts[part]
-        rows, known = columns_of(given), Rows.of(numbering, blank_rows(RECORD | {"number": 0}, 0))
+    def __init__(
+        self,
+        stage: Staging,
+        records: Iterable[pl.DataFrame],
+        claims: Mapping[Side, Spool],
+        count: int,
+    ) -> None:
+        self._numbering, self._claims, self._count = stage.new.numbering("records"), claims, count
+        self._given = RecordParts(records, self._numbering, count)
+
+    def parts(self, entities: Entities) -> Iterator[Table]:
+        for side in SIDES:
+            entities[side].keep_claims(self._claims[side])
+        return mapped(partial(self._part, entities), range(self._count))
+
+    def end(self) -> None:
+        del self._given
+
+    def _part(self, entities: Entities, part: int) -> Table:
+        given, ids = self._given[part]
+        rows = columns_of(given)
+        known = Rows.of(self._numbering, blank_rows(RECORD | {"number": 0}, 0))
         rows["number"] = known.numbers_at(known.name(ids)())
         for side in SIDES:
             rows[side] = entities[side].name(given[side])
             entities[side].name(parse_rivals(rows[f"{side}_rivals"])[1].series())
         return rows
-
-    def each_part(entities: Entities) -> Iterator[Table]:
-        for side in SIDES:
-            entities[side].keep_claims(claims[side])
-        return mapped(partial(numbered, entities), range(count))
-
-    return each_part
 
 
 def finish(
@@ -100,22 +113,15 @@ def finish(
     stage.switch(partial(log.entries, is_unnamed="newer" in stored.unnamed))
 
 
-def write_tables(
-    stage: Staging,
-    records: Records,
-    count: int,
-    progress: Progress,
-    on_records: Callable[[], None] = lambda: None,
-) -> Written:
-    """`on_records` is called between the records and their entities."""
+def write_tables(stage: Staging, records: Records, count: int, progress: Progress) -> Written:
     while True:
         entities = {side: EntityIds(stage.new.numbering(side), count) for side in SIDES}
         derivation = Derivation(stage.head, count)
-        written = _write_records(stage, records(entities), derivation, progress)
+        written = _write_records(stage, records.parts(entities), derivation, progress)
         if not any([entities[side].renumber() for side in SIDES]):  # noqa: C419
             break
         stage.clear("records")
-    on_records()
+    records.end()
     parts = derivation.entities(lambda side, part: entities[side].part(part), _tables)
     for done, edits in enumerate(parts):
         progress(f"Writing to Redis: {1 / 2 + done / (4 * count):.0%}")

@@ -18,7 +18,7 @@ from g2audit_stream.core.sides import OTHER, SIDES, Side
 from g2audit_stream.core.spill import Frames, mapped
 from g2audit_stream.core.state import CLAIM, Rows, blank_rows, clear_side
 from g2audit_stream.pipeline import keeping
-from g2audit_stream.pipeline.load_checks import Compared, LoadChecks
+from g2audit_stream.pipeline.load_checks import LoadChecks, Matched
 from g2audit_stream.pipeline.logged import LoadLog
 from g2audit_stream.store.consistent_scan import ConsistentScan
 from g2audit_stream.store.generations import Staging
@@ -57,13 +57,12 @@ class Frozen:
         self._stored, self._implied = stored, _Implied(stored, "newer")
         stage.head.renumbered["prior"] = dict(stage.head.renumbered["newer"])
 
-    def __call__(self, entities: Entities) -> Iterator[Table]:
+    def parts(self, entities: Entities) -> Iterator[Table]:
         for side in SIDES:
             entities[side].kept = partial(_kept, self._stored, "newer", has_claims=side == "newer")
         return mapped(partial(self._part, entities), range(self._stored.count))
 
     def end(self) -> None:
-        """Call this once the records' numbers are final."""
         self._stored.drop("records")
 
     def _part(self, entities: Entities, part: int) -> Table:
@@ -78,7 +77,7 @@ class Frozen:
 
 class _Part(NamedTuple):
     rows: Table
-    compared: Compared
+    matched: Matched
     moves: pl.DataFrame | None
 
 
@@ -106,19 +105,19 @@ class Loaded:
         began = stage.head.sides[side].as_of or stage.now
         self._seen = began // 1000 if stage.began.totals.newer.records else 0
 
-    def __call__(self, entities: Entities) -> Iterator[Table]:
+    def parts(self, entities: Entities) -> Iterator[Table]:
         stored = self._stored
         # The old ids of the replaced side keep their numbers too, so equal numbers mean no move.
         for side in SIDES:
             entities[side].kept = partial(_kept, stored, side, has_claims=side != self._side)
         self.checks, self.log = self._new_checks(), LoadLog(self._stage, stored.count)
         for part in mapped(partial(self._part, entities), range(stored.count)):
-            self.checks.add(part.compared)
+            self.checks.add(part.matched)
             self.log.add(part.moves)
             yield part.rows
 
     def end(self) -> None:
-        """Call this once the records' numbers are final. It may refuse the load."""
+        """This may refuse the load."""
         self._stored.drop("records")
         del self._file
         self.checks.end(self._given, self._as_of)
@@ -144,7 +143,7 @@ class Loaded:
         after[f"{side}_key"] = after[f"{side}_key"].put(at[taken], keys)
         other = after[OTHER[side]] * ~implied[OTHER[side]]
         after["seen"][(after["seen"] < 0) & (after["newer"] * ~implied["newer"] != 0)] = self._seen
-        compared = Compared(
+        matched = Matched(
             after["id"], stated, given, {side: after[side] != 0, OTHER[side]: other != 0}, later
         )
 
@@ -156,4 +155,4 @@ class Loaded:
             own = after["id"][comes] + PART
             after[each][comes] = entities[each].name(own.series())
             newer_ids = newer_ids.put(comes, own) if each == "newer" else newer_ids
-        return _Part(after, compared, self.log.moves_of(before, after, newer_ids))
+        return _Part(after, matched, self.log.moves_of(before, after, newer_ids))

@@ -19,11 +19,12 @@ from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.formats.files.pair_writer import Written, write_wrong_pairs
 from g2audit_stream.formats.files.writer import write_entity_map, write_grouped
 from g2audit_stream.formats.sz_audit import report_paths, write_report
+from g2audit_stream.store.buckets import Entries
 from g2audit_stream.store.consistent_scan import consistent_scan
 from g2audit_stream.store.label_figure import follower_of
 from g2audit_stream.store.schema import Head
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import TABLE_OF, Entries, Tables, frame_of
+from g2audit_stream.store.tables import TABLE_OF, Tables, frame_of
 
 _DRAWN = "prior:drawn"
 

@@ -19,11 +19,12 @@ from g2audit_stream.core.spill import Frames, Spool, parts_for
 from g2audit_stream.core.tally import is_late
 from g2audit_stream.queries.counted import COUNTS
 from g2audit_stream.store import attributes
+from g2audit_stream.store.buckets import Entries
 from g2audit_stream.store.consistent_scan import ConsistentScan, paused_scan
 from g2audit_stream.store.redis.pinned import PinnedConnection
 from g2audit_stream.store.schema import Head
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import Entries, Tables
+from g2audit_stream.store.tables import Tables
 
 # Further names share one row. A match key may be a score, with a value for every record.
 NAMES = 5000

@@ -21,6 +21,7 @@ from g2audit_stream.formats.files.respellings import note_respellings
 from g2audit_stream.pipeline.housekeeping import DEPARTED_DAYS
 from g2audit_stream.queries.snapshot import read_snapshot
 from g2audit_stream.store import writes
+from g2audit_stream.store.buckets import Entries
 from g2audit_stream.store.codec import Edit
 from g2audit_stream.store.consistent_scan import (
     NUMBERED,
@@ -32,7 +33,7 @@ from g2audit_stream.store.consistent_scan import (
 from g2audit_stream.store.derived import Derivation, Derived
 from g2audit_stream.store.keys import SORTED_SETS
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import TABLE_OF, Entries, numbering_in
+from g2audit_stream.store.tables import TABLE_OF, numbering_in
 from g2audit_stream.tabular import Tabular
 
 _COUNTED = ("number", *Counts._fields, "neighbour", "signature", "unshared", "losses")

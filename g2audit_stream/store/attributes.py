@@ -18,10 +18,11 @@ from g2audit_stream.core.state import State
 from g2audit_stream.errors import NotFound
 from g2audit_stream.spelling import spelled
 from g2audit_stream.store import codec, touched
+from g2audit_stream.store.buckets import Entries
 from g2audit_stream.store.codec import Edit
 from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.schema import Head
-from g2audit_stream.store.tables import Entries, Tables
+from g2audit_stream.store.tables import Tables
 from g2audit_stream.store.touched import Touched
 
 TABLE, RELEASED = "attributes", "attributes:released"

@@ -7,6 +7,7 @@ is half-bytes: its own length in bytes, then each number's. Fields past its end 
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, islice, pairwise
+from math import ceil
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -134,7 +135,7 @@ def bulk(verb: str, key: str, *columns: Blobs) -> Iterator[Command | bytes]:
 
 
 def bulk_to_keys(
-    verb: str, keys: Iterable[tuple[str, int]], *columns: Blobs, times: int = 1
+    verb: str, keys: Iterable[tuple[str, int]], *columns: Blobs, times: float = 1
 ) -> Iterator[Command | bytes]:
     """Like `bulk`, where each key takes so many of the next rows, in commands of `times` the size.
 
@@ -145,7 +146,7 @@ def bulk_to_keys(
         yield from ((verb, key, *chain.from_iterable(islice(few, n))) for key, n in keys if n)
         return
     rows = joined(*(part for column in columns for part in (_sizes(column.lengths), column)))
-    data, end, step = memoryview(rows.data), 0, times * ROWS_PER_COMMAND
+    data, end, step = memoryview(rows.data), 0, ceil(times * ROWS_PER_COMMAND)
     for key, count in keys:
         first, end = end, end + count
         for start in range(first, end, step):

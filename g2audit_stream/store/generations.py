@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import chain
 from math import ceil
 
 from g2audit_stream.core.sides import Side
@@ -89,10 +90,11 @@ class Staging:
 
     def write(self, edits: Iterable[Edit], times: float = 1) -> None:
         """Start writing in the background, if Redis has room for `times` the edits."""
-        edits = [edit for edit in edits if edit.fields]
+        edits = [Edit(*edit[:3]) for edit in edits if edit.fields]  # there is nothing to remove
         self.wait()
         self._check_headroom(edits, times)
-        self._writing = self._writer.submit(self._connection.pipeline, self._commands(edits))
+        commands = chain.from_iterable(self.new.storing(edit, _COMMAND_TIMES) for edit in edits)
+        self._writing = self._writer.submit(self._connection.pipeline, commands)
 
     def wait(self) -> None:
         """Wait for the background write, so that the connection is free again."""
@@ -150,15 +152,6 @@ class Staging:
     @staticmethod
     def _is_stopped(transaction: Transaction) -> bool:
         return transaction.counter != transaction.head.commits or transaction.head.format != FORMAT
-
-    def _commands(self, edits: list[Edit]) -> Iterator[Command | bytes]:
-        for table, fields, values, _ in edits:
-            # Rows that come at random make a store on disk search all its files for each one, and
-            # merge those files again and again. Rows that come in order only extend its last file.
-            if self._connection.is_on_disk and table in BUCKETED:
-                order = fields.order()
-                fields, values = fields[order], values[order]
-            yield from self.new.storing(Edit(table, fields, values), _COMMAND_TIMES)
 
     def _check_headroom(self, edits: list[Edit], times: float) -> None:
         free = self.store.server.headroom(self.store.keys.head)

@@ -229,7 +229,7 @@ def _read(tables: Tables, labels: Labels, records: Ints) -> pl.DataFrame:
         wanted = Blobs.from_series(labels.records.ids[part])
         rows = tables.ask("records", tables.numbering("records").of(wanted))()
         exists = rows["id"].equals(wanted)
-        keys = rows["newer_key"].series().cast(pl.String).replace("", None)
+        keys = rows["newer_key"].text_series()
         columns = (part, rows["newer"] * exists, np.where(exists, rows["newer_time"], -1), keys)
         found = pl.DataFrame(dict(zip(_MOVES, columns, strict=False)))
         parts.append(found.with_columns(key=pl.when(pl.lit(pl.Series(exists))).then("key")))

@@ -60,22 +60,15 @@ def frame_of(blocks: Sequence[tuple[int, bytes]], sides: Sequence[Side] = SIDES)
     rows, counts = codec.decode(MOVE, stacked(moved)), [*map(len, moved)]
     columns = {"entry": pl.Series(np.repeat([number for number, _ in blocks] or [0], counts))}
     columns["has_had_event"] = pl.Series(rows["newer_time"] >= 0)  # since the side was loaded
-    columns |= {name: _texts(rows[name]) for name in ("id", "key", "former_key")}
+    columns |= {name: rows[name].text_series() for name in ("id", "key", "former_key")}
     for side in sides:
         entities = tables[SIDES.index(side)]
-        ids = _texts(codec.decode(MOVED_ENTITY, stacked(entities), ["id"])["id"])
+        ids = codec.decode(MOVED_ENTITY, stacked(entities), ["id"])["id"].text_series()
         ids = ids.extend_constant(None, 1).rechunk()
         starts = np.cumsum([0, *map(len, entities)])[:-1].repeat(counts)
         for name in (f"{side}_from", f"{side}_to"):
             columns[name] = ids.gather(np.where(rows[name] == ABSENT, ABSENT, rows[name] + starts))
     return pl.DataFrame(columns).rename({"id": "record"})
-
-
-def _texts(column: Blobs) -> pl.Series:
-    if not column.data:
-        return pl.Series(dtype=pl.String).clear(len(column))
-    texts, blank = column.series().cast(pl.String), column.lengths == 0
-    return texts.set(pl.Series(blank), None) if blank.any() else texts
 
 
 def net_moves(logged: spill.Frames, end: int) -> Iterator[pl.DataFrame]:

@@ -40,7 +40,7 @@ def with_priors(tables: Tables, records: pl.DataFrame) -> pl.DataFrame:
     exists = rows["id"].equals(ids)
     numbers, places = unique(rows["prior"] * exists)
     # An entity that has emptied since is blank here, and the log has its records' moves.
-    named = tables.ask("prior", numbers)()["id"].series().cast(pl.String).replace("", None)
+    named = tables.ask("prior", numbers)()["id"].text_series()
     is_deleted = exists & (rows["prior"] == 0) & (rows["prior_time"] >= 0)
     stale = stale.with_columns(prior=named.gather(places), is_deleted_prior=is_deleted)
     later = moves_since(tables).unique("record", keep="first")

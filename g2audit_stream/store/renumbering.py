@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from g2audit_stream.core import spill
-from g2audit_stream.core.columns import Blobs
+from g2audit_stream.core.columns import Blobs, HashFilter
 from g2audit_stream.core.ids import PART
 from g2audit_stream.core.sorting import stable_order
 from g2audit_stream.store import log_frames, past
@@ -66,14 +66,13 @@ def regrouped(tables: Tables, first: int, end: int) -> Regrouped:
 
 def _moves_of(tables: Tables, first: int, records: spill.Frames) -> Iterator[pl.DataFrame]:
     """The moves of the records with each `hash`, on either side, each one's in order."""
-    # A table of remainders rules out most other records, so that few are kept for the join.
-    possible = np.zeros(16 * min(records.rows, spill.piece_bytes()) + 1, bool)
-    for part in records:
-        possible[part["hash"].to_numpy() % len(possible)] = True
+    # This rules out most other records, so that few are kept for the join.
+    hashes = (part["hash"].to_numpy() for part in records)
+    possible = HashFilter(hashes, min(records.rows, spill.piece_bytes() // 2))
     near = spill.Spool()
     for moves in log_frames.parts(tables, first):
         moves = moves.with_columns(hash=pl.col("record").hash())
-        near.add(spill.compact(moves.filter(possible[moves["hash"].to_numpy() % len(possible)])))
+        near.add(spill.compact(moves.filter(possible.may_have(moves["hash"].to_numpy()))))
     for moves, wanted in spill.together("hash", _WORK, near, records):
         yield moves.join(wanted, "hash", "semi", maintain_order="left").drop("hash")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from g2audit_stream.core import spill
+from g2audit_stream.core import spill_file
 from g2audit_stream.core.assign import HTTP, Events
 from g2audit_stream.core.columns import Blobs, stacked
 from g2audit_stream.core.events import EVENTS
@@ -40,7 +40,7 @@ class Touched(NamedTuple):
 
 
 def _framed(rows: pl.DataFrame) -> Blobs:
-    frame = spill.packed(rows)
+    frame = spill_file.packed(rows)
     return Blobs(frame, np.array([0, len(frame)]))
 
 

@@ -2,14 +2,16 @@
 
 import csv
 
+import hiredis
 import numpy as np
 import pytest
 
 from g2audit_stream import limits
 from g2audit_stream.core import state
 from g2audit_stream.core.columns import Blobs
-from g2audit_stream.store import generations
+from g2audit_stream.store import codec, generations
 from g2audit_stream.store.keys import BUCKETED
+from g2audit_stream.store.redis.pinned import PinnedConnection
 from tests.helpers import assert_exact, assignments, frame
 
 PRIOR = {("ABC"[n % 3], str(n)): str(n // 3) for n in range(600)}
@@ -61,6 +63,28 @@ def test_a_load_leaves_no_bucket_of_the_tables_that_lost(spread, client):
     spread.load("newer", frame(PRIOR))
     assert not hashes(spread) & before
     assert_exact(spread, PRIOR, PRIOR)
+
+
+def test_a_store_on_disk_gets_rows_in_order_and_finds_them_over_many_connections(
+    spread, monkeypatch
+):
+    written, send = {}, PinnedConnection.send
+
+    def noting(connection, commands):
+        commands, reader = list(commands), hiredis.Reader()
+        reader.feed(b"".join(each for each in commands if isinstance(each, bytes)))
+        for verb, key, *rows in iter(reader.gets, False):
+            if verb == b"HSET":
+                written.setdefault(key.decode(), []).extend(rows[::2])
+        return send(connection, commands)
+
+    monkeypatch.setattr(PinnedConnection, "send", noting)
+    monkeypatch.setattr(codec, "FEW", 0)  # so that every command is packed
+    monkeypatch.setattr(spread.store.server, "is_on_disk", True)
+    spread.freeze()
+    assert all(written[key] == sorted(written[key]) for key in hashes(spread))
+    spread.send(assignments(PRIOR))
+    assert_exact(spread, NEWER, PRIOR)
 
 
 def test_a_renumbered_record_keeps_its_bucket():

@@ -9,7 +9,7 @@ from functools import partial
 from typing import IO, Any, Self
 from weakref import finalize
 
-from g2audit_stream.core import spill
+from g2audit_stream.core import spill, spill_file
 
 
 class _Owner:
@@ -36,7 +36,7 @@ class Data:
         """In memory if they are few, or else in a private file with no name."""
         owner = _Owner(io.BytesIO())
         for piece in pieces:
-            with spill.writing():
+            with spill_file.writing():
                 held = owner.file
                 if isinstance(held, io.BytesIO) and held.tell() > spill.piece_bytes():
                     piece = held.getvalue() + piece

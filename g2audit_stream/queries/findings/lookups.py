@@ -22,8 +22,8 @@ from g2audit_stream.queries.findings.models import (
 from g2audit_stream.queries.findings.rows import entity_row, record_rows
 from g2audit_stream.queries.findings.summaries import summaries
 from g2audit_stream.store import sources
+from g2audit_stream.store.buckets import ScanPlace
 from g2audit_stream.store.codec import ROWS_PER_COMMAND
-from g2audit_stream.store.tables import ScanPlace
 from g2audit_stream.store.view import Entity, Record, View
 
 _RECORDS_PER_STEP = 2000

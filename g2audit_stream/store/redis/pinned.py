@@ -1,7 +1,7 @@
 """One Redis connection, for pipelines of large commands."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, repeat
 from typing import Any
@@ -13,6 +13,7 @@ from g2audit_stream.store.redis.connection import Server
 Command = tuple[str | bytes | int | float, ...]
 
 _WRITE_BYTES = 2**14
+_READERS = 32
 
 
 class PinnedConnection:
@@ -56,17 +57,22 @@ class PinnedConnection:
     def call(self, *command: str | bytes | int | float) -> Any:
         return self.pipeline([command])[0]
 
-    def read_together(self, shares: Sequence[Iterable[Command | bytes]]) -> list[list[Any]]:
-        """Each share on another connection, since Kvrocks waits for its disk a read at a time.
+    def read_together(self, commands: Iterable[Command | bytes]) -> Iterator[Any]:
+        """Like `send`, over many connections, since Kvrocks waits for its disk a read at a time.
 
         They run after all that this one has sent, and before all that it will send. So a WATCH
         covers them, and if they meet another run of the server, this one's next command fails.
         """
         if self.awaits_replies:
             self.call("PING")
+        reads = list(commands)
+        step = len(reads) // _READERS + 1
         with ExitStack() as stack:
-            others = [stack.enter_context(pinned(self._server, self._key)) for _ in shares]
-            return list(map(list, [*map(PinnedConnection.send, others, shares)]))
+            answers = [
+                stack.enter_context(pinned(self._server, self._key)).send(reads[at : at + step])
+                for at in range(0, len(reads), step)
+            ]
+            return iter([*chain.from_iterable(answers)])
 
     def atomically(
         self,
