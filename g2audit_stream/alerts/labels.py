@@ -99,7 +99,12 @@ class LabelInput(RuleInput):
         shown = Evidence(figures, unit="contradicted labels")
         if not self.labels:
             return shown
-        return _blamed(shown, self.labels, side, self.latest_of(side, wrong - (was or 0)))
+        # Each rule with an open incident asks at every look, and the labels change less often.
+        cache, count = self.labels.cache, wrong - (was or 0)
+        if (side, count) not in cache:
+            cache[side, count] = _blamed(self.labels, side, self.latest_of(side, count))
+        blamed: Evidence = cache[side, count]
+        return replace(blamed, figures=figures, unit=shown.unit)
 
 
 def standing_of(outcomes: Outcomes) -> Standing:
@@ -114,8 +119,7 @@ def _latest(found: pl.DataFrame, count: int) -> pl.DataFrame:
     return found.filter(pl.col("time") >= np.sort(found["time"].to_numpy())[-max(1, count)])
 
 
-def _blamed(shown: Evidence, known: Followed, side: Side, found: pl.DataFrame) -> Evidence:
-    """This runs at every look while an incident is open, on up to a million labels."""
+def _blamed(known: Followed, side: Side, found: pl.DataFrame) -> Evidence:
     counts = found["match_key"].drop_nulls().value_counts()
     commonest = dict(counts.top_k(evidence.SHOWN, by=["count", "match_key"]).rows())
     keys = evidence.causes(commonest | {"": found["match_key"].null_count()}, {})
@@ -134,5 +138,5 @@ def _blamed(shown: Evidence, known: Followed, side: Side, found: pl.DataFrame) -
         )
         for pair, key in zip(pairs, first["match_key"], strict=True)
     ]
-    named = evidence.readable(replace(shown, match_keys=keys, data_sources=sources))
+    named = evidence.readable(Evidence(match_keys=keys, data_sources=sources))
     return replace(named, labels=labels)

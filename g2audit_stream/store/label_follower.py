@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -63,6 +64,11 @@ class Followed:
     @property
     def totals(self) -> LabelTotals:
         return replace(self.judgement.totals, revised=self.head.labels.revised)
+
+    @cached_property
+    def cache(self) -> dict[object, Any]:
+        """For what readers work out from it."""
+        return {}
 
     def relabelled(self, tables: Tables, given: Labels, verdicts: Sequence[LabelVerdict]) -> Self:
         """A copy with other labels. Only the records of new or changed labels are read."""
