@@ -19,6 +19,7 @@ from g2audit_stream.store.label_figure import drop_follower
 from tests.servers import wait_until
 
 PROBES_PER_SECOND = 10
+_TURNS = 5  # for each run. The difference is smaller than one turn's noise.
 
 
 class Labelled:
@@ -106,7 +107,7 @@ def main(options):
         for bench in found:
             bench.worker.wait_for_log("Partitions here")
             bench.stream(warm_up)
-        for turn in range(options.runs):
+        for turn in range(_TURNS * options.runs):
             moves = work.moves(options.records // 4)
             messages = encode(moves)
             for bench in (plain, labelled)[:: -1 if turn % 2 else 1]:

@@ -9,10 +9,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import numpy as np
 import polars as pl
 
 from benchmarks.harness import G2AUDIT, check, row, scratch, table
-from benchmarks.rig import broker, redis_server
+from benchmarks.rig import broker, redis_server, wait_for_rest
 from benchmarks.workloads import SHAPES, Workload
 from g2audit_stream import connect
 from g2audit_stream.formats.files.writer import write_entity_map
@@ -28,29 +29,40 @@ COMMANDS = {
     "export -o": "export -o {0}/report",
     "freeze": "freeze",
 }
+_SMALL, _LARGE = 3, 30  # copies of the standard workload
 _PAIRS = ("prior", "newer", "common")
 
 
 def main(options):
-    columns = {}
-    with broker() as kafka:
-        for copies in (3, 30):
-            with scratch() as folder, redis_server() as redis, connect(redis.url) as client:
-                expected, topic = _write_files(folder, copies, options), kafka.create_topic()
-                found = columns[f"{copies * options.records:,}"] = {}
-                for name, arguments in COMMANDS.items():
-                    command = arguments.format(shlex.quote(str(folder)), kafka.address, topic)
-                    seconds, peak, waited, output = _measured(command, redis.url, client.audit())
-                    if "--json" in command:
-                        check(name, [json.loads(output)["pairs"][n] for n in _PAIRS], expected)
-                    each = seconds / copies / options.records * 1e6
-                    found[name] = f"{seconds:.1f} s, {each:.1f} µs, {peak:,.0f} MB, {waited:.2f} s"
-                    print(name, found[name], flush=True)
-                kafka.delete_topic(topic)
+    """Each command runs on the large audit between its runs on small ones, so that a slow spell of
+    the machine hits both sizes."""
+    sizes = [_SMALL] * options.runs
+    sizes.insert(1, _LARGE)
+    records = (f"{copies * options.records:,}" for copies in (_SMALL, _LARGE))
     title = "Large audits: time, time a record, peak memory, and the longest write meanwhile"
-    table(title, "Command", *columns)
-    for name in COMMANDS:
-        row(name, *(found[name] for found in columns.values()))
+    table(title, "Command", *records, "Ratio of the times a record")
+    with broker() as kafka, ExitStack() as stack:
+        folders = {copies: stack.enter_context(scratch()) for copies in (_SMALL, _LARGE)}
+        expected = {copies: _write_files(at, copies, options) for copies, at in folders.items()}
+        servers = [stack.enter_context(redis_server()) for _ in sizes]
+        for name, arguments in COMMANDS.items():
+            found = {_SMALL: [], _LARGE: []}
+            for copies, redis in zip(sizes, servers, strict=True):
+                topic, folder = kafka.create_topic(), shlex.quote(str(folders[copies]))
+                command = arguments.format(folder, kafka.address, topic)
+                with connect(redis.url) as client:
+                    seconds, peak, waited, output = _measured(command, redis.url, client.audit())
+                    wait_for_rest(client.server.node("any"))
+                kafka.delete_topic(topic)
+                if "--json" in command:
+                    check(name, [json.loads(output)["pairs"][n] for n in _PAIRS], expected[copies])
+                each = seconds / copies / options.records * 1e6
+                found[copies].append((seconds, each, peak, waited))
+            small, large = (
+                (*np.median(runs, axis=0)[:2], *np.max(runs, axis=0)[2:]) for runs in found.values()
+            )
+            cells = ("{:.1f} s, {:.2f} µs, {:,.0f} MB, {:.2f} s".format(*f) for f in (small, large))
+            row(name, *cells, f"{large[1] / small[1]:.2f}")
 
 
 def _write_files(folder, copies, options):

@@ -18,7 +18,7 @@ from g2audit_stream.kafka.admin import connected
 from g2audit_stream.kafka.producer import Sender, producing
 from g2audit_stream.pipeline.load import load_side
 from g2audit_stream.settings import load_settings
-from tests.servers import free_port
+from tests.servers import free_port, wait_until
 from tests.servers.kafka import Kafka
 from tests.servers.process import Process
 from tests.servers.redis import RedisServer
@@ -54,6 +54,13 @@ def rig(kafka, *, embedded=False):
             kafka.delete_topic(made.topic)
 
 
+def wait_for_rest(redis):
+    """Let Redis finish rewriting its log and freeing the tables that a load replaced, as the
+    peers are left to finish their earlier work."""
+    busy = ("aof_rewrite_in_progress", "lazyfree_pending_objects")
+    wait_until(lambda: not any(map(redis.info().get, busy)), 300)
+
+
 class Rig:
     def __init__(self, kafka, client, redis_flags):
         self.kafka, self.redis_flags = kafka, redis_flags
@@ -76,10 +83,7 @@ class Rig:
         self.worker.wait_for_log("Partitions here")
 
     def settle(self):
-        """Let Redis finish rewriting its log and freeing the tables that a load replaced, as the
-        peers are left to finish their earlier work."""
-        busy = ("aof_rewrite_in_progress", "lazyfree_pending_objects")
-        self.worker.wait_until(lambda: not any(map(self.redis.info().get, busy)), 300)
+        wait_for_rest(self.redis)
         time.sleep(1)
 
     @asynccontextmanager
