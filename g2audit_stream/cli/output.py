@@ -76,11 +76,14 @@ def print_json(value: object) -> None:
 def show(*parts: RenderableType) -> None:
     from rich.console import Console
 
+    from g2audit_stream.cli.fitting import fitted
+
     # A pipe has no width, and ids must not be cut.
     width = None if sys.stdout.isatty() else 10_000
     console = Console(markup=False, highlight=False, emoji=False, width=width)
     for part in parts:
-        console.print(part)
+        for block in [part] if width else fitted(part, console):
+            console.print(block)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> RichTable:
