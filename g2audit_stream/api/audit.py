@@ -257,14 +257,14 @@ class Audit:
             progress=self.progress,
         )
         settle(self.store, self.progress)
-        return self._recorded()
+        return history.recorded(self.store)
 
     def freeze(self) -> Snapshot:
         """Make the newer side, as it stands, the baseline."""
         from g2audit_stream.pipeline.load import freeze
 
         freeze(self.store, self.progress)
-        return self._recorded()
+        return history.recorded(self.store)
 
     def send(
         self, events: Sendable, side: Side = "newer", *, columns: Columns | None = None
@@ -291,7 +291,7 @@ class Audit:
         [outcome] = ingest(self.store, side, [request])
         if isinstance(outcome, BadInput):
             raise outcome
-        return self._recorded()
+        return history.recorded(self.store)
 
     def sample(
         self, path: Path | str, count: int = 400, *, seed: int = 0, candidates: int = 20
@@ -355,7 +355,7 @@ class Audit:
         from g2audit_stream.pipeline.load import repair
 
         repair(self.store, self.progress)
-        return self._recorded()
+        return history.recorded(self.store)
 
     def forget(self, data_source: str, record_ids: Sequence[str]) -> Forgotten:
         """Remove every trace of records that the newer side no longer has, the baseline's too."""
@@ -366,7 +366,7 @@ class Audit:
         if self._settings and not self._settings.redis:
             self.progress("Rewriting the embedded server's files")
             scrubbing.rewrite_files(self.store)
-        self._recorded()
+        history.recorded(self.store)
         return forgotten
 
     def detach(self, topic: str) -> None:
@@ -401,8 +401,3 @@ class Audit:
         # In a thread, since the caller's may run an event loop. A load needs no Kafka.
         with suppress(AuditError), ThreadPoolExecutor(1) as thread:
             thread.submit(asyncio.run, look(self.store, settings, topics)).result()
-
-    def _recorded(self) -> Snapshot:
-        snapshot = self.snapshot()
-        history.record(self.store, snapshot)
-        return snapshot

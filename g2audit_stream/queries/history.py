@@ -10,7 +10,7 @@ import orjson
 
 from g2audit_stream import times
 from g2audit_stream.errors import NotFound
-from g2audit_stream.queries.snapshot import Snapshot
+from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 from g2audit_stream.store.schema import parsed
 from g2audit_stream.store.store import Store
@@ -44,6 +44,12 @@ class _Kept(NamedTuple):
     packed: bytes
     generation: str
     scores: tuple[float | None, ...]  # whose extremes are kept
+
+
+def recorded(store: Store) -> Snapshot:
+    """The present snapshot, after a change that no worker may be there to record."""
+    record(store, snapshot := read_snapshot(store, exact=True))
+    return snapshot
 
 
 def record(store: Store, snapshot: Snapshot) -> None:

@@ -276,3 +276,9 @@ def test_a_baseline_of_whole_entities_can_be_corrected_and_then_overridden(
     assert (groups(baseline()), audit.verify().mismatches) == ("ABC", [])
     with pytest.raises(Conflict, match="have changed"):
         reviews.undo(1)
+
+
+def test_a_correction_is_in_the_history_without_a_worker(audit, loaded, accept):
+    loaded("AB C", "ABC")
+    accept("merged-0")
+    assert audit.history()[-1].scores.pairwise.precision == 1

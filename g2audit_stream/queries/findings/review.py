@@ -1,12 +1,14 @@
 """Give a verdict on a finding, or undo one. Each is one commit, with its entry in the log."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from g2audit_stream.arguments import checked
-from g2audit_stream.errors import NotFound, TooLarge
+from g2audit_stream.errors import AuditError, NotFound, TooLarge
 from g2audit_stream.pipeline.commit import writing
+from g2audit_stream.queries import history
 from g2audit_stream.queries.findings import naming, subjects
 from g2audit_stream.queries.findings.correction import ACCEPT_RECORDS, accepting, regrouping
 from g2audit_stream.queries.findings.grid import FindingOutline
@@ -21,6 +23,7 @@ from g2audit_stream.store.reviews import Review, ReviewLog
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.transaction import Transaction
 from g2audit_stream.store.view import View, viewing
+from g2audit_stream.store.workers import is_served
 from g2audit_stream.tabular import Tabular
 
 NOTE_CHARACTERS = 2000
@@ -133,4 +136,8 @@ class Reviews:
             transaction.commit(commit.commands)
             return review
 
-        return writing(self._store, attempt, ACCEPT_RECORDS)
+        review = writing(self._store, attempt, ACCEPT_RECORDS)
+        with suppress(AuditError):  # the verdict stands regardless
+            if not is_served(self._store):
+                history.recorded(self._store)
+        return review

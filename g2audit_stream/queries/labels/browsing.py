@@ -20,7 +20,7 @@ from g2audit_stream.queries.findings.models import ReviewState
 from g2audit_stream.queries.labels import listing
 from g2audit_stream.queries.labels.listing import LabelledPair, LabelQuery, LabelsPage
 from g2audit_stream.queries.labels.verdicts import verdict_labels
-from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
+from g2audit_stream.queries.snapshot import Snapshot
 from g2audit_stream.store.label_figure import follower_of
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.view import viewing
@@ -49,12 +49,12 @@ class AuditLabels:
         labels = read_labels(source, columns)
         self._progress(f"Judging {len(labels):,} labels")
         changing.load_labels(self._store, labels, add=add, discard=discard)
-        return self._recorded()
+        return history.recorded(self._store)
 
     def drop(self) -> Snapshot:
         """Go on without labels. Reviewers' verdicts stay, for any that are loaded later."""
         changing.drop_labels(self._store)
-        return self._recorded()
+        return history.recorded(self._store)
 
     def page(
         self,
@@ -86,8 +86,3 @@ class AuditLabels:
         Data sources are in upper case, but for those that `data_sources` spells otherwise.
         """
         return in_splinks_columns(viewing(self._store, verdict_labels), data_sources)
-
-    def _recorded(self) -> Snapshot:
-        snapshot = read_snapshot(self._store, exact=True)
-        history.record(self._store, snapshot)
-        return snapshot
