@@ -19,8 +19,8 @@ def test_every_command(kafka, tmp_path):
     inline = re.findall(
         r"`((?:g2audit|curl|make|pip|docker|deploy/\S+) [^`]+)`", README.read_text()
     )
-    [rows], [event] = blocks(README, "csv"), blocks(README, "json")
-    for name, content in {"truth.csv": rows, "run.csv": rows, "events.jsonl": event}.items():
+    [rows], [events] = blocks(README, "csv"), blocks(README, "json")
+    for name, content in {"truth.csv": rows, "run.csv": rows, "events.jsonl": events}.items():
         (tmp_path / name).write_text(content)
 
     def the(start):
@@ -46,7 +46,7 @@ def test_every_command(kafka, tmp_path):
         terminal.env["XDG_DATA_HOME"] = str(tmp_path / "without-kafka")
         terminal.run(the("g2audit doctor"))
         terminal.serve(the("g2audit serve"))
-        assert '"events":1' in terminal.run(the("curl"))
+        assert '"events":2' in terminal.run(the("curl"))
 
     assert {*inline, *commands(README)} - terminal.typed == set(NOT_RUN)
     assert not blocks(README, "python")

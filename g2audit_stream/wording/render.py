@@ -108,8 +108,9 @@ def _scores(shown: Figures) -> Iterator[tuple[Cell, ...]]:
 
 
 def _coverage(records: Records) -> str:
+    shared = f"{records.shared:,} record{'s' * (records.shared != 1)}"
     return (
-        f"Coverage {percent(records.coverage)}: {records.shared:,} records shared, "
+        f"Coverage {percent(records.coverage)}: {shared} shared, "
         f"{records.only_prior:,} only in prior, {records.only_newer:,} only in newer"
     )
 

@@ -43,7 +43,8 @@ class Notice:
 
     def log(self) -> None:
         about = self.incident
-        log.warning("Incident %s %s: %s: %s", about.id, self.event, about.rule, about.summary)
+        event = f"{self.event} ({about.resolution})" if about.resolution else self.event
+        log.warning("Incident %s %s: %s: %s", about.id, event, about.rule, about.summary)
 
 
 @dataclass(frozen=True)
