@@ -164,7 +164,7 @@ def test_a_repair_during_the_removal_leaves_no_ghost(audit, monkeypatch):
         return lacking(tables, run)
 
     monkeypatch.setattr(runs, "_lacking", interrupted)
-    monkeypatch.setattr(audit, "_recorded", lambda: None)
+    monkeypatch.setattr("g2audit_stream.queries.history.recorded", lambda store: None)
     assert send_run(audit, "two", "AB").removed == 2
 
 

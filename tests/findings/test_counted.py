@@ -12,8 +12,8 @@ import pytest
 from g2audit_stream import limits
 from g2audit_stream.queries import counted, record_scan
 from g2audit_stream.store import workers
+from g2audit_stream.store.buckets import Buckets
 from g2audit_stream.store.lease import Lease
-from g2audit_stream.store.tables import Tables
 from tests.helpers import assignments, frame
 from tests.servers import free_port, wait_until
 
@@ -39,7 +39,7 @@ def test_only_a_workers_count_may_trail_and_it_says_so(large, g2audit, monkeypat
     large.send(assignments(MOVED))
     with monkeypatch.context() as patch:
         patch.setattr(counted, "is_served", lambda store: True)
-        patch.delattr(Tables, "scans")
+        patch.delattr(Buckets, "scans")
         found = large.findings.breakdown()
         assert (wrong_pairs(found), found.exact, found.age > 0) == (0, False, True)
         assert not large.segments("data-source").exact

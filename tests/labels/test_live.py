@@ -108,7 +108,7 @@ def test_commits_during_a_read_of_the_rows_are_counted(audit, monkeypatch):
     audit.labels.load(labels_frame("A=B C=D A!C"))
     read, changes = label_follower._read, [lambda: audit.load("newer", frame("ABCD"))]
     changes.append(lambda: commit(audit, "newer", assignments({("", "D"): "own"})))
-    monkeypatch.setattr("g2audit_stream.api.Audit._recorded", lambda self: None)
+    monkeypatch.setattr("g2audit_stream.queries.history.recorded", lambda store: None)
 
     def interrupted(*arguments):
         rows = read(*arguments)
