@@ -22,7 +22,9 @@ async def child(
         stdout=stdout,
         pass_fds=pass_fds,
         env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **(variables or {})},
-        start_new_session=True,  # out of reach of this terminal's Ctrl-C
+        # Out of reach of this terminal's Ctrl-C. In a session of its own, Linux may give it as
+        # much of the processor as all the rest of the worker, whatever its niceness.
+        process_group=0,
     )
     try:
         yield process

@@ -50,7 +50,8 @@ class Worker(Health):
 @as_flags()
 def main() -> None:
     # A supervisor may signal all of a service's processes. The worker says when to stop.
-    for number in (signal.SIGTERM, signal.SIGINT):
+    # A terminal may stop a background process that logs to it.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGTTOU):
         signal.signal(number, signal.SIG_IGN)
     worker = Worker()
     logs.configure(worker.settings)
