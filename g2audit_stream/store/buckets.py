@@ -8,19 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from g2audit_stream.core.columns import (
-    Blobs,
-    Table,
-    near_matches,
-    stacked,
-)
+from g2audit_stream.core.columns import Blobs, Table, near_matches, stacked
 from g2audit_stream.core.counts import Ints
 from g2audit_stream.core.sorting import stable_order
-from g2audit_stream.core.state import (
-    LAYOUTS,
-    RowKind,
-    share_of,
-)
+from g2audit_stream.core.state import LAYOUTS, RowKind, share_of
 from g2audit_stream.store import codec
 from g2audit_stream.store.keys import BUCKETED, HASHES, Keys
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection

@@ -88,7 +88,7 @@ def frame_of(records: Table, *more: str) -> pl.DataFrame:
             lost = np.flatnonzero(lacks_entity(records, name))
             column = column.put(lost, Blobs.of(f"{UNNAMED}{n}" for n in records[name][lost]))
         if isinstance(column, Blobs):
-            columns.append(column.text_series().alias(name))
+            columns.append(column.text_series(strict=False).alias(name))
             continue
         blank = records[f"{name}ed"] == 0 if name.endswith("version") else column == RECORD[name]
         if blank.all():  # most are, and this takes no memory
