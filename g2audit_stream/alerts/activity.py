@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from g2audit_stream.core.columns import ABSENT, Blobs, Table
+from g2audit_stream.core.columns import ABSENT, Blobs, Table, last_of
 from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.core.ids import PART
 from g2audit_stream.core.sides import SIDES, Side
@@ -254,18 +254,23 @@ def _gains(harm: Harm, block: Block, keys: Blobs, blamed: Mask) -> list[Gain]:
     rows, counts = homes[first], np.bincount(groups)
     sizes = entities["size"][rows]
     if harm == "unjudged":
-        pairs, weights = counts * (2 * sizes - counts - 1) // 2, counts**2 / sizes
+        pairs = counts * (2 * sizes - counts - 1) // 2
     else:
         pairs = (entities["damage"] - entities["damage_before"])[rows]
-        weights = pairs.astype(float)
+    # An entity has a row for each commit. Its gains add up, and it goes by its last size and key.
+    ids, places = entities["id"][rows].distinct()
+    last = last_of(places, np.arange(len(rows)), len(ids))
+    counts, pairs = (np.bincount(places, each).astype(np.int64) for each in (counts, pairs))
+    sizes, keys = sizes[last], keys[records[first[last]]]
+    weights = counts**2 / sizes if harm == "unjudged" else pairs.astype(float)
     top = np.argsort(-weights)
     if len(top) > _CANDIDATES:
         # Common keys must not crowd out a rare one.
-        leads = _ranks_within(keys[records[first[top]]].distinct()[1]) < _OF_EACH_KEY
+        leads = _ranks_within(keys[top].distinct()[1]) < _OF_EACH_KEY
         top = np.union1d(top[:_CANDIDATES], top[leads][:_CANDIDATES])
-    labels = map(_label, keys[records[first[top]]].texts())
+    labels = map(_label, keys[top].texts())
     figures = (column[top].tolist() for column in (counts, pairs, sizes))
-    return _leading(list(map(Gain, entities["id"][rows[top]].texts(), labels, *figures)), harm)
+    return _leading(list(map(Gain, ids[top].texts(), labels, *figures)), harm)
 
 
 def _leading(gains: list[Gain], harm: Harm) -> list[Gain]:

@@ -30,7 +30,7 @@ from g2audit_stream.alerts.state import Blame, Suspect
 from g2audit_stream.alerts.view import EntityCounts, RuleInput
 from g2audit_stream.core import ids
 from g2audit_stream.core.scores import ratio
-from g2audit_stream.core.sides import Side
+from g2audit_stream.core.sides import SIDES, Side
 
 Label = Literal["match_key", "data_source"]
 LABELS: tuple[Label, Label] = ("match_key", "data_source")
@@ -146,8 +146,13 @@ def present(
     wrong, shown = _still_wrong(view, blame.suspects), []
     if worst_first:
         wrong.sort(key=itemgetter(2), reverse=True)
-    for (harm, name, key), entity, pairs in wrong[:SHOWN]:  # counting strays takes reads of Redis
-        side, records = _side_of(harm), _records(view, harm, entity)
+    del wrong[SHOWN:]  # counting strays takes reads of Redis
+    strays = {
+        side: view.entities.strays(side, [entity for s, entity, _ in wrong if s.harm == side])
+        for side in SIDES
+    }
+    for (harm, name, key), entity, pairs in wrong:
+        side, records = _side_of(harm), _records(harm, entity, strays)
         shown.append(EntityEvidence(side, name, entity.size, records, pairs, key or None))
     return readable(Evidence(figures, shown, blame.match_keys, blame.data_sources, unit))
 
@@ -169,10 +174,10 @@ def _still_wrong(
     return found
 
 
-def _records(view: RuleInput, harm: Harm, entity: EntityCounts) -> int:
+def _records(harm: Harm, entity: EntityCounts, strays: Mapping[Side, Mapping[str, int]]) -> int:
     if harm == "unjudged":
         return entity.size - entity.shared
-    return entity.strangers if harm == "strangers" else view.entities.strays(harm, entity)
+    return entity.strangers if harm == "strangers" else strays[harm][entity.id]
 
 
 def _pairs(harm: Harm, entity: EntityCounts) -> int:

@@ -1,7 +1,9 @@
 """The rules' questions about entities, answered from Redis."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from itertools import islice
 from math import isqrt
 from typing import Any, TypeVar
 
@@ -26,6 +28,7 @@ class StoredEntities:
         self._stored, self._known = stored, known
         self._commit = stored.head.generation, stored.head.sequence
         self.answers: Answers = {}
+        self._read: dict[tuple[Side, str], view.Entity | None] = {}
         # Redis's own errors must end the look, and not pass for the fault of one rule.
         self._guard = stored.store.server.guard
 
@@ -52,23 +55,40 @@ class StoredEntities:
         return self.named("newer", [entity.decode() for entity in found])
 
     def named(self, side: Side, ids: Sequence[str]) -> list[EntityCounts]:
-        with self._guard():
-            found = self._stored.entities((side, entity) for entity in ids).values()
+        found = self._rows(side, ids)
         return [EntityCounts(e.id, e.size, e.shared, e.degree, e.squares, e.late) for e in found]
 
-    def strays(self, side: Side, entity: EntityCounts) -> int:
-        def read() -> int:
-            stored = self._stored
-            row = stored.entities([(side, entity.id)]).get((side, entity.id))
-            if row is None or row.degree > _MEMBERS_READ:
+    def strays(self, side: Side, entities: Sequence[EntityCounts]) -> dict[str, int]:
+        self.answers |= {
+            (side, e): self._known[side, e] for e in entities if (side, e) in self._known
+        }
+        if unknown := [each for each in entities if (side, each) not in self.answers]:
+            rows = self._rows(side, [each.id for each in unknown if each.degree <= _MEMBERS_READ])
+            with self._guard():
+                counted = self._strays(side, rows)
+            for each in unknown:
                 # No cell is larger than this root, so at least the rest are strays.
-                return entity.shared - isqrt(entity.squares)
-            # A large entity's largest cell is almost sure to show in a sample of this many members.
-            numbers = stored.neighbour_numbers(row, _MEMBERS_READ)
-            neighbours = stored.numbered(OTHER[side], numbers)
-            return row.shared - max(stored.cells(row, neighbours).values(), default=0)
+                self.answers[side, each] = counted.get(each.id, each.shared - isqrt(each.squares))
+        return {each.id: self.answers[side, each] for each in entities}
 
-        return self._once((side, entity), read)
+    def _strays(self, side: Side, rows: Sequence[view.Entity]) -> dict[str, int]:
+        stored, found = self._stored, {}
+        # A large entity's largest cell is almost sure to show in a sample of this many members.
+        members = stored.rosters(rows, _MEMBERS_READ)
+        homes = iter(stored.homes(OTHER[side], members).tolist())
+        for row, own in zip(rows, members, strict=True):
+            seen = Counter(filter(None, islice(homes, len(own))))
+            is_whole = len(own) == row.size
+            cells = seen if is_whole else stored.cells(row, stored.numbered(OTHER[side], seen))
+            found[row.id] = row.shared - max(cells.values(), default=0)
+        return found
+
+    def _rows(self, side: Side, ids: Sequence[str]) -> list[view.Entity]:
+        """Each is read once in a look, however many rules ask."""
+        if unread := [(side, each) for each in ids if (side, each) not in self._read]:
+            with self._guard():
+                self._read |= dict.fromkeys(unread) | self._stored.entities(unread)
+        return [row for each in dict.fromkeys(ids) if (row := self._read[side, each])]
 
     def ids_kept(self, since: int) -> float | None:
         def read() -> float | None:

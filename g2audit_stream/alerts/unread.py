@@ -1,7 +1,7 @@
 """Read the change log on from the last look: commit by commit, but each run only whole."""
 
 from contextlib import suppress
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from g2audit_stream.alerts import net_moves
@@ -9,11 +9,13 @@ from g2audit_stream.alerts.activity import Activity, Standing, summarise
 from g2audit_stream.errors import BeyondLog
 from g2audit_stream.queries.runs import Run
 from g2audit_stream.queries.snapshot import Snapshot
-from g2audit_stream.store import change_log, past, runs
+from g2audit_stream.store import change_log, log_frames, past, runs
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
 
-COMMITS = 1000  # the most that one look reads one by one
+COMMITS = 1000  # the most that one look reads
+# A summary costs as much for one move as for a thousand, so small commits share one.
+_MOVES_AT_ONCE = 2**15
 
 
 class Unread(NamedTuple):
@@ -69,12 +71,12 @@ def _commits(
     The newer side's are skipped from entry `netted` on, since `_net` covers them. Also return
     whether any could not be read, and the entry to read next.
     """
-    head, commits = tables.head, []
+    head, wanted = tables.head, {}
     loaded_at = max(side.loaded_at or 0 for side in (head.baseline, head.sides["newer"]))
     number = max(start, head.log.first, head.log.next - COMMITS)
     overflowed = min(number, netted) > start
-    while number < head.log.next:
-        header = entry.header if (entry := change_log.entry(tables, number)) else None
+    for entry in change_log.entries(tables, range(number, head.log.next)):
+        header = entry.header if entry else None
         if header and header.sequence > until:
             break
         if header is None:
@@ -85,10 +87,16 @@ def _commits(
         elif header.sequence > after and (
             header.generation == head.generation or header.time > loaded_at
         ):
-            if block := change_log.block(tables, number):
-                commits.append(summarise(header.side, Standing(*header.before), block))
-            overflowed |= block is None
+            wanted[number] = header
         number += 1
+    commits = []
+    for _, group in groupby(wanted, lambda n: (wanted[n].side, wanted[n].moves // _MOVES_AT_ONCE)):
+        numbers = list(group)
+        first, blocks = wanted[numbers[0]], dict(log_frames.unpacked(tables, numbers))
+        if blocks:
+            block = change_log.stacked_blocks([*blocks.values()])
+            commits.append(summarise(first.side, Standing(*first.before), block))
+        overflowed |= len(blocks) < len(numbers)
     return commits, overflowed, number
 
 

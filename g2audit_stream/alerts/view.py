@@ -112,8 +112,8 @@ class Inspector(Protocol):
     def named(self, side: Side, ids: Sequence[str]) -> list[EntityCounts]:
         """The entities with these ids that exist, in the order given."""
 
-    def strays(self, side: Side, entity: EntityCounts) -> int:
-        """Its shared records outside its largest cell."""
+    def strays(self, side: Side, entities: Sequence[EntityCounts]) -> dict[str, int]:
+        """By id, each one's shared records outside its largest cell."""
 
     def ids_kept(self, since: int) -> float | None:
         """The share of records whose entity id is as it was then. None if runs were marked."""
@@ -134,8 +134,8 @@ class NoEntities:
     def named(self, side: Side, ids: Sequence[str]) -> list[EntityCounts]:
         return []
 
-    def strays(self, side: Side, entity: EntityCounts) -> int:
-        return 0
+    def strays(self, side: Side, entities: Sequence[EntityCounts]) -> dict[str, int]:
+        return {entity.id: 0 for entity in entities}
 
     def ids_kept(self, since: int) -> float | None:
         return None

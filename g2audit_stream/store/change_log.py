@@ -6,7 +6,7 @@ of three tables. From `LogState.whole_from` on, it has every change of a record'
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import cramjam
@@ -16,7 +16,7 @@ import polars as pl
 
 from g2audit_stream import times
 from g2audit_stream.core import rosters
-from g2audit_stream.core.columns import ABSENT, Blobs, Table, only
+from g2audit_stream.core.columns import ABSENT, Blobs, Table, only, stacked
 from g2audit_stream.core.counts import Ints, Mask, damage_of
 from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.core.state import Layout, Rows, State, blank_rows
@@ -36,6 +36,7 @@ _LEAST_MOVES = 8  # an entry counts as at least this many, to pay for its header
 _LOAD_MOVES = 2**15  # in each block of a load
 _LOADS = 200  # the log keeps no more loads than this, since the head lists them
 _ENTRY_BYTES = 100  # what Redis spends on one, beside its values
+_ENTRIES_AT_ONCE = 50
 
 MOVE: Layout = {
     "id": b"",
@@ -102,7 +103,7 @@ def append(tables: Tables, side: Side, now: int, state: State, tally: Tally) -> 
 
 def block_of(state: State, tally: Tally) -> Block:
     """What `append` would log."""
-    return _decoded(*_encoded(state, tally))
+    return stacked_blocks([codec.pack(*_encoded(state, tally))])
 
 
 def _encoded(state: State, tally: Tally) -> list[Blobs]:
@@ -119,11 +120,6 @@ def _encoded(state: State, tally: Tally) -> list[Blobs]:
         moves[f"{side}_to"] = places[tally.destinations[side]]
         entities.append(codec.encode(MOVED_ENTITY, _figures(rows), np.flatnonzero(involved)))
     return [codec.encode(MOVE, moves), *entities]
-
-
-def _decoded(moves: Blobs, *sides: Blobs) -> Block:
-    entities = (codec.decode(MOVED_ENTITY, each) for each in sides)
-    return Block(codec.decode(MOVE, moves), dict(zip(SIDES, entities, strict=True)))
 
 
 def _involved(side: Side, state: State, tally: Tally) -> Mask:
@@ -283,16 +279,39 @@ def first_since(tables: Tables, moment: int) -> int:
 
 
 def entry(tables: Tables, number: int) -> Entry | None:
-    """Read one entry. Like `block`, this returns None if the log no longer has it."""
-    if not (value := tables.connection.call("HGET", tables.keys.changes, number)):
-        return None
+    """Read one entry, or None if the log no longer has it."""
+    return next(entries(tables, [number]))
+
+
+def entries(tables: Tables, numbers: Sequence[int]) -> Iterator[Entry | None]:
+    for at in range(0, len(numbers), _ENTRIES_AT_ONCE):
+        asked = numbers[at : at + _ENTRIES_AT_ONCE]
+        for value in tables.connection.call("HMGET", tables.keys.changes, *asked):
+            yield _parsed(value) if value else None
+
+
+def _parsed(value: bytes) -> Entry:
     line, _, packed = value.partition(b"\n")
     header = Header(*orjson.loads(line))
     wide = np.frombuffer(packed, "<i8")
     return Entry(header, {"prior": wide[: header.wide_priors], "newer": wide[header.wide_priors :]})
 
 
-def block(tables: Tables, number: int) -> Block | None:
-    if not (value := tables.connection.call("HGET", *block_place(tables, number))):
-        return None
-    return _decoded(*codec.unpack(cramjam.zstd.decompress(value)))
+def stacked_blocks(
+    blocks: Sequence[bytes], sides: Sequence[Side] = SIDES, names: Container[str] | None = None
+) -> Block:
+    """Unpacked blocks as one, since decoding costs as much for a few rows as for a thousand.
+
+    An entity has a row for each block, with only its `names`. A move's `block` says which it is in.
+    """
+    parts = [codec.unpack(block) for block in blocks] or [[Blobs.blank(0)] * 3]
+    moved, *tables = zip(*parts, strict=True)
+    moves, entities = codec.decode(MOVE, stacked(moved)), {}
+    moves["block"] = np.arange(len(parts)).repeat([*map(len, moved)])
+    for side in sides:
+        own = tables[SIDES.index(side)]
+        entities[side] = codec.decode(MOVED_ENTITY, stacked(own), names)
+        starts = np.cumsum([0, *map(len, own)])[moves["block"]]
+        for name in (f"{side}_from", f"{side}_to"):
+            moves[name] = np.where(moves[name] == ABSENT, ABSENT, moves[name] + starts)
+    return Block(moves, entities)

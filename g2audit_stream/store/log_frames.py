@@ -7,10 +7,8 @@ import numpy as np
 import polars as pl
 
 from g2audit_stream.core import spill
-from g2audit_stream.core.columns import ABSENT, Blobs, stacked
 from g2audit_stream.core.sides import SIDES, Side
-from g2audit_stream.store import codec
-from g2audit_stream.store.change_log import MOVE, MOVED_ENTITY, beyond, block_place
+from g2audit_stream.store.change_log import beyond, block_place, stacked_blocks
 from g2audit_stream.store.schema import Head
 from g2audit_stream.store.tables import Tables
 
@@ -19,7 +17,7 @@ _PART_BYTES = 4 * 2**20  # unpacked
 _WORK = 8  # with what callers read about each record
 
 
-def unpacked(tables: Tables, numbers: range) -> Iterator[tuple[int, bytes]]:
+def unpacked(tables: Tables, numbers: Sequence[int]) -> Iterator[tuple[int, bytes]]:
     """Each block that the log still has, for `codec.unpack`."""
     for at in range(0, len(numbers), _ENTRIES_PER_READ):
         part = numbers[at : at + _ENTRIES_PER_READ]
@@ -54,20 +52,13 @@ def parts(tables: Tables, first: int, sides: Sequence[Side] = SIDES) -> Iterator
 
 def frame_of(blocks: Sequence[tuple[int, bytes]], sides: Sequence[Side] = SIDES) -> pl.DataFrame:
     """In order, each move's `entry`, `record`, keys and entity ids on those sides, or null."""
-    # Decoding costs as much for a few rows as for a thousand, so all blocks are decoded at once.
-    parts = [codec.unpack(block) for _, block in blocks] or [[Blobs.blank(0)] * 3]
-    moved, *tables = zip(*parts, strict=True)
-    rows, counts = codec.decode(MOVE, stacked(moved)), [*map(len, moved)]
-    columns = {"entry": pl.Series(np.repeat([number for number, _ in blocks] or [0], counts))}
+    rows, entities = stacked_blocks([block for _, block in blocks], sides, ["id"])
+    columns = {"entry": pl.Series(np.array([number for number, _ in blocks], int)[rows["block"]])}
     columns["has_had_event"] = pl.Series(rows["newer_time"] >= 0)  # since the side was loaded
     columns |= {name: rows[name].text_series() for name in ("id", "key", "former_key")}
     for side in sides:
-        entities = tables[SIDES.index(side)]
-        ids = codec.decode(MOVED_ENTITY, stacked(entities), ["id"])["id"].text_series()
-        ids = ids.extend_constant(None, 1).rechunk()
-        starts = np.cumsum([0, *map(len, entities)])[:-1].repeat(counts)
-        for name in (f"{side}_from", f"{side}_to"):
-            columns[name] = ids.gather(np.where(rows[name] == ABSENT, ABSENT, rows[name] + starts))
+        ids = entities[side]["id"].text_series().extend_constant(None, 1).rechunk()
+        columns |= {name: ids.gather(rows[name]) for name in (f"{side}_from", f"{side}_to")}
     return pl.DataFrame(columns).rename({"id": "record"})
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from g2audit_stream.core.columns import Table
-from g2audit_stream.core.counts import Counts, damage_of
+from g2audit_stream.core.counts import Counts, Ints, damage_of
 from g2audit_stream.core.ids import PART
 from g2audit_stream.core.sides import OTHER, SIDES, Side
 from g2audit_stream.errors import Outpaced
@@ -131,9 +131,14 @@ class View:
         """Its neighbours' numbers, in order. For a wide entity, only `members` records are read."""
         if entity.degree < 2:
             return [entity.neighbour] * entity.degree
-        rows = self.tables.ask("records", np.array(self.members(entity, members), np.int64))()
-        others = rows[self.stored(OTHER[entity.side])]
+        others = self.homes(OTHER[entity.side], [self.members(entity, members)])
         found: list[int] = np.unique(others[others != 0]).tolist()
+        return found
+
+    def homes(self, side: Side, groups: Iterable[Iterable[int]]) -> Ints:
+        """The number of each of these records' entity, or 0."""
+        records = np.fromiter(chain.from_iterable(groups), np.int64)
+        found: Ints = self.tables.ask("records", records)()[self.stored(side)]
         return found
 
     def cells(self, entity: Entity, neighbours: Sequence[Entity]) -> dict[str, int]:

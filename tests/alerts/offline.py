@@ -89,8 +89,11 @@ class Groupings:
         numbers = [n for n in map(int, ids) if n < len(columns[0]) and columns[0][n]]
         return [EntityCounts(str(n), *(int(column[n]) for column in columns)) for n in numbers]
 
-    def strays(self, side, entity):
-        return entity.shared - int(self._cells[self._owners[side] == int(entity.id)].max(initial=0))
+    def strays(self, side, entities):
+        cells = (self._cells[self._owners[side] == int(each.id)] for each in entities)
+        return {
+            e.id: e.shared - int(own.max(initial=0)) for e, own in zip(entities, cells, strict=True)
+        }
 
 
 class Offline:

@@ -4,13 +4,16 @@ import orjson
 import polars as pl
 import pytest
 
-from g2audit_stream.alerts import activity, unread
+from g2audit_stream.alerts import activity, inspector, unread
 from g2audit_stream.alerts.activity import Errors, Standing, combined, total
+from g2audit_stream.core.sides import SIDES
 from g2audit_stream.pipeline.load import load_side
 from g2audit_stream.simulation.engine import Engine, Population
 from g2audit_stream.store.tables import Tables
+from g2audit_stream.store.view import viewing
 from tests.alerts.rig import load_both, merging, pairs_of
 from tests.helpers import assignments, commit, commit_events, frame
+from tests.seeds import seeded
 
 
 def drain(audit):
@@ -50,6 +53,42 @@ def test_errors_are_those_counted_from_scratch_and_each_has_one_record_to_blame(
             assert getattr(blamed, side) == done.errors[side].made
 
 
+@seeded(5)
+def test_small_commits_share_a_summary_that_equals_their_own(audit, monkeypatch, seed):
+    engine = Engine(Population(12, data_sources=("A", "B")), seed=seed)
+    engine.resolve_all()
+    load_side(audit.store, "prior", engine.truth_map().head(9), progress=print)
+    load_side(audit.store, "newer", engine.export(), progress=print)
+    for size in (1, 2, 5, 3, 1, 4):
+        commit_events(audit.store, "newer", engine.move_at_random(size))
+    monkeypatch.setattr(activity, "_LEADERS", 100)  # so that no gain is left out
+
+    def summaries():
+        audit.store.call("DEL", audit.store.keys.of("read"))
+        parts = drain(audit)
+        whole = combined(parts)
+        gains = {harm: set(own) for harm, own in whole.gains.items()}
+        return len(parts), whole.before, whole.errors, set(whole.groups), gains
+
+    count, *together = summaries()
+    monkeypatch.setattr(unread, "_MOVES_AT_ONCE", 1)
+    assert (count, summaries()) == (1, (6, *together))
+    assert any(together[-1].values())
+
+
+@pytest.mark.parametrize("members_read", [4, 1000])
+def test_strays_are_the_shared_records_outside_the_largest_cell(audit, monkeypatch, members_read):
+    monkeypatch.setattr(inspector, "_MEMBERS_READ", members_read)
+    audit.load("prior", frame("ABCDEFGH I J KL M"))
+    audit.load("newer", frame("ABCDEFGIJ HKLZ M"))
+
+    def strays(view):
+        entities = inspector.StoredEntities(view, {})
+        return [list(entities.strays(side, entities.worst(side)).values()) for side in SIDES]
+
+    assert viewing(audit.store, strays) == [[1], [2, 1]]
+
+
 def test_the_stranger_is_blamed_when_a_merge_gives_all_records_a_new_id(audit):
     audit.load("prior", frame("ABC D"))
     audit.load("newer", frame("ABC D"))
@@ -73,11 +112,12 @@ def test_a_split_is_put_down_to_the_key_that_was_lost(audit):
 def test_unjudged_matches_do_not_depend_on_batches(audit, batch):
     audit.load("prior", frame("A"))
     audit.send(assignments("A", entity_id="old"))
+    drain(audit)
     places = zip("BCDEFG", ["old", "x", "x", "x", "y", None], strict=True)
     events = [{"record_id": record, "data_source": "S", "entity_id": to} for record, to in places]
     for start in range(0, 6, batch):
         audit.send(events[start : start + batch])
-    [group] = combined(drain(audit)[1:]).groups
+    [group] = combined(drain(audit)).groups
     assert group.placements[-3:] == (6, 1, 2)
 
 
@@ -90,6 +130,7 @@ def test_a_label_that_soon_follows_its_record_judges_the_engine(audit, delay, ex
 
 def test_a_look_is_bounded_whatever_the_keys_and_the_rate(audit, monkeypatch):
     monkeypatch.setattr(unread, "COMMITS", 2)
+    monkeypatch.setattr(unread, "_MOVES_AT_ONCE", 100)
     engine = Engine(Population(2000), seed=1)
     load_side(audit.store, "prior", engine.truth_map(), progress=print)
     for _ in range(3):

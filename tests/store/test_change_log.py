@@ -34,7 +34,8 @@ def unread(audit, start):
     return len(found.commits), found.overflowed, found.next
 
 
-def test_its_size_is_bounded_while_batches_are_worked_out_ahead(audit):
+def test_its_size_is_bounded_while_batches_are_worked_out_ahead(audit, monkeypatch):
+    monkeypatch.setattr("g2audit_stream.alerts.unread._MOVES_AT_ONCE", 1)  # to count the commits
     edit_head(audit, lambda head: setattr(head.log, "size", 4000))
     batches, sizes = [delivery(number) for number in range(41)], []
     for number in range(40):

@@ -28,12 +28,13 @@ class EntitySize(Rule):
         if not held or total > held.peak:
             blame = evidence.merged(blame, _blame(view, large), evidence.greater)
         keys = {suspect.entity: suspect.match_key for suspect in blame.suspects}
+        strays = view.entities.strays("newer", large)
         entities = [
             EntityEvidence(
                 "newer",
                 each.id,
                 each.size,
-                each.size - each.shared + view.entities.strays("newer", each),
+                each.size - each.shared + strays[each.id],
                 comb(each.size, 2) - comb(each.shared, 2) + each.damage,
                 keys.get(each.id),
             )
