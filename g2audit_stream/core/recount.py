@@ -67,14 +67,14 @@ def recount(records: pl.DataFrame, late: pl.Expr | None = None) -> Recount:
 
         def entities(side: Side) -> pl.DataFrame:
             (ids, numbers), end = sides[side], ends[side]
-            shared = _sums(len(ids), end, cell)
+            shared = sums_of(len(ids), end, cell)
             counts = Counts(
-                size=shared + _sums(len(ids), numbers[one_sided]),
+                size=shared + sums_of(len(ids), numbers[one_sided]),
                 shared=shared,
-                degree=_sums(len(ids), end),
-                wide_neighbours=_sums(len(ids), end[degree[OTHER[side]] > 1]),
-                squares=_sums(len(ids), end, cell * cell),
-                late=_sums(len(ids), numbers[late_rows]),
+                degree=sums_of(len(ids), end),
+                wide_neighbours=sums_of(len(ids), end[degree[OTHER[side]] > 1]),
+                squares=sums_of(len(ids), end, cell * cell),
+                late=sums_of(len(ids), numbers[late_rows]),
             )
             return pl.DataFrame({"entity": ids, **counts._asdict()}).drop_nulls("entity")
 
@@ -84,7 +84,7 @@ def recount(records: pl.DataFrame, late: pl.Expr | None = None) -> Recount:
         return Recount(table, dict(zip(SIDES, counted, strict=True)))
 
 
-def _sums(count: int, entities: Ints | RowNumbers, values: Ints | int = 1) -> Ints:
+def sums_of(count: int, entities: Ints | RowNumbers, values: Ints | int = 1) -> Ints:
     sums = np.zeros(count, np.int64)
     np.add.at(sums, entities, values)
     return sums

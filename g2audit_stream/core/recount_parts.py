@@ -13,7 +13,8 @@ import polars as pl
 
 from g2audit_stream.core import spill
 from g2audit_stream.core.counts import Counts, log_sum
-from g2audit_stream.core.recount import Recount, recount, with_entities
+from g2audit_stream.core.recount import Recount, recount, sums_of, with_entities
+from g2audit_stream.core.repeats import numbered
 from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.core.totals import SideTotals, Totals
 
@@ -67,7 +68,8 @@ class PartCounts:
                     .group_by(entity="prior")
                     .len("wide_neighbours")
                 )
-                wide_priors.add(pl.concat([_ENTITIES.to_frame(), found], how="diagonal_relaxed"))
+                found = pl.concat([_ENTITIES.to_frame(), found], how="diagonal_relaxed")
+                wide_priors.add(found.fill_null(0))
         for priors in wide_priors.parts("entity", _WORK).drain():
             yield "prior", _summed(priors)
 
@@ -104,7 +106,9 @@ class PartCounts:
 
 
 def _summed(entities: pl.DataFrame) -> pl.DataFrame:
-    return entities.group_by("entity").sum()
+    ids, places = numbered(entities["entity"])
+    sums = (sums_of(len(ids), places, entities[name].to_numpy()) for name in Counts._fields)
+    return pl.DataFrame({"entity": ids, **Counts(*sums)._asdict()})
 
 
 def _entities(cells: pl.DataFrame, side: Side) -> pl.DataFrame:

@@ -4,7 +4,6 @@ Rows are dealt into parts by the hash of a key, so that a join or a grouping on 
 one part. Input that fits is a single part, which stays in memory. More parts go to a `SpillFile`.
 """
 
-from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,7 +19,6 @@ import polars as pl
 
 from g2audit_stream import limits
 from g2audit_stream.core.counts import Ints
-from g2audit_stream.core.sorting import stable_order
 from g2audit_stream.core.spill_file import SpillFile, packed
 
 T = TypeVar("T")
@@ -157,7 +155,7 @@ class Spool(Frames):
     def __init__(self, frames: Iterable[pl.DataFrame] = ()) -> None:
         self.rows = self.size = 0
         self._held: list[pl.DataFrame] = []
-        self._file, self._places = SpillFile(), list[tuple[int, int]]()
+        self._file = SpillFile()
         with self._lock:
             self._all.add(self)
         for frame in frames:
@@ -167,14 +165,14 @@ class Spool(Frames):
         self.rows, self.size = self.rows + len(frame), self.size + size_of(frame)
         self._held.append(frame)
         with self._lock:
-            held = sum(each.size for each in self._all if not each._places)
-        if self._places or (len(self._held) > 1 and held > limits.memory_bytes * _HELD_SHARE):
-            self._places += (self._file.write(each, [len(each)])[0] for each in self._held)
+            held = sum(each.size for each in self._all if not each._file)
+        if self._file or (len(self._held) > 1 and held > limits.memory_bytes * _HELD_SHARE):
+            for each in self._held:
+                self._file.add(each)
             self._held = []
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        for place in self._places:
-            yield from self._file.read([place])
+        yield from self._file.frames(1)
         yield from self._held
 
 
@@ -191,7 +189,7 @@ class Parts:
         self._empty = None if schema is None else schema.to_frame()
         self._held: list[pl.DataFrame] = []
         self._held_size = 0
-        self._file, self._places = SpillFile(), [array("q") for _ in range(count)]
+        self._files = [SpillFile() for _ in range(count)]
         self._writing: Future[None] | None = None
 
     @classmethod
@@ -222,7 +220,7 @@ class Parts:
         self._wait()
 
     def _part_of(self, keys: pl.Series) -> Ints:
-        parts: Ints = (keys.hash().to_numpy() % self.count).view(np.int64)
+        parts: Ints = ((keys.hash().to_numpy() >> 32) * self.count >> 32).view(np.int64)
         if self._spread and keys.has_nulls():
             return np.where(keys.is_null().to_numpy(), np.arange(len(keys)) % self.count, parts)
         return parts
@@ -245,9 +243,9 @@ class Parts:
         frames.clear()
         parts = self._part_of(rows[self.key])
         lengths = {part: n for part, n in enumerate(np.bincount(parts).tolist()) if n}
-        places = self._file.write(rows[stable_order(parts)], lengths.values())
-        for (part, length), place in zip(lengths.items(), places, strict=True):
-            self._places[part].extend(place)
+        order = parts.astype(np.min_scalar_type(self.count)).argsort(kind="stable")  # by radix
+        SpillFile.deal(rows[order], (self._files[part] for part in lengths), lengths.values())
+        for part, length in lengths.items():
             self._rows[part] += length
 
     def __len__(self) -> int:
@@ -255,8 +253,7 @@ class Parts:
 
     def __getitem__(self, part: int) -> pl.DataFrame:
         self.flush()
-        places = self._places[part]
-        frames = [*self._file.read(zip(places[::2], places[1::2], strict=True)), *self._held]
+        frames = [*self._files[part].frames(), *self._held]
         assert self._empty is not None
         return pl.concat(frames or [self._empty]).rechunk()
 
@@ -270,28 +267,24 @@ class Parts:
     def batches(self, part: int) -> Iterator[pl.DataFrame]:
         """A part in frames of a bounded size, for one that a single key may have filled."""
         self.flush()
-        places, batch, size = self._places[part], list(self._held), 0
-        for start, length in zip(places[::2], places[1::2], strict=True):
-            batch += self._file.read([(start, length)])
-            if (size := size + length) > limits.memory_bytes * _BUFFER_SHARE:
-                yield pl.concat(batch, rechunk=True)
-                batch, size = [], 0
-        if batch:
-            yield pl.concat(batch, rechunk=True)
+        yield from map(
+            pl.DataFrame.rechunk, self._files[part].frames(limits.memory_bytes * _BUFFER_SHARE)
+        )
+        if self._held:
+            yield pl.concat(self._held, rechunk=True)
 
     def rows_of(self, value: pl.Series) -> pl.DataFrame:
         """Those whose key is this one value."""
         return self[self._part_of(value).item()].filter(pl.col(self.key) == value)
 
     def take(self, part: int) -> pl.DataFrame:
-        """Read a part for the last time, so that its memory is free when the caller has done."""
-        frame, self._held = self[part], []
+        """Read a part for the last time, so that its memory and disk are free again."""
+        frame, self._held, self._files[part] = self[part], [], SpillFile()
         return frame
 
     def drain(self) -> Iterator[pl.DataFrame]:
-        """`take` each part. The file then goes too."""
-        yield from map(self.take, range(self.count))
-        self._file = SpillFile()
+        """`take` each part."""
+        return map(self.take, range(self.count))
 
 
 def spooled(frames: pl.DataFrame | Iterable[pl.DataFrame]) -> Frames:

@@ -1,13 +1,16 @@
-"""Frames in a temporary file. It has no name, so it is private, and gone however we end."""
+"""Frames in one temporary file. It has no name, so it is private, and gone however we end."""
 
 import os
 import tempfile
+from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, count, groupby, pairwise
+from math import inf
 from threading import Lock
 from typing import IO
-from weakref import finalize
+from weakref import WeakValueDictionary, finalize
 
 import polars as pl
 
@@ -15,7 +18,7 @@ from g2audit_stream.errors import AuditError
 
 # The newest format would write all the text of the frame that one was cut from.
 _FORMAT = pl.CompatLevel.oldest()
-_NO_BLANKS = pl.Schema()
+_BLOCK = 2**20
 
 
 @contextmanager
@@ -39,33 +42,84 @@ def _discard(file: IO[bytes]) -> None:
         file.close()
 
 
-class SpillFile:
-    def __init__(self) -> None:
-        self._file: IO[bytes] | None = None
-        self._lock = Lock()
-        self._blanks: dict[int, pl.Schema] = {}  # by where a piece starts
+class _Disk:
+    """The one real file, which closes with its last user.
 
-    def write(self, frame: pl.DataFrame, lengths: Iterable[int]) -> list[tuple[int, int]]:
-        """Write the frame as pieces of so many rows. Gives each one's start and size."""
-        # A column of nothing but nulls would take as much room as a full one.
+    Blocks that are given back are used first. That saves room, and the kernel's new pages for a
+    file can cost more than all our work on the rows.
+    """
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.lock, self.free, self._fresh = Lock(), deque[int](), count()
+        finalize(self, _discard, self.file)
+
+    def take_block(self) -> int:
+        return self.free.pop() if self.free else next(self._fresh)
+
+
+_disks, _opening = WeakValueDictionary[str, _Disk](), Lock()  # by folder
+
+
+class SpillFile:
+    """Frames in their order. It takes blocks of the real file, until it is dropped."""
+
+    _disk: _Disk
+
+    def __init__(self) -> None:
+        self._blocks, self._ends = array("q"), array("q", [0])
+        self._blanks: list[pl.Schema] = []  # each frame's columns of nothing but nulls
+
+    def __len__(self) -> int:
+        return len(self._blanks)
+
+    def add(self, frame: pl.DataFrame) -> None:
+        self.deal(frame, [self], [len(frame)])
+
+    @staticmethod
+    def deal(frame: pl.DataFrame, files: Iterable["SpillFile"], lengths: Iterable[int]) -> None:
+        """Add so many of the frame's next rows to each file."""
+        # A column of nulls would take as much room as a full one.
         blanks = pl.Schema({c.name: c.dtype for c in frame if 0 < c.null_count() == len(c)})
         frame = frame.with_columns(**dict.fromkeys(blanks))
-        pieces = [packed(frame[a:b]) for a, b in pairwise(accumulate(lengths, initial=0))]
-        with writing(), self._lock:
-            if not self._file:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                finalize(self, _discard, self._file)
-            sizes = list(map(len, pieces))
-            places = list(zip(accumulate(sizes, initial=self._file.tell()), sizes, strict=False))
-            self._file.writelines(pieces)
-            self._file.flush()
-            self._blanks |= {start: blanks for start, _ in places if blanks}
-            return places
+        bounds = pairwise(accumulate(lengths, initial=0))
+        for file, (start, end) in zip(files, bounds, strict=True):
+            with writing():
+                file._write(memoryview(packed(frame[start:end])))
+            file._blanks.append(blanks)
 
-    def read(self, places: Iterable[tuple[int, int]]) -> Iterator[pl.DataFrame]:
-        """The pieces, with neighbours joined."""
-        for blanks, own in groupby(places, lambda place: self._blanks.get(place[0], _NO_BLANKS)):
-            assert self._file
-            pieces = (os.pread(self._file.fileno(), size, start) for start, size in own)
-            frame = pl.concat(map(pl.read_ipc_stream, pieces))
+    def frames(self, size: float = inf) -> Iterator[pl.DataFrame]:
+        """The frames, with neighbours joined up to about `size` bytes."""
+        places = groupby(range(len(self)), lambda at: (self._blanks[at], self._ends[at] // size))
+        for (blanks, _), own in places:
+            frame = pl.concat(pl.read_ipc_stream(self._read(at)) for at in own)
             yield frame.with_columns(**{name: pl.lit(None, kind) for name, kind in blanks.items()})
+
+    def _write(self, data: memoryview) -> None:
+        if not self._blocks:
+            with _opening:
+                folder = tempfile.gettempdir()
+                self._disk = _disks[folder] = _disks.get(folder) or _Disk()
+            finalize(self, self._disk.free.extend, self._blocks)
+        disk, start = self._disk, self._ends[-1]
+        with disk.lock:
+            while len(self._blocks) * _BLOCK < start + len(data):
+                self._blocks.append(disk.take_block())
+            self._ends.append(start + len(data))
+            for place, length in self._spans(len(self)):
+                disk.file.seek(place)
+                disk.file.write(data[:length])
+                data = data[length:]
+            disk.file.flush()
+
+    def _read(self, frame: int) -> bytes:
+        file = self._disk.file.fileno()
+        return b"".join(os.pread(file, length, place) for place, length in self._spans(frame))
+
+    def _spans(self, frame: int) -> Iterator[tuple[int, int]]:
+        """Where a frame's bytes are in the real file."""
+        start, end = self._ends[frame : frame + 2]
+        while start < end:
+            block, within = divmod(start, _BLOCK)
+            yield self._blocks[block] * _BLOCK + within, min(end - start, _BLOCK - within)
+            start += _BLOCK - within

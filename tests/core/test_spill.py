@@ -1,4 +1,5 @@
 import os
+import stat
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ import polars as pl
 import pytest
 
 from g2audit_stream import limits
-from g2audit_stream.core import spill
+from g2audit_stream.core import spill, spill_file
 from g2audit_stream.core.spill import Parts, Spool
 from g2audit_stream.errors import AuditError
 
@@ -23,10 +24,10 @@ def _small(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
 
-def spilled(folder):
-    """The modes of this process's open files there."""
+def spilled(folder, fact="st_mode"):
+    """That fact about each of this process's open files there."""
     links = (link for link in Path("/dev/fd").iterdir() if link.exists())
-    return [link.stat().st_mode & 0o777 for link in links if str(folder) in os.path.realpath(link)]
+    return [getattr(link.stat(), fact) for link in links if str(folder) in os.path.realpath(link)]
 
 
 @pytest.mark.parametrize("count", [1, 3, 200])
@@ -42,9 +43,19 @@ def test_each_key_is_in_one_part_with_its_rows_in_order(count):
 def test_spilled_files_are_private_and_have_no_name(tmp_path):
     spool = Spool(ROWS.iter_slices(70))
     assert pl.concat(spool).equals(ROWS) and pl.concat(spool).equals(ROWS)
-    assert (spilled(tmp_path), list(tmp_path.iterdir())) == ([0o600], [])
+    assert (spilled(tmp_path), list(tmp_path.iterdir())) == ([stat.S_IFREG | 0o600], [])
     del spool
     assert spilled(tmp_path) == []
+
+
+def test_room_that_is_given_back_is_used_again(monkeypatch, tmp_path):
+    monkeypatch.setattr(spill_file, "_BLOCK", 1000)  # so that frames span blocks
+    kept, parts = Spool(ROWS.iter_slices(70)), Parts.of(ROWS.iter_slices(70), "key", 3)
+    [room] = spilled(tmp_path, "st_size")
+    assert pl.concat(parts.drain()).sort("index").equals(ROWS)
+    later = Spool(ROWS.reverse().iter_slices(70))
+    assert spilled(tmp_path, "st_size")[0] < room + 1000
+    assert pl.concat(later).equals(ROWS.reverse()) and pl.concat(kept).equals(ROWS)
 
 
 def test_what_fits_is_one_part_and_touches_no_disk(tmp_path):
