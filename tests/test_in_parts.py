@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 from g2audit_stream import Columns, compare, limits
-from g2audit_stream.core import spill
+from g2audit_stream.core import similar, spill
 from g2audit_stream.core.recount import recount
 from g2audit_stream.core.recount_parts import totals_of
 from g2audit_stream.errors import BadInput
@@ -182,6 +182,27 @@ def test_attributes_are_loaded_a_piece_at_a_time(audit, monkeypatch, tmp_path):
     monkeypatch.delattr(spill.Frames, "whole")
     assert audit.attributes.load(tmp_path / "names.csv", "name") == 30
     assert stored(audit) == names
+
+
+@seeded(2)
+def test_a_stored_audits_sheet_and_report_are_those_of_one_part(seed, audit, monkeypatch, tmp_path):
+    prior, newer = map(frame, sides(seed, 2))
+    chance, words = Random(seed), ["anna", "annabel", "johann", "john", "smith", "smythe"]
+    names = [" ".join(chance.sample(words, 2)) for _ in range(len(newer))]
+    audit.load("prior", prior)
+    audit.load("newer", newer.with_columns(name=pl.Series(names)), show="name")
+    monkeypatch.setattr(similar, "MOST", 5)
+
+    def work():
+        audit.sample(tmp_path / "sheet.csv", 6, seed=seed, candidates=3)
+        audit.report(tmp_path / "report.md", by="name", show="name")
+        lines = (tmp_path / "report.md").read_text().splitlines()
+        return pl.read_csv(tmp_path / "sheet.csv").to_dict(as_series=False), [
+            n for n in lines if "|" in n
+        ]
+
+    whole, in_parts = both_ways(monkeypatch, work, 2 * SMALL)
+    assert whole == in_parts and any(whole[0][0]["CANDIDATE_FOR"]) and whole[0][1]
 
 
 def test_a_match_list_says_that_it_cannot_keep_to_the_limit(monkeypatch):

@@ -36,6 +36,7 @@ _PIECE_SHARE = 1 / 256
 _CELL_BYTES = 16
 _ROW_BYTES = 32  # of a file, where its rows are counted and not its bytes
 _ENTITY_ID_BYTES = 40
+_SAMPLED_PER_PART = 100
 
 
 def size_of(frame: pl.DataFrame) -> int:
@@ -301,6 +302,24 @@ def together(key: str, work: float, *inputs: Frames) -> Iterator[tuple[pl.DataFr
     with ThreadPoolExecutor(2) as threads:
         dealt = list(threads.map(lambda frames: Parts.of(frames, key, count), inputs))
     return (tuple(parts.take(part) for parts in dealt) for part in range(count))
+
+
+class _Ranges(Parts):
+    bounds: pl.Series
+
+    def _part_of(self, keys: pl.Series) -> Ints:
+        return self.bounds.search_sorted(keys).to_numpy().astype(np.int64)
+
+
+def in_order(frames: Frames, key: str, work: float) -> Iterator[pl.DataFrame]:
+    """Parts that follow each other in the order of a key which few rows share."""
+    parts = _Ranges(key, parts_for(work * frames.size))
+    step = frames.rows // (_SAMPLED_PER_PART * len(parts)) + 1
+    sample = pl.concat(compact(rows.select(key).gather_every(step)) for rows in frames)[key].sort()
+    parts.bounds = sample.gather_every(len(sample) // len(parts) + 1)[1:]
+    for rows in frames:
+        parts.add(rows)
+    return (rows.sort(key) for rows in parts.drain())
 
 
 def reworked(

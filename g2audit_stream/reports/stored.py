@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from g2audit_stream import times
-from g2audit_stream.core import segmenting
+from g2audit_stream.core import segmenting, spill
 from g2audit_stream.core.attributes import Names, Values, parse_names
 from g2audit_stream.core.change import Change
 from g2audit_stream.core.scores import Estimates, Figures
@@ -24,7 +24,7 @@ from g2audit_stream.store.consistent_scan import consistent_scan
 from g2audit_stream.store.label_figure import follower_of
 from g2audit_stream.store.schema import Head
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import TABLE_OF, all_records
+from g2audit_stream.store.tables import TABLE_OF
 from g2audit_stream.store.view import viewing
 
 
@@ -53,11 +53,15 @@ def of_audit(
         raise Conflict(f"audit {store.audit} was reloaded meanwhile: try again")
     snapshot = _snapshot_at(store, taken.head)
     late = is_late(head.sample.labelled_at if head.sample else None)
-    records = all_records(taken.tables).select(
-        "record", "prior", "newer", match_key="newer_key", late=late
+    records = spill.Spool(
+        part.select("record", "prior", "newer", match_key="newer_key", late=late)
+        for part in taken.records()
     )
-    values = attributes.frame(taken.tables[attributes.TABLE], head, columns) if columns else None
-    del taken
+    parts = taken.each(attributes.TABLE)
+    values = (
+        spill.Spool(attributes.frame(each, head, columns) for each in parts) if columns else None
+    )
+    del taken, parts
 
     def read(names: list[str]) -> list[Values]:
         rows = viewing(store, lambda view: attributes.read(view.tables, names))

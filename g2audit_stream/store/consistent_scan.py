@@ -9,7 +9,6 @@ The change log would not do: it lacks the rankings, and a long scan can outlast 
 
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -47,7 +46,7 @@ NUMBERED = {
 def keyed(table: str, entries: Entries) -> pl.DataFrame:
     """With the `key` that decides an entry's part: its first number, or else its id."""
     if table not in NUMBERED:
-        return entries.frame().with_columns(key=pl.col("field").cast(pl.String, strict=False))
+        return entries.frame().with_columns(key=pl.col("field").cast(pl.String))
     fields = entries.fields
     if table in BUCKETED:  # whose field is only the key
         return pl.DataFrame({"value": entries.values.series(), "key": fields.numbers()})
@@ -101,13 +100,6 @@ class ConsistentScan:
 
     def each(self, table: str) -> Iterator[Entries]:
         return (self.part(table, part) for part in range(self.count))
-
-    @cached_property
-    def tables(self) -> dict[str, Entries]:
-        """Every scanned table, whole and in memory."""
-        return {
-            name: Entries(*map(stacked, zip(*self.each(name), strict=True))) for name in self._parts
-        }
 
     def drop(self, table: str) -> None:
         """Free a table's memory or disk."""

@@ -88,7 +88,7 @@ def frame_of(records: Table, *more: str) -> pl.DataFrame:
             lost = np.flatnonzero(lacks_entity(records, name))
             column = column.put(lost, Blobs.of(f"{UNNAMED}{n}" for n in records[name][lost]))
         if isinstance(column, Blobs):
-            columns.append(column.text_series(strict=False).alias(name))
+            columns.append(column.text_series().alias(name))
             continue
         blank = records[f"{name}ed"] == 0 if name.endswith("version") else column == RECORD[name]
         if blank.all():  # most are, and this takes no memory
@@ -97,12 +97,6 @@ def frame_of(records: Table, *more: str) -> pl.DataFrame:
             series = pl.Series(name, column).cast(kind, strict=False)
             columns.append(series.set(pl.Series(blank), None) if blank.any() else series)
     return pl.DataFrame(columns + [pl.Series(name, records[name]) for name in more])
-
-
-def all_records(tables: Mapping[str, Entries]) -> pl.DataFrame:
-    """RECORDS rows, from the three tables of `TABLE_OF`."""
-    rows = {kind: tables[table].rows(kind) for kind, table in TABLE_OF.items()}
-    return frame_of(with_entities(rows["records"], {side: rows[side] for side in SIDES}))
 
 
 class Tables(Buckets):

@@ -40,6 +40,14 @@ def test_each_key_is_in_one_part_with_its_rows_in_order(count):
     assert [set(part["key"]) for part in others] == [set(part["key"]) for part in parts]
 
 
+@pytest.mark.parametrize("work", [0.1, 1, 50])
+def test_parts_in_order_are_the_sorted_rows(work):
+    rows = ROWS.with_columns(key=pl.col("index").hash().cast(str))
+    parts = list(spill.in_order(Spool(rows.iter_slices(70)), "key", work))
+    assert pl.concat(parts).equals(rows.sort("key"))
+    assert max(map(len, parts)) < 2 * len(rows) / len(parts) + 1
+
+
 def test_spilled_files_are_private_and_have_no_name(tmp_path):
     spool = Spool(ROWS.iter_slices(70))
     assert pl.concat(spool).equals(ROWS) and pl.concat(spool).equals(ROWS)
