@@ -73,6 +73,18 @@ class Mark:
     note: str
     reviewer: str
     record: int = 0  # the number of one of its finding's records, by which that is found again
+    earlier: tuple["Mark", ...] = ()  # those that it hides, the latest first, for an undo
+
+    def over(self, earlier: "Mark | None") -> "Mark":
+        return replace(self, earlier=earlier._stack if earlier else ())
+
+    def without(self, review: int) -> "Mark | None":
+        left = tuple(each for each in self._stack if each.review != review)
+        return replace(left[0], earlier=left[1:]) if left else None
+
+    @property
+    def _stack(self) -> tuple["Mark", ...]:
+        return replace(self, earlier=()), *self.earlier
 
 
 class Reversal(BaseModel):
@@ -130,7 +142,7 @@ class ReviewLog:
         """Asks now, and waits for the reply when it is read."""
         replies = self._connection.send([("HMGET", self._marks, *keys)] if keys else [])
         found = zip(keys, chain.from_iterable(replies), strict=True)
-        return ((key, Mark(**orjson.loads(mark))) for key, mark in found if mark)
+        return ((key, parsed(Mark, mark)) for key, mark in found if mark)
 
     def all_marks(self) -> Iterator[dict[str, Mark]]:
         """Read all the marks, in parts. A mark may come more than once."""
@@ -139,7 +151,7 @@ class ReviewLog:
             scan = ("HSCAN", self._marks, cursor or 0, "COUNT", _PER_READ)
             cursor, found = self._connection.call(*scan)
             if pairs := list(zip(found[::2], found[1::2], strict=True)):
-                yield {key.decode(): Mark(**orjson.loads(mark)) for key, mark in pairs}
+                yield {key.decode(): parsed(Mark, mark) for key, mark in pairs}
 
     def mark(self, key: str, mark: Mark) -> Command:
         return ("HSET", self._marks, key, orjson.dumps(mark))

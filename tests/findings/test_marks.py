@@ -120,6 +120,22 @@ def test_a_page_reads_no_more_for_a_confirmed_giant(audit, monkeypatch):
     assert (found.id, found.confirmed.review, len(read) < 20) == ("merged-two", 1, True)
 
 
+@pytest.mark.parametrize(
+    ("undone", "left"), [([3, 2, 1], ["Bo", "Ana", None]), ([2, 3, 1], ["Cy", "Ana", None])]
+)
+def test_an_undo_brings_back_the_verdict_before(audit, undone, left):
+    audit.load("prior", frame("AB C"))
+    audit.load("newer", frame("ABC"))
+    for name in ("Ana", "Bo"):
+        audit.reviews.unsure("merged-0", audit.findings.get("merged-0").fingerprint, reviewer=name)
+    confirm(audit, "merged-0", reviewer="Cy")
+    for review, reviewer in zip(undone, left, strict=True):
+        audit.reviews.undo(review)
+        [found] = listed(audit.findings)
+        shown = [mark.reviewer if mark else None for mark in (found.confirmed, found.unsure)]
+        assert shown == (["Cy", None] if reviewer == "Cy" else [None, reviewer])
+
+
 def test_the_log_keeps_the_finding_as_it_was_seen(audit):
     audit.load("prior", frame("ABx C D"))
     audit.load("newer", frame("ABCy D"))

@@ -56,9 +56,10 @@ class ReviewCommit:
         if self._reversal:
             self.commands += self.log.keep_reversal(review, self._reversal)
         verdict: MarkedVerdict = "unsure" if action == "unsure" else "confirmed"
+        earlier = dict(self.log.marks(review.marks))
         for key, record in (marks or {}).items():
             mark = Mark(verdict, review.id, review.time, review.note, review.reviewer, record)
-            self.commands.append(self.log.mark(key, mark))
+            self.commands.append(self.log.mark(key, mark.over(earlier.get(key))))
         return review
 
     def undo(self, number: int) -> Review:
@@ -70,10 +71,12 @@ class ReviewCommit:
         if done.records:
             self._move(self._reversed(done))
             self.commands.append(log.drop_reversal(done))
-        own = [key for key, mark in log.marks(done.marks) if mark.review == number]
+        for key, mark in log.marks(done.marks):
+            left = mark.without(number)
+            self.commands.append(log.mark(key, left) if left else log.unmark(key))
         review = replace(self._entry("undo", done.finding, done.records), undoes=number)
         undone = replace(done, undone_by=review.id)
-        self.commands += [*map(log.unmark, own), log.append(review), log.replace(undone)]
+        self.commands += [log.append(review), log.replace(undone)]
         return review
 
     def _entry(self, action: Action, finding: str, records: int) -> Review:
