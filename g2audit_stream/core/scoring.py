@@ -130,8 +130,8 @@ def g2audit(pairs: Pairs) -> Score:
 
 def accuracy(pairs: Pairs) -> float:
     """The share of all pairs on which the sides agree, also known as the Rand index."""
-    right = pairs.common + pairs.same_negative
-    return ratio(right, right + pairs.new_positive + pairs.new_negative)
+    right, wrong = pairs.common + pairs.same_negative, pairs.new_positive + pairs.new_negative
+    return right / (right + wrong) if wrong else 1.0
 
 
 def adjusted_rand(pairs: Pairs) -> float:

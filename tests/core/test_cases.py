@@ -5,6 +5,7 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
+from g2audit_stream import compare
 from g2audit_stream.core import scoring
 from g2audit_stream.core.counts import log_sum
 from g2audit_stream.core.scores import Pairs, Score
@@ -96,6 +97,11 @@ def test_every_score_is_null_without_a_shared_record(audit):
         None,
         0,
     )
+
+
+def test_one_shared_record_is_full_agreement():
+    found = compare(frame("A"), frame("A")).scores
+    assert (found.accuracy, found.adjusted_rand) == (1, 1)
 
 
 @pytest.mark.parametrize(
