@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import replace
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
@@ -23,7 +22,7 @@ def fitted(part: RenderableType, console: Console) -> Iterator[RenderableType]:
     elif isinstance(part, Table):
         for number, columns in enumerate(_blocks(part.columns, console)):
             block = copy(part)
-            block.columns = [replace(column, _index=at) for at, column in enumerate(columns)]
+            block.columns = Table(*map(copy, columns)).columns  # which numbers them anew
             yield from ("", block) if number else (block,)
     else:
         yield part

@@ -177,11 +177,11 @@ class Blobs:
     def series(self) -> pl.Series:
         return pl.Series(self._array)
 
-    def text_series(self, *, strict: bool = True) -> pl.Series:
-        """Null where a row is empty. A row that is no text is an error if `strict`, else null."""
+    def text_series(self) -> pl.Series:
+        """Null where a row is empty."""
         if not self.data:  # as in most columns, and this takes no memory
             return pl.Series(dtype=pl.String).clear(len(self))
-        texts, blank = self.series().cast(pl.String, strict=strict), self.lengths == 0
+        texts, blank = self.series().cast(pl.String), self.lengths == 0
         return texts.set(pl.Series(blank), None) if blank.any() else texts
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -9,11 +10,12 @@ from typing import NamedTuple
 import orjson
 
 from g2audit_stream import times
-from g2audit_stream.errors import NotFound
+from g2audit_stream.errors import AuditError, NotFound
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
 from g2audit_stream.store.redis.pinned import Command, PinnedConnection
 from g2audit_stream.store.schema import parsed
 from g2audit_stream.store.store import Store
+from g2audit_stream.store.workers import is_served
 from g2audit_stream.tabular import Tabular
 
 
@@ -50,6 +52,13 @@ def recorded(store: Store) -> Snapshot:
     """The present snapshot, after a change that no worker may be there to record."""
     record(store, snapshot := read_snapshot(store, exact=True))
     return snapshot
+
+
+def record_if_unserved(store: Store) -> None:
+    """After a commit, which stands whether or not this fails."""
+    with suppress(AuditError):
+        if not is_served(store):
+            record(store, read_snapshot(store))
 
 
 def record(store: Store, snapshot: Snapshot) -> None:

@@ -3,10 +3,18 @@
 import random
 
 import numpy as np
+import polars as pl
 import pytest
 
 from g2audit_stream.core.columns import FEW, Blobs, fewer
 from g2audit_stream.core.sorting import grouped
+
+
+def test_bytes_that_are_no_text_do_not_pass_for_a_blank():
+    column = Blobs.of_bytes([b"a", b"", b"\xff"])
+    assert column[:2].text_series().to_list() == ["a", None]
+    with pytest.raises(pl.exceptions.PolarsError):
+        column.text_series()
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, FEW, FEW + 1, 10 * FEW])

@@ -1,12 +1,11 @@
 """Give a verdict on a finding, or undo one. Each is one commit, with its entry in the log."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from g2audit_stream.arguments import checked
-from g2audit_stream.errors import AuditError, NotFound, TooLarge
+from g2audit_stream.errors import NotFound, TooLarge
 from g2audit_stream.pipeline.commit import writing
 from g2audit_stream.queries import history
 from g2audit_stream.queries.findings import naming, subjects
@@ -23,7 +22,6 @@ from g2audit_stream.store.reviews import Review, ReviewLog
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.transaction import Transaction
 from g2audit_stream.store.view import View, viewing
-from g2audit_stream.store.workers import is_served
 from g2audit_stream.tabular import Tabular
 
 NOTE_CHARACTERS = 2000
@@ -137,7 +135,5 @@ class Reviews:
             return review
 
         review = writing(self._store, attempt, ACCEPT_RECORDS)
-        with suppress(AuditError):  # the verdict stands regardless
-            if not is_served(self._store):
-                history.recorded(self._store)
+        history.record_if_unserved(self._store)
         return review

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request
@@ -11,12 +11,11 @@ from starlette.requests import ClientDisconnect
 
 from g2audit_stream import limits, times
 from g2audit_stream.core.sides import Side
-from g2audit_stream.errors import AuditError, BadInput, Unavailable
+from g2audit_stream.errors import BadInput, Unavailable
 from g2audit_stream.formats.events import decode
 from g2audit_stream.loops import in_thread
 from g2audit_stream.pipeline.ingest import ingest
 from g2audit_stream.queries import history
-from g2audit_stream.queries.snapshot import read_snapshot
 from g2audit_stream.store.store import Store
 from g2audit_stream.worker.web.depends import TheAudit
 
@@ -125,9 +124,7 @@ class Intake:
         self, store: Store, side: Side, requests: Sequence[decode.Request]
     ) -> list[int | BadInput]:
         outcomes = ingest(store, side, requests)
-        if store.audit not in self._served:  # no worker may be keeping this one's history
-            with suppress(AuditError):
-                history.record(store, read_snapshot(store))
+        history.record_if_unserved(store)
         return outcomes
 
 
