@@ -6,10 +6,12 @@ Run it once for each new format. Never change a released format's file.
 import json
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import polars as pl
 
 from g2audit_stream import connect
+from g2audit_stream.store import generations
 from g2audit_stream.store.schema import FORMAT, Position, Topic
 from g2audit_stream.store.transaction import committing
 from tests.alerts.rig import Rig
@@ -58,6 +60,22 @@ def fill_giant(client):
     giant.reviews.confirm("merged-high", fingerprint, "a runaway")
 
 
+def fill_nightly(client):
+    """What format 2 added: buckets, attributes, labels, runs, the change log and hidden marks."""
+    nightly, prior = client.audit("nightly"), frame("AB CD E")
+    with patch.object(generations, "_BUCKET_ROWS", 2):
+        nightly.load(
+            "prior", prior.with_columns(name=pl.format("Name {}", "RECORD_ID")), show="name"
+        )
+        nightly.load("newer", frame("AB CD E"), run="first")
+        nightly.load("newer", frame("ABE C D"), run="second")
+    nightly.attributes.link("https://example.com/{record_id}")
+    nightly.labels.load(pl.DataFrame({"left": ["A", "A"], "right": ["B", "E"], "label": [1, 0]}))
+    nightly.send(assignments("D", entity_id="1"))
+    for verdict in (nightly.reviews.unsure, nightly.reviews.confirm):
+        verdict("merged-0", nightly.findings.get("merged-0").fingerprint, reviewer="Ana")
+
+
 def commands(redis):
     """Those that make every lasting key again."""
     for key in sorted(redis.keys()):
@@ -85,6 +103,7 @@ if __name__ == "__main__":
         with connect(server.url) as client:
             fill(client)
             fill_giant(client)
+            fill_nightly(client)
         lines = (
             json.dumps([verb, *(part.decode("latin-1") for part in parts)]) + "\n"
             for verb, *parts in commands(server.client())

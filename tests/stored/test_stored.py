@@ -19,8 +19,14 @@ from tests.helpers import assert_exact, assignments
 from tests.servers import wait_until
 from tests.stored.dump import GIANT, whole
 
+FORMATS = range(1, FORMAT + 1)
 
-@pytest.fixture(params=range(1, FORMAT), autouse=True)
+
+def formats(numbers):
+    return pytest.mark.parametrize("_stored", numbers, indirect=True)
+
+
+@pytest.fixture(params=FORMATS, autouse=True)
 def _stored(request, client):
     redis = client.server.node("any")
     for path in Path(__file__).parent.glob(f"format-{request.param}[.-]*"):
@@ -33,7 +39,7 @@ def newer(text):
 
 
 def test_claims_reviews_and_positions(client):
-    assert client.audits() == ["claims", "giant", "sample"]
+    assert [name for name in client.audits() if name != "nightly"] == ["claims", "giant", "sample"]
     audit = client.audit("claims")
     assert_exact(audit, oracle.grouping("AB CD EF GHI J"), newer("ACX BD E F GHI"))
     assert audit.snapshot().stream.positions == {"events": {"0": 6}}
@@ -41,12 +47,32 @@ def test_claims_reviews_and_positions(client):
     assert [each.note for each in audit.reviews.log().reviews] == ["", "one firm"]
     assert len(list(audit.findings.all(order="recent"))) == 5
     assert audit.snapshot().entities.recombined == 2
-    assert audit.history()[0].entities.recombined is None
-    assert audit.history()[0].scores.v_measure is audit.history()[0].edits is None
 
     audit.reviews.undo(1)
     audit.send([whole(4, "", 7), whole(2, "B", 4)])
     assert_exact(audit, oracle.grouping("AB CD EF GH I J"), newer("ACX BD EF GHI"))
+
+
+@formats([1])
+def test_old_snapshots_lack_the_later_figures(client):
+    oldest = client.audit("claims").history()[0]
+    assert oldest.entities.recombined is oldest.scores.v_measure is oldest.edits is None
+
+
+@formats(FORMATS[1:])
+def test_attributes_labels_runs_and_the_change_log(client):
+    audit = client.audit("nightly")
+    assert audit.store.head().buckets == 3
+    assert_exact(audit, oracle.grouping("AB CD E"), oracle.grouping("ABE CD"))
+    shown = audit.findings.record("", "E").record
+    assert (shown.attributes, shown.link) == ({"name": "Name E"}, "https://example.com/E")
+    labelled = audit.snapshot().scores.labelled
+    assert (labelled.true_positive, labelled.false_positive) == (1, 1)
+    assert [run.name for run in audit.runs.list()] == ["second", "first"]
+    change = audit.changes(run="second")
+    assert (change.false_added, change.true_lost) == (2, 1)
+    audit.reviews.undo(2)
+    assert audit.findings.get("merged-0").finding.unsure.reviewer == "Ana"
 
 
 def test_an_incident_stays_open(client):
@@ -84,6 +110,7 @@ def test_a_confirmation_survives_and_can_be_undone(client):
     assert audit.findings.get("split-2").finding.confirmed is None
 
 
+@formats(FORMATS[:-1])
 def test_no_earlier_table_is_left(client):
     redis, prefix = client.server.node("any"), "g2audit:{claims}:"
     redis.sadd(f"{prefix}generations", dead := "d" * 16)  # of a loader that was killed
@@ -97,6 +124,7 @@ def test_no_earlier_table_is_left(client):
         assert not redis.exists(store.keys.of("activity"))
 
 
+@formats(FORMATS[:-1])
 def test_a_migration_that_is_killed_loses_no_key(client):
     def die(step):
         if step.startswith("Writing") and not step.endswith(" 0%"):
@@ -109,6 +137,7 @@ def test_a_migration_that_is_killed_loses_no_key(client):
     assert set(redis.keys("*{giant}*")) - {b"g2audit:{giant}:commits"} == before
 
 
+@formats(FORMATS[:-1])
 def test_a_migration_that_is_killed_leaves_the_audit_as_it_was(client, redis_url):
     class Killed(BaseException):
         pass
@@ -119,15 +148,15 @@ def test_a_migration_that_is_killed_leaves_the_audit_as_it_was(client, redis_url
 
     redis, key = client.server.node("any"), "g2audit:{claims}:head"
     before = json.loads(redis.get(key))
-    if before["format"] < FORMAT:
-        with pytest.raises(Killed):
-            client.audit("claims", die)
+    with pytest.raises(Killed):
+        client.audit("claims", die)
     after = json.loads(redis.get(key))
     assert (after["format"], after["generation"]) == (before["format"], before["generation"])
     assert_exact(client.audit("claims"), oracle.grouping("AB CD EF GHI J"), newer("ACX BD E F GHI"))
     assert json.loads(redis.get(key))["format"] == FORMAT  # which an earlier release refuses
 
 
+@formats(FORMATS[:-1])
 def test_a_migration_whose_tables_were_swept_does_not_switch_to_them(client):
     store = Store(client.server, "claims")
 
@@ -144,7 +173,7 @@ def test_a_migration_whose_tables_were_swept_does_not_switch_to_them(client):
     assert_exact(client.audit("claims"), oracle.grouping("AB CD EF GHI J"), newer("ACX BD E F GHI"))
 
 
-@pytest.mark.parametrize("_stored", [1], indirect=True)
+@formats([1])
 def test_a_reader_does_not_migrate_under_an_earlier_releases_worker(client, g2audit):
     redis, done = client.server.node("any"), threading.Event()
 
