@@ -1,4 +1,4 @@
-"""Read the change log on from the last look: commit by commit, but each run only whole."""
+"""Read the change log on from the last look. A run is read only once it is whole."""
 
 from contextlib import suppress
 from itertools import groupby, takewhile
