@@ -16,6 +16,7 @@ import numpy as np
 from g2audit_stream.core.columns import ABSENT, Blobs, Table, last_of
 from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.core.ids import PART
+from g2audit_stream.core.recount import sums_of
 from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.core.sorting import grouped, stable_order
 from g2audit_stream.core.tally import cell_keys
@@ -260,7 +261,7 @@ def _gains(harm: Harm, block: Block, keys: Blobs, blamed: Mask) -> list[Gain]:
     # An entity has a row for each commit. Its gains add up, and it goes by its last size and key.
     ids, places = entities["id"][rows].distinct()
     last = last_of(places, np.arange(len(rows)), len(ids))
-    counts, pairs = (np.bincount(places, each).astype(np.int64) for each in (counts, pairs))
+    counts, pairs = (sums_of(len(ids), places, each) for each in (counts, pairs))
     sizes, keys = sizes[last], keys[records[first[last]]]
     weights = counts**2 / sizes if harm == "unjudged" else pairs.astype(float)
     top = np.argsort(-weights)

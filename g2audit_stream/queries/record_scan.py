@@ -71,9 +71,8 @@ class RecordScan:
         records = self._records.select("record", **{s: OTHER[s] if swap else s for s in SIDES})
         if by in BY_SOURCE:
             return segmenting.segments(records, by, None, most)
-        own, parts = attributes.named(self._head, by), self._scan.each(attributes.TABLE)
-        values = Spool(attributes.frame(part, self._head, [own]) for part in parts)
-        return segmenting.segments(records, own, values, most)
+        own = attributes.named(self._head, by)
+        return segmenting.segments(records, own, self._scan.values([own]), most)
 
     @cached_property
     def _records(self) -> Frames:

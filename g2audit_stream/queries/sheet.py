@@ -45,7 +45,7 @@ def draw_sheet(
     sheet = sheet.sort("entity", "DRAWN", "record", descending=[False, True, False])
     kept = taken.head.attributes
     if kept.names:
-        values = spill.Spool(stored.frame(part, taken.head) for part in taken.each(stored.TABLE))
+        values = taken.values()
         if candidates:
             progress("Looking for similar records")
             both = spill.together("record", _SEARCH_WORK, values, live.select("record"))

@@ -57,11 +57,8 @@ def of_audit(
         part.select("record", "prior", "newer", match_key="newer_key", late=late)
         for part in taken.records()
     )
-    parts = taken.each(attributes.TABLE)
-    values = (
-        spill.Spool(attributes.frame(each, head, columns) for each in parts) if columns else None
-    )
-    del taken, parts
+    values = taken.values(columns) if columns else None
+    del taken
 
     def read(names: list[str]) -> list[Values]:
         rows = viewing(store, lambda view: attributes.read(view.tables, names))

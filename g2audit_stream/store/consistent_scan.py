@@ -7,26 +7,26 @@ they were when the journal ended. A Redis that takes no write needs none.
 The change log would not do: it lacks the rankings, and a long scan can outlast it.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from g2audit_stream.core.columns import Blobs, Table, stacked
+from g2audit_stream.core.columns import ABSENT, Blobs, Table, places_in, stacked
 from g2audit_stream.core.counts import Ints
 from g2audit_stream.core.sides import SIDES, Side
-from g2audit_stream.core.spill import Groups, Parts, mapped, parts_for
+from g2audit_stream.core.spill import Groups, Parts, Spool, mapped, parts_for
 from g2audit_stream.core.state import RECORD, RowKind
 from g2audit_stream.errors import AuditError, Conflict, Unwritable
-from g2audit_stream.store import codec
+from g2audit_stream.store import attributes, codec
 from g2audit_stream.store.buckets import Entries, latest
 from g2audit_stream.store.keys import BUCKETED
 from g2audit_stream.store.numbered import NumberParts
 from g2audit_stream.store.schema import Head, unique
 from g2audit_stream.store.store import Store
-from g2audit_stream.store.tables import TABLE_OF, Tables, entities_among, frame_of, lacks_entity
+from g2audit_stream.store.tables import TABLE_OF, Tables, frame_of, lacks_entity
 from g2audit_stream.store.transaction import Transaction, committing, whole_head
 
 Progress = Callable[[str], None]
@@ -117,8 +117,15 @@ class ConsistentScan:
 
     def ids(self, side: Side, part: int, numbers: Ints) -> Blobs:
         """The ids of some of a part's entities, blank for one that has no row."""
-        ids: Blobs = entities_among(self.rows(side, part, ["id"]), numbers, ["id"])["id"]
-        return ids
+        rows = self.rows(side, part, ["id"])
+        ids: Blobs = stacked([Blobs.blank(1), rows["id"]])
+        return ids[places_in(rows["number"], numbers) - ABSENT]
+
+    def values(self, only: Sequence[str] | None = None) -> Spool:
+        """`record`, and every attribute or `only` some."""
+        return Spool(
+            attributes.frame(part, self.head, only) for part in self.each(attributes.TABLE)
+        )
 
     def _dropping(self, table: str, work: Callable[[int], pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield from mapped(work, range(self.count))

@@ -1,6 +1,6 @@
 """Read an audit's tables: some rows for a commit or a query, or all of them as frames."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
@@ -8,26 +8,22 @@ import polars as pl
 
 from g2audit_stream.core import rosters
 from g2audit_stream.core.columns import (
-    ABSENT,
     Blobs,
     Table,
     fewer,
     only,
-    places_in,
     stacked_tables,
 )
 from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.core.state import (
     CELL,
-    ENTITY,
     LAYOUTS,
     RECORD,
     RECORDS,
     Numbering,
     RosterName,
     RowKind,
-    blank_rows,
 )
 from g2audit_stream.errors import Conflict
 from g2audit_stream.store import codec
@@ -50,26 +46,6 @@ _SCANS_PER_PART = 5
 
 def numbering_in(head: Head, kind: RowKind) -> Numbering:
     return Numbering(kind, head.seed, head.renumbered[kind])
-
-
-def with_entities(
-    records: Table, entities: Mapping[Side, Table], names: Sequence[str] = ()
-) -> Table:
-    """With `prior_id`, `newer_id` and the like for more `names`, blank where there is no row."""
-    found = dict(records)
-    for side, rows in entities.items():
-        own = entities_among(rows, records[side], ("id", *names))
-        found |= {f"{side}_{name}": column for name, column in own.items()}
-    return found
-
-
-def entities_among(rows: Table, numbers: Ints, names: Sequence[str]) -> Table:
-    """Those columns for each of the numbers, blank for one that has no row."""
-    own, places = {name: rows[name] for name in names}, places_in(rows["number"], numbers)
-    if (places != ABSENT).all():
-        return only(own, places)
-    blank = blank_rows({name: ENTITY[name] for name in names}, 1)
-    return only(stacked_tables([blank, own]), places - ABSENT)
 
 
 def lacks_entity(records: Table, side: Side) -> Mask:

@@ -32,14 +32,15 @@ def _stored(request, client):
     for path in Path(__file__).parent.glob(f"format-{request.param}[.-]*"):
         for verb, *parts in map(json.loads, path.read_text().splitlines()):
             redis.execute_command(verb, *(part.encode("latin-1") for part in parts))
+    return request.param
 
 
 def newer(text):
     return oracle.grouping(text) | {("", record): "giant" for record in ["J", *GIANT]}
 
 
-def test_claims_reviews_and_positions(client):
-    assert [name for name in client.audits() if name != "nightly"] == ["claims", "giant", "sample"]
+def test_claims_reviews_and_positions(client, _stored):
+    assert client.audits() == ["claims", "giant", *["nightly"] * (_stored > 1), "sample"]
     audit = client.audit("claims")
     assert_exact(audit, oracle.grouping("AB CD EF GHI J"), newer("ACX BD E F GHI"))
     assert audit.snapshot().stream.positions == {"events": {"0": 6}}
