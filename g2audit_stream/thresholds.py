@@ -19,7 +19,7 @@ from g2audit_stream.core.sides import Side
 from g2audit_stream.core.sweep import Sweep, swept
 from g2audit_stream.errors import BadInput, note
 from g2audit_stream.formats.files.columns import Columns
-from g2audit_stream.formats.files.overlap import check_overlap, labels_meeting
+from g2audit_stream.formats.files.overlap import Overlap, labels_meeting
 from g2audit_stream.formats.files.reader import (
     EntityMap,
     Input,
@@ -83,9 +83,10 @@ def sweep(
     if prior is not None and truth:
         names: dict[Side, str] = {"prior": name_of(prior, "prior"), "newer": name}
         records = _both_sides(truth, graph)
-        check_overlap(
-            records, names, (prior_columns or Columns()) if truth.matches_only else newer_columns
-        )
+        of_pairs = (prior_columns or Columns()) if truth.matches_only else newer_columns
+        overlap = Overlap(names, of_pairs)
+        overlap.add(records)
+        overlap.check()
         entities = _entities(records["prior"], prior_matches_only or truth.matches_only)
         graph = Graph(records["record"], graph.left, graph.right)
     progress(f"Clustering {len(scored):,} pairs at every threshold")

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from g2audit_stream import connect, times
+from g2audit_stream import connect, limits, times
 from g2audit_stream.core.assign import Events
 from g2audit_stream.core.columns import Blobs
 from g2audit_stream.core.state import ENTITY
@@ -297,6 +297,15 @@ def test_verify_against_leaves_out_what_changed_since_the_export(audit):
     rows = [(row.record_id, row.stored, row.exported) for row in found.records]
     assert rows == [("B", "1", ""), ("F", "2", None), ("M", None, "0")]
     assert (found.compared, found.left_out) == (6, 3)
+
+
+@pytest.mark.parametrize("limit", [0, 7, 500])
+def test_verify_against_counts_all_and_lists_the_first(client, monkeypatch, limit):
+    audit, names = client.audit("renumbered"), [f"R{n:03}" for n in range(300)]
+    audit.load("newer", frame({("", name): "1" for name in names}))
+    monkeypatch.setattr(limits, "memory_bytes", 50_000)
+    found = audit.verify_against(frame({("", name): "2" for name in names}), limit=limit)
+    assert (found.count, [row.record_id for row in found.records]) == (300, names[:limit])
 
 
 def test_verify_against_refuses_an_export_that_leaves_nothing_to_compare(client):

@@ -242,7 +242,7 @@ class Audit:
         read = read_map_parts(source, columns, side=side, sample=bool(sample), show=show)
         first = next(iter(read.attributes)) if read.attributes else None
         check_shown(show, first, name_of(source, side))
-        records = labelled(read.records.whole(), read.drawn) if sample else read.records
+        records = labelled(read.records.whole(), read.drawn) if sample else read.records.last()
         self._create()
         load_side(
             self.store,
@@ -342,13 +342,17 @@ class Audit:
         side: Side = "newer",
         as_of: Moment | None = None,
         columns: Columns | None = None,
+        limit: int | None = None,
     ) -> Disagreements:
-        """Records that the engine's export has elsewhere, less those changed since `as_of`."""
+        """Records that the engine's export has elsewhere, less those changed since `as_of`.
+
+        All of them are held in memory, unless you give a `limit`.
+        """
         from g2audit_stream.formats.files.reader import read_map_parts
         from g2audit_stream.queries.verify import against
 
         records = read_map_parts(export, columns).records
-        return against(self.store, side, records, _moment(as_of), self.progress)
+        return against(self.store, side, records, _moment(as_of), limit, self.progress)
 
     def repair(self) -> Snapshot:
         """Rebuild all that follows from the stored records."""

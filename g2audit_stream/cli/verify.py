@@ -56,7 +56,10 @@ def verify(
         if repair:
             audit.repair()
         if against:
-            result = audit.verify_against(against, side=side, as_of=as_of, columns=columns)
+            limit = None if as_json else _SHOWN
+            result = audit.verify_against(
+                against, side=side, as_of=as_of, columns=columns, limit=limit
+            )
         else:
             result = audit.verify()
     if as_json:
@@ -83,14 +86,16 @@ def _show_disagreements(found: Disagreements) -> None:
     if found.records:
         rows = [
             (record.data_source, record.record_id, entity(record.stored), entity(record.exported))
-            for record in found.records[:_SHOWN]
+            for record in found.records
         ]
         show(table(("Data source", "Record", "Stored entity", "Exported entity"), rows))
-    if len(found.records) > _SHOWN:
+    if found.count > _SHOWN:
         show(f"These are the first {_SHOWN}. --json lists all.")
     show(
-        f"{len(found.records):,} of {found.compared:,} records disagree. "
+        f"{found.count:,} of {found.compared:,} records disagree. "
         f"{found.left_out:,} more were left out, as they may have changed since the export."
     )
+    if found.count > found.compared / 2:
+        show("Entity ids are compared. For another run of the engine, use `g2audit compare`.")
     if found.records and found.lag:
         show(f"The worker was {found.lag:,} messages behind, which may explain some.")

@@ -103,10 +103,10 @@ def rank(
     # A second thread fills the gaps where a step uses only one core.
     with ThreadPoolExecutor(1) as beside:
         comparison = Comparison(prior, options, beside, progress)
-        ranked = [
-            Ranked(index, name_of(source, "newer"), comparison.judge(source, root, end), root)
-            for index, (source, root, end) in enumerate(zip(newer, roots, suffixes, strict=False))
-        ]
+        ranked = []
+        for index, (source, root, end) in enumerate(zip(newer, roots, suffixes, strict=False)):
+            judged_side = comparison.judge(source, root, end, is_last=index + 1 == len(newer))
+            ranked.append(Ranked(index, name_of(source, "newer"), judged_side, root))
     ranked.sort(key=lambda each: each.figures.rank())
     if report_file is not None and ranked:
         from g2audit_stream.reports import compared, files

@@ -26,11 +26,12 @@ from g2audit_stream.core.scoring import figures, with_labels
 from g2audit_stream.core.segmenting import segments
 from g2audit_stream.core.segments import BY_SOURCE, Segment, parse_by
 from g2audit_stream.core.sides import SIDES, Side
+from g2audit_stream.core.totals import Totals
 from g2audit_stream.core.wrong_pairs import contradicted, wrong_pairs
 from g2audit_stream.errors import BadInput, note
 from g2audit_stream.formats.files.attributes import check_shown
 from g2audit_stream.formats.files.columns import Columns
-from g2audit_stream.formats.files.overlap import check_overlap, labels_meeting
+from g2audit_stream.formats.files.overlap import Overlap, labels_meeting
 from g2audit_stream.formats.files.pair_writer import write_wrong_pairs
 from g2audit_stream.formats.files.reader import (
     Input,
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from g2audit_stream.reports.model import Result
 
 _JOINING = 2  # a join needs this many times the memory of its inputs
+_LISTING = ("report", "report_file", "wrong_pairs", "before")  # options that show match keys
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,13 @@ class _Run:
 
     name: str
     read: MapParts
-    as_given: spill.Frames  # of `side_by_side`
+    as_given: spill.Frames | None  # of `side_by_side`, unless the totals are all that is wanted
     matches_only: list[Side]
+    totals: Totals
 
     @property
     def records(self) -> spill.Frames:
+        assert self.as_given
         return self.as_given.map(lambda rows: completed(rows, self.matches_only))
 
 
@@ -111,7 +115,7 @@ class Comparison:
         if own is not None and all(
             theirs.join(ours, on="record", how="semi").is_empty()
             for theirs, ours in spill.together(
-                "record", _JOINING, own.select("record"), run.as_given.select("record")
+                "record", _JOINING, own.select("record"), run.records.select("record")
             )
         ):
             raise BadInput(
@@ -148,7 +152,7 @@ class Comparison:
     def _labelled(self) -> pl.DataFrame:
         return labelled(self._prior.result().records, self._prior.result().drawn)
 
-    def _read_run(self, source: Input, role: str, has_keys: bool) -> _Run:
+    def _read_run(self, source: Input, role: str, *, has_keys: bool, is_last: bool) -> _Run:
         options, name = self._options, name_of(source, role)
         newer = read_map_parts(source, options.get("newer_columns"), side="newer", show=self._show)
         prior = self._prior.result()
@@ -159,34 +163,47 @@ class Comparison:
         sides = [judged, newer.records]
         if not has_keys:
             sides = [each.select("record", "entity") for each in sides]
-        join = with_match_keys if has_keys else side_by_side
-        both = spill.together("record", _JOINING, *sides)
-        joined = spill.Spool(spill.mapped(lambda parts: join(*parts), both))
+        if is_last and self._lacks("before", "labels"):
+            sides = [each.last() for each in sides]
         read: dict[Side, MapParts] = {"prior": prior, "newer": newer}
         matches_only = [
             side for side in SIDES if options.get(f"{side}_matches_only") or read[side].matches_only
         ]
-        return _Run(name, newer, joined, matches_only)
+        columns = (
+            options.get("prior_columns") if prior.matches_only else options.get("newer_columns")
+        )
+        of_pairs = (columns or Columns()) if prior.matches_only or newer.matches_only else None
+        overlap = Overlap({"prior": self._prior_name, "newer": name}, of_pairs)
+        only_totals = self._lacks(*_LISTING, "sample", "attributes") and not self._by
+        kept = None if only_totals else spill.Spool()
+
+        def passing(rows: pl.DataFrame) -> pl.DataFrame:
+            overlap.add(rows)  # completing a side must not hide ids that are spelled differently
+            if kept:
+                kept.add(rows)
+            return completed(rows, matches_only).select(SIDES)
+
+        both = spill.joined(
+            "record", _JOINING, with_match_keys if has_keys else side_by_side, *sides
+        )
+        totals = totals_of(spill.Groups(both.count, map(passing, both)).once())
+        if self._prior_name:
+            overlap.check()
+        return _Run(name, newer, kept, matches_only, totals)
+
+    def _lacks(self, *options: str) -> bool:
+        return all(self._options.get(name) is None for name in options)
 
     def _figures(self, run: _Run) -> tuple[Figures, Judgement | None]:
-        options, prior, newer = self._options, self._prior.result(), run.read
         sample = self._sample
         estimated = estimates_of(self._labelled, run.records, sample) if sample else None
-        counted = figures(totals_of(run.records), estimated)
-        if self._prior_name:
-            columns = (
-                options.get("prior_columns") if prior.matches_only else options.get("newer_columns")
-            )
-            of_pairs = (columns or Columns()) if prior.matches_only or newer.matches_only else None
-            # Completing a side must not hide ids that are spelled differently.
-            check_overlap(run.as_given, {"prior": self._prior_name, "newer": run.name}, of_pairs)
-        judgement = self._judge_labels(newer, run.name)
+        counted, judgement = figures(run.totals, estimated), self._judge_labels(run.read, run.name)
         return with_labels(counted, judgement.totals if judgement else None), judgement
 
     def _judge_before(self, source: Input | None) -> tuple[_Run, Figures] | None:
         if source is None:
             return None
-        run = self._read_run(source, "before", has_keys=False)
+        run = self._read_run(source, "before", has_keys=False, is_last=False)
         return run, self._figures(run)[0]
 
     def _change(self, before: _Run, after: _Run, suffix: str) -> Change:
@@ -205,42 +222,38 @@ class Comparison:
             write_table(map(id_map, moves.select("before", "after").groups("before", 8)), ids_file)
         return regrouping.change(self._options.get("limit", LISTED))
 
-    def judge(self, source: Input, root: str | None, suffix: str) -> Compared:
+    def judge(self, source: Input, root: str | None, suffix: str, *, is_last: bool) -> Compared:
         options, sample = self._options, self._sample
         pair_file = numbered(options.get("wrong_pairs"), suffix)
         self._progress(f"Reading {name_of(source, 'newer')}")
         is_reported = options.get("report_file") is not None
-        has_keys = is_reported or any(
-            each is not None for each in (root, pair_file, options.get("before"))
-        )
-        run = self._read_run(source, "newer", has_keys)
-        name, records = run.name, run.records
+        run = self._read_run(source, "newer", has_keys=not self._lacks(*_LISTING), is_last=is_last)
         counted, judgement = self._figures(run)
         earlier, before = self._before.result() or (None, None)
         change = self._change(earlier, run, suffix) if earlier else None
         if root is not None:
             self._progress(f"Writing {root}.csv and {root}.json")
-            write_report(root, by_prior(records), counted, run.read.related)
+            write_report(root, by_prior(run.records), counted, run.read.related)
         if pair_file is not None:
             self._progress(f"Writing {pair_file}")
             per_entity = options.get("pairs_per_entity")
             if judgement and not self._prior_name:
-                wrong = contradicted(judgement, records)
+                wrong = contradicted(judgement, run.records)
             else:
-                wrong = wrong_pairs(records, per_entity, strangers=bool(sample))
+                wrong = wrong_pairs(run.records, per_entity, strangers=bool(sample))
             write_wrong_pairs(wrong, pair_file)
         values = self._values(run)
-        found = [segment for by in self._by for segment in segments(records, by, values)]
+        found = [segment for by in self._by for segment in segments(run.records, by, values)]
         if is_reported:
             from g2audit_stream.reports.compared import values_in
             from g2audit_stream.reports.findings import examined
 
             asked = parse_names(options.get("show", ()))
             shown = values_in(values, [find(each, self._show) or each for each in asked])
-            keyed = records.select(
+            keyed = run.records.select(
                 "record", *SIDES, match_key="newer_match_key", late=pl.lit(False)
             )
-            self.results.append(examined(name, counted, keyed, found, judgement, shown))
+            self.results.append(examined(run.name, counted, keyed, found, judgement, shown))
         listed_segments = Rows(found, Segment) if self._by else None
         return Compared(**vars(counted), segments=listed_segments, before=before, change=change)
 

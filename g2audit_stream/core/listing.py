@@ -44,7 +44,6 @@ def listing(records: spill.Groups) -> Iterator[pl.DataFrame]:
     """
     rows = spill.Spool(records.map(_with_homes).by("home").map(_under_findings))
     parts, before = spill.steady_parts(rows, "least", 2, SIDES), 0
-    del rows
     for listed in spill.mapped(_with_results, parts.drain()):
         yield listed.with_columns(pl.col("finding") + before)
         before += listed["finding"][-1] if len(listed) else 0

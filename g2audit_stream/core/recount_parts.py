@@ -70,7 +70,7 @@ class PartCounts:
                 )
                 found = pl.concat([_ENTITIES.to_frame(), found], how="diagonal_relaxed")
                 wide_priors.add(found.fill_null(0))
-        for priors in wide_priors.parts("entity", _WORK).drain():
+        for priors in wide_priors.last().parts("entity", _WORK).drain():
             yield "prior", _summed(priors)
 
     def _by_prior(self, count: int) -> Iterator[Recount]:

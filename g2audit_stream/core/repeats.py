@@ -31,13 +31,12 @@ def first_rows(values: pl.Series, seed: int = 0) -> RowNumbers:
 
     def add_keys(block: range) -> None:
         hashes = values.slice(block.start, _BLOCK).hash(seed).to_numpy()
-        keys[block.start : block.stop] = hashes & ~row_mask | _rows(block)
+        rows = np.arange(block.start, block.stop, dtype=np.uint32)
+        keys[block.start : block.stop] = hashes & ~row_mask | rows
 
     def collisions(block: range) -> list[int]:
-        rows = _rows(block)
-        rows = rows[first[block.start : block.stop] != rows]
-        differs = values.gather(rows).ne_missing(values.gather(first[rows]))
-        return list(rows[differs.to_numpy()].tolist())
+        own, firsts = values.slice(block.start, _BLOCK), values[first[block.start : block.stop]]
+        return [] if own.equals(firsts) else [block[at] for at in own.ne_missing(firsts).arg_true()]
 
     with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
         list(threads.map(add_keys, blocks))
@@ -53,7 +52,3 @@ def first_rows(values: pl.Series, seed: int = 0) -> RowNumbers:
     if len(others):  # they share only a hash with their first row, so they get another hash
         first[others] = others[first_rows(values.gather(others), seed + 1)]
     return first
-
-
-def _rows(block: range) -> RowNumbers:
-    return np.arange(block.start, block.stop, dtype=np.uint32)

@@ -37,6 +37,7 @@ _CELL_BYTES = 16
 _ROW_BYTES = 32  # of a file, where its rows are counted and not its bytes
 _ENTITY_ID_BYTES = 40
 _SAMPLED_PER_PART = 100
+_GONE = "these frames have been read for the last time"
 
 
 def size_of(frame: pl.DataFrame) -> int:
@@ -92,6 +93,16 @@ class Frames:
     def __iter__(self) -> Iterator[pl.DataFrame]:
         raise NotImplementedError
 
+    def drain(self) -> Iterator[pl.DataFrame]:
+        """Read them for the last time, so that their memory and disk are free again."""
+        return iter(self)
+
+    def last(self) -> "Frames":
+        """For a reader that goes through them once, and so may `drain` them."""
+        frames = _Once(self.drain())
+        frames.rows, frames.size = self.rows, self.size
+        return frames
+
     def map(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> "Frames":
         """Changed on each reading. `rows` and `size` stay, so a filter leaves upper bounds."""
         return _Mapped(self, change, self.rows, self.size)
@@ -135,6 +146,30 @@ class Groups:
     def by(self, key: str) -> "Groups":
         return Groups(self.count, Parts.of(self, key, self.count, spread=True).drain())
 
+    def once(self) -> Frames:
+        """With `rows` and `size` estimated from the first that has rows."""
+        frames = _Once(self.frames)
+        frames.rows, frames.size = self.count * frames.rows, self.count * frames.size
+        return frames
+
+
+class _Once(Frames):
+    """Its first rows can be looked at again, but only one reading can go past them."""
+
+    def __init__(self, frames: Iterator[pl.DataFrame]) -> None:
+        self._first: list[pl.DataFrame] = []
+        self._rest: Iterator[pl.DataFrame] | None = frames
+        self.rows = self.size = 0
+        while not self.rows and (frame := next(frames, None)) is not None:
+            self._first.append(frame)
+            self.rows, self.size = len(frame), size_of(frame)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        yield from self._first
+        rest, self._first, self._rest = self._rest, [], None
+        assert rest is not None, _GONE
+        yield from rest
+
 
 @dataclass(eq=False)
 class _Mapped(Frames):
@@ -145,6 +180,9 @@ class _Mapped(Frames):
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return map(self._change, self._frames)
+
+    def drain(self) -> Iterator[pl.DataFrame]:
+        return map(self._change, self._frames.drain())
 
 
 class Spool(Frames):
@@ -157,6 +195,7 @@ class Spool(Frames):
         self.rows = self.size = 0
         self._held: list[pl.DataFrame] = []
         self._file = SpillFile()
+        self._is_drained = False
         with self._lock:
             self._all.add(self)
         for frame in frames:
@@ -173,8 +212,19 @@ class Spool(Frames):
             self._held = []
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
+        assert not self._is_drained, _GONE
         yield from self._file.frames(1)
         yield from self._held
+
+    def drain(self) -> Iterator[pl.DataFrame]:
+        assert not self._is_drained, _GONE
+        file, held = self._file, deque(self._held)
+        self._file, self._held, self._is_drained = SpillFile(), [], True
+        with self._lock:
+            self._all.discard(self)
+        yield from file.drain()
+        while held:
+            yield held.popleft()
 
 
 class Parts:
@@ -296,7 +346,20 @@ def spooled(frames: pl.DataFrame | Iterable[pl.DataFrame]) -> Frames:
 
 def together(key: str, work: float, *inputs: Frames) -> Iterator[tuple[pl.DataFrame, ...]]:
     """A part of each input at a time, with the same keys."""
-    count = parts_for(work * sum(frames.size for frames in inputs))
+    return _together(key, _parts_for_all(work, inputs), inputs)
+
+
+def joined(key: str, work: float, join: Callable[..., pl.DataFrame], *inputs: Frames) -> Groups:
+    """What `join` makes of the parts that `together` gives."""
+    count = _parts_for_all(work, inputs)
+    return Groups(count, mapped(lambda parts: join(*parts), _together(key, count, inputs)))
+
+
+def _parts_for_all(work: float, inputs: Iterable[Frames]) -> int:
+    return parts_for(work * sum(frames.size for frames in inputs))
+
+
+def _together(key: str, count: int, inputs: Iterable[Frames]) -> Iterator[tuple[pl.DataFrame, ...]]:
     if count == 1:
         return iter([tuple(frames.whole() for frames in inputs)])
     with ThreadPoolExecutor(2) as threads:
@@ -344,12 +407,12 @@ def reworked(
 def are_distinct(hashes: Frames) -> bool:
     """Whether no value of the column `hash` repeats. That proves the same of what was hashed."""
     # Both sides are read at once, and the rows that were hashed are in memory too.
-    ordered = (np.sort(part["hash"].to_numpy()) for part in hashes.parts("hash", 12).drain())
+    ordered = (np.sort(part["hash"].to_numpy()) for part in hashes.last().parts("hash", 12).drain())
     return all((part[1:] != part[:-1]).all() for part in ordered)
 
 
 def steady_parts(frames: Frames, key: str, work: float, entities: Iterable[str]) -> Parts:
-    """For output whose order must not depend on entity ids, which are in these columns.
+    """Drain frames for output whose order must not depend on the entity ids in these columns.
 
     So the count of parts allows each of those a fixed size, unless they are longer still.
     """
@@ -359,4 +422,4 @@ def steady_parts(frames: Frames, key: str, work: float, entities: Iterable[str])
         size += frame.height * (_CELL_BYTES * texts.width + 8 * (frame.width - texts.width))
         size += sum(int(text.str.len_bytes().cast(pl.Int64).sum()) for text in texts.drop(names))
     size += _ENTITY_ID_BYTES * len(names) * frames.rows
-    return Parts.of(frames, key, parts_for(work * max(size, frames.size)))
+    return Parts.of(frames.drain(), key, parts_for(work * max(size, frames.size)))

@@ -67,7 +67,7 @@ class SpillFile:
     _disk: _Disk
 
     def __init__(self) -> None:
-        self._blocks, self._ends = array("q"), array("q", [0])
+        self._blocks, self._given_back, self._ends = array("q"), 0, array("q", [0])
         self._blanks: list[pl.Schema] = []  # each frame's columns of nothing but nulls
 
     def __len__(self) -> int:
@@ -95,6 +95,15 @@ class SpillFile:
             frame = pl.concat(pl.read_ipc_stream(self._read(at)) for at in own)
             yield frame.with_columns(**{name: pl.lit(None, kind) for name, kind in blanks.items()})
 
+    def drain(self) -> Iterator[pl.DataFrame]:
+        """Read each frame for the last time, and give back the blocks that are behind it."""
+        for frame, end in zip(self.frames(1), self._ends[1:], strict=True):
+            passed = end // _BLOCK - self._given_back
+            self._disk.free.extend(self._blocks[:passed])
+            del self._blocks[:passed]
+            self._given_back += passed
+            yield frame
+
     def _write(self, data: memoryview) -> None:
         if not self._blocks:
             with _opening:
@@ -121,5 +130,6 @@ class SpillFile:
         start, end = self._ends[frame : frame + 2]
         while start < end:
             block, within = divmod(start, _BLOCK)
-            yield self._blocks[block] * _BLOCK + within, min(end - start, _BLOCK - within)
+            place = self._blocks[block - self._given_back] * _BLOCK + within
+            yield place, min(end - start, _BLOCK - within)
             start += _BLOCK - within

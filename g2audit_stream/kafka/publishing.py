@@ -121,7 +121,7 @@ def _with_attributes(read: MapParts) -> spill.Frames:
         return read.records
     return spill.Spool(
         rows.join(values, on="record", how="left", maintain_order="left")
-        for rows, values in spill.together("record", 4, read.records, read.attributes)
+        for rows, values in spill.together("record", 4, read.records.last(), read.attributes.last())
     )
 
 

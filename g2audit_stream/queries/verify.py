@@ -61,7 +61,7 @@ class Disagreement:
 
 @dataclass(frozen=True)
 class Disagreements(Tabular):
-    """The `records` that an engine's export groups otherwise than the audit does."""
+    """The `records` that an engine's export groups otherwise than the audit does, in order."""
 
     _ROWS = "records"
 
@@ -69,6 +69,7 @@ class Disagreements(Tabular):
     left_out: int  # may have changed since the export
     lag: int | None
     records: list[Disagreement]
+    count: int  # of those, beyond any limit too
 
 
 def verify(store: Store, progress: Callable[[str], None]) -> Verdict:
@@ -161,7 +162,7 @@ def _matched(both: spill.Frames) -> spill.Frames:
     both = both.map(lambda rows: rows.with_columns(matched=False))
     for entity in ("stored", "exported"):
         is_matched = pl.col("matched") | pl.col(entity).is_not_null() & (pl.len().over(entity) > 1)
-        both = spill.Spool(rows.with_columns(is_matched) for rows in both.groups(entity, 5))
+        both = spill.Spool(rows.with_columns(is_matched) for rows in both.last().groups(entity, 5))
     return both.map(lambda rows: rows.filter("matched"))
 
 
@@ -170,11 +171,14 @@ def against(
     side: Side,
     export: spill.Frames,
     as_of: int | None,
+    limit: int | None,
     progress: Callable[[str], None],
 ) -> Disagreements:
     """The export and the events must come from one run of the engine: entity ids are compared."""
     if as_of is not None and times.now() - as_of > DEPARTED_DAYS * 86_400_000:
         raise BadInput(f"deletes are remembered for {DEPARTED_DAYS} days: use a newer export")
+    if limit is not None and limit < 0:
+        raise BadInput("limit must be 0 or more")
     lag = read_snapshot(store).stream.lag
     taken = consistent_scan(store, TABLE_OF.values(), progress)
     if as_of is not None and as_of < (taken.head.sides[side].as_of or 0):
@@ -183,9 +187,10 @@ def against(
         part.select("record", stored=side, changed=f"{side}_time") for part in taken.records()
     )
     is_present = pl.col("stored").is_not_null() | pl.col("exported").is_not_null()
-    sides = spill.together("record", 4, stored, export.select("record", exported="entity"))
-    both: spill.Frames = spill.Spool(join_sides(*each).filter(is_present) for each in sides)
-    del stored
+    sides = stored.last(), export.select("record", exported="entity").last()
+    both: spill.Frames = spill.Spool(
+        rows.filter(is_present) for rows in spill.joined("record", 4, join_sides, *sides)
+    )
     note_respellings(both, stored=f"the {side} side", exported="the export")
     if side in taken.head.matches_only:  # an export may list a record that stands alone, or not
         both = _matched(both)
@@ -204,12 +209,20 @@ def against(
             pl.when(entity.is_not_null()).then(ids.entity_id_of(entity).fill_null("")).alias(column)
         )
 
-    differing = pl.concat(both.where(is_settled & pl.col("stored").ne_missing(pl.col("exported"))))
-    rows = differing.sort("record").select(
-        ids.data_source_of(pl.col("record")).alias("data_source"),
-        ids.record_id_of(pl.col("record")).alias("record_id"),
-        shown("stored"),
-        shown("exported"),
+    differing, count = list[pl.DataFrame](), 0
+    for part in both.where(is_settled & pl.col("stored").ne_missing(pl.col("exported"))):
+        differing, count = [*differing, part], count + len(part)
+        if limit is not None:
+            differing = [spill.compact(pl.concat(differing).bottom_k(limit, by="record"))]
+    rows = (
+        pl.concat(differing)
+        .sort("record")
+        .select(
+            ids.data_source_of(pl.col("record")).alias("data_source"),
+            ids.record_id_of(pl.col("record")).alias("record_id"),
+            shown("stored"),
+            shown("exported"),
+        )
     )
     found = [Disagreement(*row) for row in rows.iter_rows()]
-    return Disagreements(settled, left_out, lag, found)
+    return Disagreements(settled, left_out, lag, found, count)

@@ -105,6 +105,7 @@ def test_verify_against_an_export(loaded):
     assert loaded("verify --against n.csv")[0] == 0
     code, out, _ = loaded("verify --against p.csv")
     assert (code, "10 of 13 records disagree" in out) == (1, True)
+    assert "For another run of the engine, use `g2audit compare`" in out
 
 
 def test_an_incomplete_audit_passes_no_gate(loaded, audit):

@@ -66,6 +66,25 @@ def test_room_that_is_given_back_is_used_again(monkeypatch, tmp_path):
     assert pl.concat(later).equals(ROWS.reverse()) and pl.concat(kept).equals(ROWS)
 
 
+def test_a_last_reading_gives_its_room_to_what_is_made_from_it(monkeypatch, tmp_path):
+    monkeypatch.setattr(spill_file, "_BLOCK", 1000)
+    first = Spool(ROWS.iter_slices(70))
+    [room] = spilled(tmp_path, "st_size")
+    second = Spool(first.select("key", "index").last().select("index", "key"))
+    assert second.whole().equals(ROWS)
+    assert spilled(tmp_path, "st_size")[0] < 1.3 * room
+
+
+@pytest.mark.parametrize("rows", [10, 900])
+def test_frames_that_were_read_for_the_last_time_cannot_pass_for_empty(rows):
+    spool = Spool([ROWS.clear(), *ROWS.head(rows).iter_slices(70)])
+    last = spool.last()
+    assert (last.rows, last.whole().equals(ROWS.head(rows))) == (rows, True)
+    for frames in (last, spool):
+        with pytest.raises(AssertionError, match="last time"):
+            frames.whole()
+
+
 def test_what_fits_is_one_part_and_touches_no_disk(tmp_path):
     kept = Parts.of([ROWS], "key", spill.parts_for(1000)), Spool([ROWS.head()])
     assert (len(kept[0]), spilled(tmp_path)) == (1, [])

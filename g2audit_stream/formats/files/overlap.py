@@ -18,30 +18,36 @@ from g2audit_stream.formats.files.rows import shown
 Records = pl.Series | spill.Frames  # frames have them as `record`
 
 
-def check_overlap(
-    records: pl.DataFrame | spill.Frames, names: Mapping[Side, str], columns: Columns | None
-) -> None:
-    """`records` has each record as the files give it, null under a side that lacks it.
+class Overlap:
+    """Is shown each record as the files give it, null under a side that lacks it.
 
     `columns` are those of a side that was read from pairs, if there is one.
     """
-    frames, lacking = spill.spooled(records), dict.fromkeys(SIDES, 0)
-    respellings = Respellings(prior=names["prior"], newer=names["newer"])
-    for rows in frames:
-        respellings.add(rows)
-        lacking = {side: count + rows[side].null_count() for side, count in lacking.items()}
-    respellings.note()
-    are_apart = sum(lacking.values()) == frames.rows
-    if not all(lacking.values()) or not (columns or are_apart):
-        return
-    prior, newer = (frames.map(methodcaller("drop_nulls", side)) for side in SIDES)
-    if columns and (renamed := renamed_sources((names["prior"], prior), (names["newer"], newer))):
-        raise BadInput(f"{renamed}; {_naming(columns)}")
-    if are_apart:
-        raise BadInput(
-            f"no record is on both sides: {names['prior']} has {_example(prior)}, and "
-            f"{names['newer']} has {_example(newer)}; check each side's record ids and data sources"
-        )
+
+    def __init__(self, names: Mapping[Side, str], columns: Columns | None) -> None:
+        self._names, self._columns = names, columns
+        self._respellings = Respellings(prior=names["prior"], newer=names["newer"])
+        self._rows, self._shared_sources = 0, set[str]()
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self._respellings.add(rows)
+        self._rows += len(rows)
+        if self._columns:
+            self._shared_sources.update(_split(rows.drop_nulls(SIDES))["source"].unique())
+
+    def check(self) -> None:
+        self._respellings.note()
+        if not self._respellings.each_lacks_some:
+            return
+        prior, newer = ((self._names[side], self._respellings.only[side]) for side in SIDES)
+        if self._columns and (renamed := renamed_sources(prior, newer, self._shared_sources)):
+            raise BadInput(f"{renamed}; {_naming(self._columns)}")
+        if prior[1].rows + newer[1].rows == self._rows:
+            examples = (f"{name} has {_example(records)}" for name, records in (prior, newer))
+            raise BadInput(
+                f"no record is on both sides: {', and '.join(examples)}; "
+                "check each side's record ids and data sources"
+            )
 
 
 def without_only_source(labels: Labels, name: str) -> Labels:
