@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from itertools import repeat
 
 import polars as pl
 
@@ -45,8 +46,9 @@ def _spellings(keys: Iterable[str], name: str) -> list[str]:
 def _columns(rows: list[Object], keys: Iterable[str], path: str) -> Iterable[pl.Series]:
     """A column for each spelling of `path`. A null field is blank, and an absent one is null."""
     for key in _spellings(keys, path):
-        values = attributes.as_text([row.get(key, UNAVAILABLE) for row in rows])
-        yield values.fill_null("").replace(UNAVAILABLE, None)
+        values = attributes.as_text([*map(dict.get, rows, repeat(key), repeat(UNAVAILABLE))])
+        values = values.fill_null("") if values.has_nulls() else values
+        yield values.set(absent, None) if (absent := values == UNAVAILABLE).any() else values
     first, _, rest = path.partition(".")
     if rest and (children := _children(rows, _spellings(keys, first))):
         yield from _columns(children, set[str]().union(*children), rest)

@@ -31,9 +31,9 @@ class Survey:
         view, following = self._view, low
         for _ in range(max(1, SURVEYED // _CHUNK)):
             if following not in self._read:
-                members = np.array(view.members(self._entity, _CHUNK, following), np.int64)
-                other = view.stored(OTHER[self._entity.side])
-                self._read[following] = members, view.tables.ask("records", members)()[other]
+                chunk = view.members(self._entity, _CHUNK, following)
+                homes = view.homes(OTHER[self._entity.side], [chunk])
+                self._read[following] = np.array(chunk, np.int64), homes
             members, parts = self._read[following]
             if len(members) < _CHUNK:
                 yield members, parts, None
