@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -351,8 +353,11 @@ class Audit:
         from g2audit_stream.formats.files.reader import read_map_parts
         from g2audit_stream.queries.verify import against
 
-        records = read_map_parts(export, columns).records
-        return against(self.store, side, records, _moment(as_of), limit, self.progress)
+        if limit is not None and limit < 0:
+            raise BadInput("limit must be 0 or more")
+        exported = read_map_parts(export, columns).records
+        found, records = against(self.store, side, exported, _moment(as_of), self.progress)
+        return replace(found, records=list(islice(records, limit)))
 
     def repair(self) -> Snapshot:
         """Rebuild all that follows from the stored records."""

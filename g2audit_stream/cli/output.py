@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -52,6 +53,7 @@ TIME_HELP = "a time, as in 2027-01-02T09:30:00Z, or 2h for two hours ago"
 MORE_ROWS = "There are more: raise --limit, or give --all."
 
 _QUIET_SECONDS = 3
+_PRINTED_AT_ONCE = 10_000
 
 
 def limit_option(default: int, help: str) -> Callable[[Callback], Callback]:
@@ -71,6 +73,21 @@ def comma_separated(_context: object, _option: object, texts: Sequence[str]) -> 
 
 def print_json(value: object) -> None:
     click.echo(orjson.dumps(value, option=orjson.OPT_INDENT_2))
+
+
+def print_long_json(fields: Mapping[str, object], name: str, rows: Iterator[object]) -> None:
+    """As `print_json`, with a last field that holds the `rows`, a batch at a time."""
+    start, _, end = orjson.dumps({**fields, name: []}, option=orjson.OPT_INDENT_2).rpartition(b"]")
+    click.echo(start, nl=False)
+    comma = b""
+    while batch := list(islice(rows, _PRINTED_AT_ONCE)):
+        # Two brackets deep, they are indented as in a field.
+        inner = orjson.dumps([batch], option=orjson.OPT_INDENT_2)[
+            len(b"[\n  [") : -len(b"\n  ]\n]")
+        ]
+        click.echo(comma + inner, nl=False)
+        comma = b","
+    click.echo((b"\n  ]" if comma else b"]") + end)
 
 
 def show(*parts: RenderableType) -> None:

@@ -1,16 +1,22 @@
 """`g2audit verify`."""
 
+from dataclasses import replace
+from itertools import islice
+
 import click
 
+from g2audit_stream import times
 from g2audit_stream.cli import MISMATCH
 from g2audit_stream.cli.columns import with_columns, with_queries
 from g2audit_stream.cli.help import FILE, HelpCommand
 from g2audit_stream.cli.memory import memory_option
 from g2audit_stream.cli.options import with_settings, working_on
-from g2audit_stream.cli.output import json_option, print_json, show, table
+from g2audit_stream.cli.output import json_option, print_json, print_long_json, show, table
 from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.locations import Query
+from g2audit_stream.formats.files.reader import read_map_parts
+from g2audit_stream.queries import verify as checks
 from g2audit_stream.queries.verify import Disagreements, Verdict
 from g2audit_stream.settings import Settings
 
@@ -51,29 +57,30 @@ def verify(
         raise click.UsageError("--against is empty: name the export, or leave it out")
     if as_of and not against:
         raise click.UsageError("--as-of is the time of an export: give it with --against")
-    result: Verdict | Disagreements
+    began = None if as_of is None else times.parse_time(as_of)
     with working_on(settings) as audit:
         if repair:
             audit.repair()
         if against:
-            limit = None if as_json else _SHOWN
-            result = audit.verify_against(
-                against, side=side, as_of=as_of, columns=columns, limit=limit
-            )
+            exported = read_map_parts(against, columns).records
+            found, records = checks.against(audit.store, side, exported, began, audit.progress)
         else:
-            result = audit.verify()
+            verdict = audit.verify()
+    if not against:
+        _show_verdict(verdict, as_json)
+        return MISMATCH if verdict.mismatches else 0
     if as_json:
-        print_json(result)
-    elif isinstance(result, Verdict):
-        _show_verdict(result)
+        counts = {name: value for name, value in vars(found).items() if name != "records"}
+        print_long_json(counts, "records", records)
     else:
-        _show_disagreements(result)
-    wrong = result.mismatches if isinstance(result, Verdict) else result.records
-    return MISMATCH if wrong else 0
+        _show_disagreements(replace(found, records=list(islice(records, _SHOWN))))
+    return MISMATCH if found.count else 0
 
 
-def _show_verdict(verdict: Verdict) -> None:
-    if verdict.mismatches:
+def _show_verdict(verdict: Verdict, as_json: bool) -> None:
+    if as_json:
+        print_json(verdict)
+    elif verdict.mismatches:
         show(*verdict.mismatches, "`g2audit verify --repair` rebuilds these from the records.")
     else:
         show(f"Exact: {verdict.records:,} records recounted at commit {verdict.sequence:,}.")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,14 +172,14 @@ def against(
     side: Side,
     export: spill.Frames,
     as_of: int | None,
-    limit: int | None,
     progress: Callable[[str], None],
-) -> Disagreements:
-    """The export and the events must come from one run of the engine: entity ids are compared."""
+) -> tuple[Disagreements, Iterator[Disagreement]]:
+    """The counts, and apart from them the records, which may not fit in memory.
+
+    The export and the events must come from one run of the engine: entity ids are compared.
+    """
     if as_of is not None and times.now() - as_of > DEPARTED_DAYS * 86_400_000:
         raise BadInput(f"deletes are remembered for {DEPARTED_DAYS} days: use a newer export")
-    if limit is not None and limit < 0:
-        raise BadInput("limit must be 0 or more")
     lag = read_snapshot(store).stream.lag
     taken = consistent_scan(store, TABLE_OF.values(), progress)
     if as_of is not None and as_of < (taken.head.sides[side].as_of or 0):
@@ -203,26 +204,14 @@ def against(
     if left_out and not settled:
         raise BadInput("every record has changed since this export began: use a newer one")
 
-    def shown(column: str) -> pl.Expr:
-        entity = pl.col(column)
-        return (
-            pl.when(entity.is_not_null()).then(ids.entity_id_of(entity).fill_null("")).alias(column)
-        )
+    differs = is_settled & pl.col("stored").ne_missing(pl.col("exported"))
+    differing = spill.Spool(both.last().where(differs))
+    return Disagreements(settled, left_out, lag, [], differing.rows), _in_order(differing)
 
-    differing, count = list[pl.DataFrame](), 0
-    for part in both.where(is_settled & pl.col("stored").ne_missing(pl.col("exported"))):
-        differing, count = [*differing, part], count + len(part)
-        if limit is not None:
-            differing = [spill.compact(pl.concat(differing).bottom_k(limit, by="record"))]
-    rows = (
-        pl.concat(differing)
-        .sort("record")
-        .select(
-            ids.data_source_of(pl.col("record")).alias("data_source"),
-            ids.record_id_of(pl.col("record")).alias("record_id"),
-            shown("stored"),
-            shown("exported"),
-        )
-    )
-    found = [Disagreement(*row) for row in rows.iter_rows()]
-    return Disagreements(settled, left_out, lag, found, count)
+
+def _in_order(differing: spill.Frames) -> Iterator[Disagreement]:
+    record, entities = pl.col("record"), pl.col("stored", "exported")
+    named = ids.data_source_of(record).alias("data_source"), ids.record_id_of(record)
+    shown = pl.when(entities.is_not_null()).then(ids.entity_id_of(entities).fill_null(""))
+    for rows in spill.in_order(differing, "record", 4):
+        yield from starmap(Disagreement, rows.select(*named, shown.name.keep()).iter_rows())

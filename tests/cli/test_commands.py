@@ -2,7 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -106,6 +106,16 @@ def test_verify_against_an_export(loaded):
     code, out, _ = loaded("verify --against p.csv")
     assert (code, "10 of 13 records disagree" in out) == (1, True)
     assert "For another run of the engine, use `g2audit compare`" in out
+
+
+@pytest.mark.parametrize(("export", "count"), [("n.csv", 0), ("p.csv", 10)])
+def test_verify_against_prints_every_record_in_batches(loaded, audit, monkeypatch, export, count):
+    monkeypatch.setattr("g2audit_stream.cli.output._PRINTED_AT_ONCE", 3)
+    code, out, _ = loaded(f"verify --against {export} --json")
+    printed = json.loads(out)
+    assert (code, len(printed["records"])) == (min(count, 1), count)
+    assert printed == asdict(audit.verify_against(export))
+    assert out == json.dumps(printed, indent=2) + "\n"
 
 
 def test_an_incomplete_audit_passes_no_gate(loaded, audit):
