@@ -58,12 +58,13 @@ class Placements(NamedTuple):
     """Counts of the records that the engine put into an entity."""
 
     judged: int = 0
-    arrived: int = 0  # the judged ones that were not shared before
+    arrived: int = 0  # the judged ones that were never shared before
     newer: int = 0  # wrong joins
     prior: int = 0  # wrong splits
     unjudged: int = 0
     onto_baseline: int = 0  # unjudged, and newly matched to an entity with a shared record
     onto_new: int = 0  # likewise, to one without
+    returned: int = 0  # the judged ones that had left the newer side
 
 
 class MatchGroup(NamedTuple):
@@ -97,7 +98,10 @@ def summarise(side: Side, before: Standing, block: Block) -> Activity:
     moves = block.moves
     placed = _placed(side, moves)
     judged = placed & (moves["prior_to"] != ABSENT)
-    columns = {"judged": judged, "arrived": judged & (moves[f"{side}_from"] == ABSENT)}
+    came = judged & (moves[f"{side}_from"] == ABSENT)
+    # Whole-entity events often take a record out of one entity before they put it into the next.
+    returned = came & (moves["returned"] == 1)
+    columns = {"judged": judged, "arrived": came & ~returned, "returned": returned}
     errors: dict[Side, Errors] = {}
     for harmed in SIDES:
         errors[harmed], columns[harmed] = _errors(side, harmed, block, judged)

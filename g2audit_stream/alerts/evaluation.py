@@ -44,6 +44,7 @@ class Look:
     run_ended: int = 0  # the sequence of the last run's end that `commits` covers
     log_entry: int = 0  # the first in the change log after `commits`
     adoption: Adoption | None = None  # the latest against this baseline
+    undone: int = 0  # the sequence of the last undo of a review
     silenced: bool = False
     labels: Followed | None = None
 
@@ -74,6 +75,8 @@ def evaluate(
     _start_afresh_where_needed(rules, look, outcome, adopted=adopted is not None)
     _gather(look, outcome)
     memory, waiting = outcome.memory, _must_wait(look, outcome.memory)
+    if not waiting and memory.undone < look.undone <= look.snapshot.sequence:
+        memory = replace(memory, undone=look.undone, undoing_until=look.now + _SETTLING_MS)
     view = RuleInput(
         now=look.now,
         snapshot=look.snapshot,
@@ -83,6 +86,7 @@ def evaluate(
         jumped=memory.jumped,
         previous=memory.standing,
         baseline_settling=look.now < memory.settled_at,
+        undoing=look.now < memory.undoing_until,
         labels=look.labels,
     )
     states = dict(memory.states)

@@ -111,6 +111,7 @@ class Evaluator:
                 log_entry=unread.next,
                 adoption=adoption,
                 labels=labels,
+                undone=head.undone,
                 silenced=parse_silence(silence, now) is not None,
             )
             outcome = evaluate(self._rules, look, self._memory, self._slices, incidents, self._url)

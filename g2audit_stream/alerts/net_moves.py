@@ -35,6 +35,7 @@ def since(tables: Tables, first: int) -> tuple[Totals, Block] | None:
     rows = records.name(ids)()
     records.after["newer"][rows] = entities.numbers_at(entities.name(homes)())
     records.after["newer_key"] = records.after["newer_key"].put(rows, keys)
+    records.after["seen"][rows] = -1  # what a run adds has arrived, whatever it passed through
     undone = tally(state, head.labelled_at)()
     earlier = totals_after(head.totals, state, undone.cells)
     for each in (records, *state.entities.values()):

@@ -131,6 +131,8 @@ class RuleState:
     references: tuple[Reference, ...] = ()
     # How far the baseline has lowered values and lenients, since an incident last opened.
     excused: tuple[float, float] = (0, 0)
+    # How far it has raised them back towards their references.
+    mended: tuple[float, float] = (0, 0)
     labels: LabelTotals | None = None  # as last noted, where the rule's score is over labels
     label_marks: tuple[LabelMark, ...] = ()
     faults: Spans = ()  # of past breaches, whose slices are no guide to health
@@ -158,5 +160,7 @@ class Memory:
     unseen: Activity | None = None  # what the rules that wait have yet to judge
     jumped: bool = False  # the figures moved in ways that `unseen` lacks
     settled_at: int = 0  # when the estimate will reflect the baseline's last change
+    undone: int = 0  # the sequence of the last undo that the rules have been shown
+    undoing_until: int = 0  # when the estimate will reflect it
     behind_since: int | None = None  # when the present backlog began
     states: dict[str, RuleState] = field(default_factory=dict)

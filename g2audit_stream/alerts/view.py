@@ -52,7 +52,9 @@ class Window(NamedTuple):
             records(each.activity.before)
             for each in (self.history[0], self.history[-1], self.recent[0])
         )
-        return max(1, (start + now) / max(1, first + last))
+        # One slice can hold a whole first load, so history ends where its last slice does.
+        end = min(start, last + self.history[-1].placed)
+        return max(1, (start + now) / max(1, first + end))
 
     def onset(self, excess: Callable[[Slice], float]) -> int:
         """The start of the recent slice from which the `excess` stands out most from its noise."""
@@ -151,6 +153,7 @@ class RuleInput:
     latest: Activity | None = None  # since the last look
     jumped: bool = False  # the figures moved in ways that `latest` lacks, as in a load
     baseline_settling: bool = False  # the prior side has lately changed
+    undoing: bool = False  # a review has lately been undone
     labels: Followed | None = None  # those of the snapshot, unless that is from the past
 
     def since(self, moment: int) -> list[Slice]:

@@ -47,6 +47,7 @@ MOVE: Layout = {
     "former_key": b"",
     "newer_time": -1,
     "prior_time": -1,
+    "returned": 0,  # 1 if the newer side lacked it, but had had it before
 }
 MOVED_ENTITY: Layout = {
     "id": b"",
@@ -109,9 +110,9 @@ def block_of(state: State, tally: Tally) -> Block:
 def _encoded(state: State, tally: Tally) -> list[Blobs]:
     before, after = state.records.before, state.records.after
     moves = {name: after[name] for name in ("id", "newer_time", "prior_time")}
-    moves = only(
-        moves | {"key": after["newer_key"], "former_key": before["newer_key"]}, tally.moved
-    )
+    moves |= {"key": after["newer_key"], "former_key": before["newer_key"]}
+    moves["returned"] = (before["newer"] == 0) & (after["newer"] != 0) & (before["seen"] >= 0)
+    moves = only(moves, tally.moved)
     moves["new_cell"], entities = tally.new_cell, []
     for side, rows in state.entities.items():
         involved = _involved(side, state, tally)

@@ -246,6 +246,7 @@ class Head(_Stored):
     run: RunState | None = None  # that is arriving
     runs: int = 0  # that have begun
     run_ended: int = 0  # the sequence of the commit that last ended one
+    undone: int = 0  # the sequence of the last undo of a review
 
     @classmethod
     def parse(cls, stored: bytes, audit: str) -> Self:

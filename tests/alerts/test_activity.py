@@ -118,7 +118,7 @@ def test_unjudged_matches_do_not_depend_on_batches(audit, batch):
     for start in range(0, 6, batch):
         audit.send(events[start : start + batch])
     [group] = combined(drain(audit)).groups
-    assert group.placements[-3:] == (6, 1, 2)
+    assert group.placements[4:7] == (6, 1, 2)
 
 
 @pytest.mark.parametrize(("delay", "expected"), [(10, Errors(made=1)), (3600, Errors(revised=1))])

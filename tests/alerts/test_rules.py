@@ -182,16 +182,46 @@ def test_correcting_the_baseline_raises_nothing_and_hides_nothing(rig):
     assert rig.wait(11) == [("precision_burst", "opened")]
 
 
-def test_accepting_findings_resolves_and_undoing_that_raises_nothing(rig):
-    findings, reviews = rig.audit.findings, rig.audit.reviews
+def accept_findings(audit, count):
+    findings = audit.findings
+    shown = findings.page().findings[:count]
+    return [audit.reviews.accept(each.id, findings.get(each.id).fingerprint) for each in shown]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_accepting_findings_resolves_a_fall_and_undoing_that_opens_it_again(rig, restarts):
     rig.audit.send(merging(range(0, 24, 2)))
     assert len(rig.wait(11)) == 2
-    shown = findings.page().findings[:11]
-    accepted = [reviews.accept(each.id, findings.get(each.id).fingerprint) for each in shown]
+    accepted = accept_findings(rig.audit, 11)
     assert rig.wait(1) == [("precision_burst", "resolved"), ("precision_fall", "resolved")]
-    rig.wait(60, step=10)
+    rig.wait(120, step=10)
     for review in accepted:
-        reviews.undo(review.id)
+        rig.audit.reviews.undo(review.id)
+        rig.restart() if restarts else rig.wait(20, step=10)
+    rig.wait(20, step=10)
+    assert list(rig.open()) == ["precision_fall"]
+    assert "is 0.9766, down from 1. " in rig.open()["precision_fall"].summary
+
+
+def test_undoing_reviews_that_mended_no_fall_raises_nothing(audit):
+    audit.load("prior", frame(pairs_of(2000)))
+    audit.load("newer", frame(pairs_of(2000) | glued(range(0, 60, 2))))
+    rig = Rig(audit)
+    rig.wait(120, step=10)
+    accepted = accept_findings(audit, 30)
+    rig.wait(120, step=10)
+    for review in accepted:
+        audit.reviews.undo(review.id)
+    assert audit.snapshot().scores.pairwise.precision < 0.95
+    assert rig.wait(60, step=10) == []
+
+
+def test_another_correction_does_not_bring_back_a_fall_that_reviews_ended(rig):
+    rig.audit.send(merging(range(0, 24, 2)))
+    rig.wait(11)
+    accept_findings(rig.audit, 12)
+    rig.wait(120, step=10)
+    rig.audit.send(assignments({("CRM", f"{n}a"): None for n in range(500, 600)}), "prior")
     assert rig.audit.snapshot().scores.pairwise.precision < 0.98
     assert rig.wait(60, step=10) == []
 
@@ -203,6 +233,59 @@ def test_a_fault_just_after_a_first_load_is_not_hidden_by_it(audit):
     rig.wait(1)
     audit.send(merging(range(0, 20, 2)))
     assert rig.wait(11) == [("precision_burst", "opened")]
+
+
+OLD_ERRORS = glued(range(2000, 2800, 2))
+
+
+def leaving(records):
+    return [{"data_source": source, "record_id": name, "deleted": True} for source, name in records]
+
+
+def test_one_new_record_after_a_quick_first_load_hides_no_burst(audit):
+    audit.load("prior", frame(pairs_of(4001)))
+    rig = Rig(audit)
+    audit.send(assignments(pairs_of(4000) | OLD_ERRORS))
+    rig.wait(70, step=10)
+    audit.send([*merging(range(0, 40, 2)), *restoring([4000])])
+    assert rig.wait(11) == [("precision_burst", "opened")]
+    assert rig.open()["precision_burst"].summary.startswith("About 20 more wrong joins")
+
+
+@pytest.mark.parametrize("away", [0, 1, 15])
+@pytest.mark.parametrize("form", ["record", "entity"])
+def test_records_that_leave_before_they_join_make_the_same_burst(rig, form, away):
+    fault = range(0, 20, 2)
+    gone, joined = leaving(glued(fault)), merging(fault)
+    if form == "entity":
+        gone = [{"entity_id": f"e{n}", "records": []} for n in fault]
+        joined = [
+            {
+                "entity_id": f"e{n + 1}",
+                "data_source": "CRM",
+                "records": [{"record_id": f"{m}{half}"} for m in (n, n + 1) for half in "ab"],
+            }
+            for n in fault
+        ]
+    rig.audit.send(gone)
+    rig.wait(away)
+    rig.audit.send(joined)
+    assert rig.wait(11) == [("precision_burst", "opened")]
+    assert rig.open()["precision_burst"].summary.startswith("About 10 more wrong joins")
+
+
+@pytest.mark.parametrize("away", [0, 1, 15, 400])
+def test_records_that_return_with_their_old_errors_are_no_burst(audit, away):
+    newer = pairs_of(4000) | OLD_ERRORS
+    audit.load("prior", frame(pairs_of(4000)))
+    audit.load("newer", frame(newer))
+    rig = Rig(audit)
+    rig.restart(coverage_fall={"enabled": False}, precision_fall={"enabled": False})
+    part = {record: newer[record] for record in list(newer)[2400:4400]}
+    audit.send(leaving(part))
+    heard = rig.wait(away, step=20 if away > 20 else 1)
+    audit.send(assignments(part))
+    assert heard + rig.wait(30, step=5) == []
 
 
 def test_score_rules_wait_for_a_backlog_and_then_judge_it(rig, stream):

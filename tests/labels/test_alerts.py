@@ -66,6 +66,17 @@ def test_contradicted_labels_open_an_incident_that_names_pairs_and_keys(rig):
     assert rig.wait(10, 10) == [("precision_fall", "resolved")]
 
 
+def test_undoing_the_verdicts_that_ended_a_fall_opens_it_again(rig):
+    commit(rig.audit, "newer", merging(range(0, 50, 2)))
+    assert rig.wait(20, 10) == [("precision_fall", "opened")]
+    labels, reviews = rig.audit.labels, rig.audit.reviews
+    accepted = [reviews.accept(each.id, each.fingerprint) for each in labels.page().labels]
+    assert rig.wait(70, 10) == [("precision_fall", "resolved")]
+    for review in accepted:
+        reviews.undo(review.id)
+    assert rig.wait(20, 10) == [("precision_fall", "opened")]
+
+
 def test_contradictions_from_before_the_level_are_not_blamed(rig):
     commit(rig.audit, "newer", merging(range(500, 700, 2), "OLD"))
     rig.wait(10, 10)

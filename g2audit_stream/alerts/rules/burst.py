@@ -11,7 +11,8 @@ long, and at least 3 minutes. The rule holds when
     made - (usual + drift + unfamiliar) >= max(at_least, sigmas * noise)
 
 `usual` is those that were fixed, and the lasting ones that each source's arrivals brought before.
-`drift` allows for the audit's growth, and `unfamiliar` for arrivals from a source with no history.
+`drift` allows for the audit's growth. `unfamiliar` is for arrivals from a source with no history,
+and for records that return after leaving before the window.
 `noise` is about sqrt(dispersion * (expected + fixed) + 1), where `dispersion` is how bursty errors
 have been. One match key is judged in the same way, against its due share of the errors.
 
@@ -238,6 +239,9 @@ class _Judgement:
         net = self._errors.made - self._fixed
         density = ratio(view.misplaced(side) - 2 * net, self.before.shared)
         strangers = arrived.total() - sum(familiar.values())
+        # A record that left within the window took its errors along, so its return is a move.
+        returned = sum(group.placements.returned for group in self._recent)
+        strangers += min(returned, max(0, shared - self.before.shared - arrived.total()))
         self._unfamiliar = strangers * max(_UNFAMILIAR_RATE, 2 * density)
 
         expected = self._usual + self._drift + self._unfamiliar

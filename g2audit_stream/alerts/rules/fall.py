@@ -58,7 +58,7 @@ class Fall(OnScore):
         view, state = self.own_view(view, state), self.noted(view, state)
         reading = self._read(view)
         if reading and state.readings and (share := self._baseline_share(view)):
-            state = _lowered(state, state.readings[-1], reading, share)
+            state = _lowered(state, state.readings[-1], reading, share, view.undoing)
         # Up to now the score was as last read, however long ago that was.
         held = _held(state.readings, view.now)
         readings = _with(state.readings, reading) if reading else ()
@@ -297,19 +297,35 @@ def _best(references: Iterable[Reference]) -> tuple[Reference, ...]:
     return tuple(kept)
 
 
-def _lowered(state: RuleState, last: Reading, now: Reading, share: float) -> RuleState:
+def _lowered(
+    state: RuleState, last: Reading, now: Reading, share: float, undoing: bool
+) -> RuleState:
     """A drop that a correction of the baseline makes is no fall, so all that is known drops too.
 
     A rise takes that back, or a baseline that goes to and fro would wear the references down.
     Drops from before an incident stay, or the review that ends it would be taken for such a rise.
+    What a review has mended of a fall is a fall again once the review is undone.
     """
-    owed, lenient_owed = state.excused
-    drop = max(-owed, share * (last.value - now.value))
-    lenient_drop = max(-lenient_owed, share * (last.lenient - now.lenient))
+
+    def split(figure: str, excused: float, mended: float) -> tuple[float, float, float]:
+        """The drop to make, and what is then excused and mended."""
+        was = getattr(last, figure)
+        change = share * (was - getattr(now, figure))
+        if change < 0:
+            drop = max(-excused, change)
+            gap = max([was, *(getattr(each, figure) for each in state.references)]) - was
+            return drop, excused + drop, mended + min(drop - change, gap)
+        back = min(mended, change) * undoing
+        return change - back, excused + change - back, mended - back
+
+    both = map(split, ("value", "lenient"), state.excused, state.mended)
+    (drop, lenient_drop), excused, mended = zip(*both, strict=True)
+    # The errors that an undo brings back were never the references' own.
+    own = share - ratio(max(0, state.mended[0] - mended[0]), last.value - now.value)
 
     def lower(level: _Level) -> _Level:
         value, lenient = min(1, level.value - drop), min(1, level.lenient - lenient_drop)
-        errors = max(0, level.errors + share * (now.errors - last.errors))
+        errors = max(0, level.errors + own * (now.errors - last.errors))
         return level._replace(value=value, lenient=lenient, errors=errors)
 
     breach = state.breach
@@ -319,6 +335,7 @@ def _lowered(state: RuleState, last: Reading, now: Reading, share: float) -> Rul
         state,
         readings=tuple(map(lower, state.readings)),
         references=tuple(map(lower, state.references)),
-        excused=(owed + drop, lenient_owed + lenient_drop),
+        excused=excused,
+        mended=mended,
         breach=breach,
     )

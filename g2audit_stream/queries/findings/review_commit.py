@@ -74,6 +74,7 @@ class ReviewCommit:
         for key, mark in log.marks(done.marks):
             left = mark.without(number)
             self.commands.append(log.mark(key, left) if left else log.unmark(key))
+        self.view.head.undone = self.view.head.sequence
         review = replace(self._entry("undo", done.finding, done.records), undoes=number)
         undone = replace(done, undone_by=review.id)
         self.commands += [log.append(review), log.replace(undone)]
