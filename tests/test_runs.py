@@ -7,8 +7,9 @@ import pytest
 
 from g2audit_stream.errors import BadInput, Behind, Conflict
 from g2audit_stream.pipeline import runs
+from g2audit_stream.pipeline.load import load_side
 from tests import oracle
-from tests.helpers import assert_exact, assignments, edit_head, frame, stored_ids
+from tests.helpers import assert_exact, assignments, edit_head, entity_map, frame, stored_ids
 from tests.seeds import seeded
 
 
@@ -51,6 +52,12 @@ def test_each_run_leaves_exactly_its_own_records(audit, monkeypatch, seed):
         if both := last.keys() & newer.keys():
             assert run.change.ids_kept == sum(last[r] == newer[r] for r in both) / len(both)
         last = newer
+
+
+def test_events_beside_a_load_do_not_add_to_its_count_of_records(audit):
+    load_side(audit.store, "newer", entity_map([("", "A", "1")]), run="file", progress=print)
+    audit.send([{"record_id": "A", "entity_id": "2"}])
+    assert audit.runs.get("file").records == 1
 
 
 def test_a_run_that_does_not_remove_keeps_what_it_lacks(audit):

@@ -62,7 +62,8 @@ class PendingCommit:
         self._events = events
         own.crossings += ordered.crossed
         if side == "newer" and (run := self.head.run):
-            run.records += note_run(run.number, events, self.state)
+            if run.source != "load":  # whose file has been counted, and has stamped no record
+                run.records += note_run(run.number, events, self.state)
             run.event_at = self.now
         self.head.events, self.head.last_event_at = self.head.events + len(events.firsts), self.now
         return ordered.tied

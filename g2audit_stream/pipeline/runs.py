@@ -10,6 +10,7 @@ from g2audit_stream.core.state import clear_side
 from g2audit_stream.errors import Conflict
 from g2audit_stream.pipeline.commit import PendingCommit, writing
 from g2audit_stream.spelling import spelled
+from g2audit_stream.store import runs
 from g2audit_stream.store.schema import Head, RunState
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import Tables
@@ -57,7 +58,7 @@ def begin_at_mark(store: Store, run: RunState, partition: int, after: Mapping[in
             topic = head.topics[name]
             topic.positions[partition].read_at = now
             if may_begin(head):
-                head.begin_run(run, now)
+                head.begin_run(_named_apart(transaction, run), now)
                 topic.marks = [*topic.marks, mark][-_MARKS_KEPT:]
                 head.sequence += 1
             transaction.commit()
@@ -68,6 +69,14 @@ def begin_at_mark(store: Store, run: RunState, partition: int, after: Mapping[in
     if is_due(head, now):
         head = committing(store, work)
     return mark in head.topics[name].marks
+
+
+def _named_apart(transaction: Transaction, run: RunState) -> RunState:
+    """After a load with an early --as-of, a run's name must still lead to its first judgement."""
+    earlier = runs.ended(transaction.connection, transaction.store.keys, transaction.head)
+    if any(each.mark == run.mark and not each.problem for each in earlier):
+        return run.model_copy(update={"name": f"{run.name} (read again)"})
+    return run
 
 
 def end(store: Store, number: int, *, records: int | None, problem: str | None) -> None:

@@ -86,6 +86,8 @@ def test_two_workers_take_a_backlog_one_run_at_a_time(rig, monkeypatch):
     rig.audit.load("newer", frame(grouping(8)), as_of="1h")
     assert [run.state for run in ended(rig, 15)[8:]] == [run.state for run in runs] + ["whole"]
     assert_exact(rig.audit, rig.prior, nights[-1] | grouping(7, 5))
+    assert rig.audit.runs.get("4").number == runs[4].number
+    assert rig.audit.runs.get("4 (read again)").number == runs[4].number + 8
 
 
 def test_marks_of_other_producers_neither_stop_the_stream_nor_lose_a_record(rig):
