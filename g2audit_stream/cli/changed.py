@@ -64,10 +64,10 @@ def since_before(name: str, after: Compared) -> Iterator[RenderableType]:
 
     if after.before and after.change:
         yield from summaries(["Change"], [(["before"], after.before), ([name], after)])
-        yield from ("", *change(after.change))
+        yield from ("", *change(after.change, has_prior=not after.scores.labels_only))
 
 
-def change(shown: Change) -> Iterator[RenderableType]:
+def change(shown: Change, *, has_prior: bool = True) -> Iterator[RenderableType]:
     from g2audit_stream.wording.change import tables
 
-    return tables(shown, ": raise --limit")
+    return tables(shown, ": raise --limit", has_prior=has_prior)

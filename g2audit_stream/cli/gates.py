@@ -54,7 +54,7 @@ def matches_only_option(side: str = "") -> Callable[[Callback], Callback]:
 
 def with_gates(command: Callback) -> Callback:
     command = click.option(
-        "--shared-only", is_flag=True, help="Gate only on the records that both sides have."
+        "--shared-only", is_flag=True, help="Leave out the worst case of one-sided records."
     )(command)
     return click.option(
         "--min",

@@ -243,7 +243,11 @@ class Comparison:
                 wrong = wrong_pairs(run.records, per_entity, strangers=bool(sample))
             write_wrong_pairs(wrong, pair_file)
         values = self._values(run)
-        found = [segment for by in self._by for segment in segments(run.records, by, values)]
+        found = [
+            segment
+            for by in self._by
+            for segment in segments(run.records, by, values, sample=bool(sample))
+        ]
         if is_reported:
             from g2audit_stream.reports.compared import values_in
             from g2audit_stream.reports.findings import examined

@@ -1,8 +1,9 @@
 """Gates for pipelines: a figure must be at least so much, and known to be.
 
 A score must also hold in the *completed* audit, where each one-sided record stands alone on the
-side that lacks it. Otherwise a run could pass by losing the records that it gets wrong. A score
-over labels must also hold with every unjudged label contradicted.
+side that lacks it. Otherwise a run could pass by losing the records that it gets wrong. With a
+sample, only the pairs that have a sampled record count. A score over labels must also hold with
+every unjudged label contradicted.
 """
 
 from dataclasses import dataclass, replace
@@ -96,25 +97,22 @@ class Gate:
 
     def reading(self, figures: Figures, shared_only: bool) -> tuple[float | None, float | None]:
         """The figure, and its worst case where that counts."""
-        if shared_only:
-            return self._value(figures, replace(figures.scores, estimated=None)), None
         value = value_of(self.name, figures)
+        if shared_only:
+            return value, None
         if is_labelled(self.name, figures):
             part = self.name.rpartition(".")[2]
             return value, getattr(figures.scores.worst_case_labelled, part, None)
         if self.name == "coverage" or not figures.is_shared_only:
             return value, None
         completed = _completed(figures)
-        return value, (completed and self._value(figures, completed)) or 0.0
+        return value, (completed and value_of(self.name, replace(figures, scores=completed))) or 0.0
 
     def advice(self, figures: Figures, swapped: bool = False) -> str:
         if not is_labelled(self.name, figures):
             return _advice(figures, swapped)
         flags = "".join(caveats.flags("newer", swapped=False))
         return f"Say what is meant: --shared-only to leave those out; or {flags}"
-
-    def _value(self, figures: Figures, scores: Scores) -> float | None:
-        return value_of(self.name, replace(figures, scores=scores))
 
     def _shortfall(self, value: float | None) -> str | None:
         if value is None:
@@ -124,8 +122,7 @@ class Gate:
 
 def _advice(figures: Figures, swapped: bool) -> str:
     is_sample = figures.scores.estimated is not None
-    also = ", and the strangers too" if is_sample else ""
-    ways = [f"--shared-only to leave those records out{also}"]
+    ways = ["--shared-only to leave out that worst case"]
     for side in SIDES:
         if figures.has_unjudged(OTHER[side]) and (side == "newer" or not is_sample):
             ways += caveats.flags(side, swapped=swapped)
@@ -140,15 +137,20 @@ def _completed(figures: Figures) -> Scores | None:
     unjudged_prior, unjudged_newer = figures.pairs.unjudged_prior, figures.pairs.unjudged_newer
     if unjudged_prior is None or unjudged_newer is None:
         return None
+    every = comb(records.shared + records.only_prior + records.only_newer, 2)
+    # At most so many one-sided records have company. Those that have none only raise a score.
+    prior = min(records.only_prior, 2 * unjudged_prior)
+    newer = min(records.only_newer, 2 * unjudged_newer)
+    if figures.strangers:  # a sample says nothing of two records that are both outside it
+        every -= comb(records.only_newer, 2)
+        unjudged_newer = figures.strangers.pairs
+        newer = min(records.only_newer, unjudged_newer)
     pairs = Pairs.among(
-        comb(records.shared + records.only_prior + records.only_newer, 2),
+        every,
         prior=figures.pairs.prior + unjudged_prior,
         newer=figures.pairs.newer + unjudged_newer,
         common=figures.pairs.common,
     )
-    # At most so many one-sided records have company. Those that have none only raise a score.
-    prior = min(records.only_prior, 2 * unjudged_prior)
-    newer = min(records.only_newer, 2 * unjudged_newer)
     return replace(
         known,
         pairwise=scoring.pairwise(pairs),

@@ -19,11 +19,12 @@ from g2audit_stream.core.scores import (
     Strangers,
     Unjudged,
     VMeasure,
+    f1,
     ratio,
     score_of,
     share_of,
 )
-from g2audit_stream.core.totals import BCUBED_BITS, Totals
+from g2audit_stream.core.totals import BCUBED_BITS, Totals, n_log_n
 
 F = TypeVar("F", bound=Figures)
 
@@ -56,9 +57,7 @@ def figures(
         unjudged_newer=newer.unjudged,
     )
     v_measure = VMeasure.of(shared, prior.shared_logs, newer.shared_logs, totals.cell_logs)
-    # A one-sided record would be a cell of one, which adds nothing to the cells' sum.
-    every = prior.records + only_newer
-    completed = VMeasure.of(every, prior.size_logs, newer.size_logs, totals.cell_logs)
+    unjudged_newer = newer.unjudged if prior.records else 0  # no prior, no worst case
     scores = Scores(
         pairwise=pairwise(pairs),
         g2audit=g2audit(pairs),
@@ -66,11 +65,11 @@ def figures(
         bcubed=score_of(newer.bcubed, shared << BCUBED_BITS, prior.bcubed, shared << BCUBED_BITS),
         accuracy=accuracy(pairs) if shared else None,
         adjusted_rand=adjusted_rand(pairs) if shared else None,
-        worst_case_precision=common / (newer.pairs + newer.unjudged) if newer.unjudged else None,
+        worst_case_precision=common / (newer.pairs + unjudged_newer) if unjudged_newer else None,
         worst_case_recall=common / (prior.pairs + prior.unjudged) if prior.unjudged else None,
         estimated=estimates.estimated if estimates else None,
         worst_case_estimate=estimates.worst_case if estimates else None,
-        completed=completed if prior.unjudged or newer.unjudged else None,
+        completed=_completed(totals, bool(estimates)) if prior.unjudged or unjudged_newer else None,
         **(vars(v_measure) if shared else {}),
     )
     unjudged = Unjudged(share_of(newer.matched, only_newer))
@@ -80,6 +79,25 @@ def figures(
     return Figures(
         records, entities, pairs, scores, unjudged, caveat, strangers=strangers, edits=edits
     )
+
+
+def _completed(totals: Totals, is_sample: bool) -> VMeasure:
+    """With each one-sided record alone. For a sample and its strangers, the least it can be."""
+    prior, newer = totals.prior, totals.newer
+    only_newer = newer.records - newer.shared
+
+    def with_more(records: int, newer_logs: int) -> VMeasure:
+        # A one-sided record would be a cell of one, which adds nothing to the cells' sum.
+        return VMeasure.of(prior.records + records, prior.size_logs, newer_logs, totals.cell_logs)
+
+    if not is_sample:
+        return with_more(only_newer, newer.size_logs)
+    # Strangers add most to the sum if they are all in one entity. They only raise completeness.
+    most = min(only_newer, newer.stranger_pairs)
+    logs = newer.shared_logs + n_log_n(newer.shared + most) - n_log_n(newer.shared)
+    homogeneity = with_more(newer.with_strangers, min(logs, newer.size_logs)).homogeneity
+    completeness = with_more(0, newer.shared_logs).completeness
+    return VMeasure(homogeneity, completeness, f1(homogeneity, completeness))
 
 
 def with_labels(known: F, labels: LabelTotals | None) -> F:

@@ -6,7 +6,7 @@ import polars as pl
 
 from g2audit_stream import limits
 from g2audit_stream.core import attributes, ids, spill
-from g2audit_stream.core.segments import ACROSS, BY_SOURCE, SOURCE_PAIR, Segment, pair_name
+from g2audit_stream.core.segments import ACROSS, BLANK, BY_SOURCE, SOURCE_PAIR, Segment, pair_name
 from g2audit_stream.core.sides import SIDES
 from g2audit_stream.errors import TooLarge
 
@@ -21,17 +21,23 @@ def segments(
     by: str,
     values: pl.DataFrame | spill.Frames | None = None,
     most: int | None = None,
+    *,
+    sample: bool = False,
 ) -> list[Segment]:
     """Those with the most wrong pairs first. Past the `most` largest, the rest share one.
 
     `records` has `record`, and its `prior` and `newer` entity or null. `values` has attributes.
+    With a `sample`, only pairs with a sampled record count, and none with one marked `late`.
     """
-    has_entity = pl.any_horizontal(pl.col(SIDES).is_not_null())
-    frames = (
-        spill.spooled(records).select("record", *SIDES).map(lambda rows: rows.filter(has_entity))
-    )
+
+    def counted(rows: pl.DataFrame) -> pl.DataFrame:
+        has_entity = pl.any_horizontal(pl.col(SIDES).is_not_null())
+        return rows.filter(has_entity, ~pl.col("late") if sample and "late" in rows else True)
+
+    frames = spill.spooled(records).map(counted).select("record", *SIDES)
     if values is not None and by not in BY_SOURCE:
-        own = spill.spooled(values).select("record", value=attributes.column(by))
+        value = pl.col(attributes.column(by)).replace(BLANK, "")
+        own = spill.spooled(values).select("record", value=value)
         both = spill.together("record", 4, frames, own)
         valued = spill.Spool(
             rows.join(more, "record", "left").drop("record") for rows, more in both
@@ -39,7 +45,7 @@ def segments(
     else:
         source = ids.data_source_of(pl.col("record"))
         valued = spill.Spool(rows.select(*SIDES, value=source) for rows in frames)
-    sums = _by_source_pair(valued) if by == SOURCE_PAIR else _by_value(valued)
+    sums = (_by_source_pair if by == SOURCE_PAIR else _by_value)(valued, sample)
     sums = sums.filter(pl.col("records") > 0).select("value", *_SUMS)
     if most is not None and by != SOURCE_PAIR and len(sums) > most:
         sums = sums.sort("records", "value", descending=[True, False])
@@ -50,12 +56,14 @@ def segments(
     return [Segment.of(by, *row) for row in sums.iter_rows()]
 
 
-def _by_value(records: spill.Frames) -> pl.DataFrame:
+def _by_value(records: spill.Frames, sample: bool) -> pl.DataFrame:
     size, shares = pl.len().cast(pl.Int64), []
     for side in SIDES:
+        # A stranger is a partner of sampled records, but is in no segment itself.
+        counts = pl.all_horizontal(pl.col({side, "prior"} if sample else side).is_not_null())
         partners = {
             side: (_SHARED.sum().cast(pl.Int64).over(side) - 1) * _SHARED,
-            f"every_{side}": (size.over(side) - 1) * pl.col(side).is_not_null(),
+            f"every_{side}": (size.over(side) - 1) * counts,
         }
         if side == "prior":
             partners["common"] = (size.over(*SIDES) - 1) * _SHARED
@@ -76,7 +84,7 @@ def _by_value(records: spill.Frames) -> pl.DataFrame:
     )
 
 
-def _by_source_pair(records: spill.Frames) -> pl.DataFrame:
+def _by_source_pair(records: spill.Frames, sample: bool) -> pl.DataFrame:
     sources = sorted({source for rows in records for source in rows["value"].unique()})
     if len(sources) > limits.PAIRED_SOURCES:
         raise TooLarge(
@@ -90,6 +98,9 @@ def _by_source_pair(records: spill.Frames) -> pl.DataFrame:
             shared = part.filter(_SHARED)
             counts[side].update(_pairs(shared, side))
             counts[f"unjudged_{side}"].update(_pairs(part.drop_nulls(side), side))
+            if sample and side == "newer":
+                unlabelled = part.filter(pl.col("prior").is_null())
+                counts["unjudged_newer"].subtract(_pairs(unlabelled, side))
             if side == "prior":
                 counts["common"].update(_pairs(shared, *SIDES))
                 held.update(dict(shared["value"].value_counts().iter_rows()))
@@ -99,7 +110,7 @@ def _by_source_pair(records: spill.Frames) -> pl.DataFrame:
             "records": sum(held[source] for source in {a, b}),
             **{name: own.get((a, b), 0) for name, own in counts.items()},
         }
-        for a, b in {pair for own in counts.values() for pair in own}
+        for a, b in {pair for own in counts.values() for pair in +own}
         if a in held and b in held
     ]
     if len(held) > 1:

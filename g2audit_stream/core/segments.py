@@ -18,7 +18,8 @@ from g2audit_stream.tabular import Tabular
 
 DATA_SOURCE, SOURCE_PAIR = BY_SOURCE = "data-source", "source-pair"
 # Source pairs are named `A+B`. These two names are free, since no data source has small letters.
-ACROSS, NO_SOURCE = "across", "(none)"
+# An attribute whose value is `(none)` counts as blank, so that the name means one segment.
+ACROSS, BLANK = "across", "(none)"
 ACROSS_IN_WORDS = "across sources"
 
 _GATE = re.compile(r"\s*(precision|recall|f1)\s*\[(.*)\]\s*=([^=]*)", re.IGNORECASE | re.DOTALL)
@@ -90,7 +91,7 @@ def parse_by(text: str) -> str:
 
 
 def pair_name(*sources: str) -> str:
-    return "+".join(source or NO_SOURCE for source in sources)
+    return "+".join(source or BLANK for source in sources)
 
 
 @dataclass(frozen=True)
@@ -111,22 +112,22 @@ class Choice:
                 raise BadInput("name a source pair as source-pair=CRM+WEB or source-pair=across")
             return cls(by, ACROSS)
         if by in BY_SOURCE:
-            value = value.upper().replace(NO_SOURCE.upper(), NO_SOURCE)
-        return cls(by, "" if (by, value) == (DATA_SOURCE, NO_SOURCE) else value)
+            value = BLANK.join(part.upper() for part in value.split(BLANK))
+        return cls(by, "" if (by, value) == (DATA_SOURCE, BLANK) else value)
 
     @property
     def values(self) -> list[str]:
-        """What it may be stored as, the exact spelling first. Tables print a blank as `(none)`."""
+        """What it may be stored as."""
         if self.by == SOURCE_PAIR:
             return [self.value, *(pair_name(*sorted(pair)) for pair in self.source_pairs)]
-        return [self.value, *[""] * (self.value == NO_SOURCE)]
+        return ["", BLANK] if self.value in ("", BLANK) else [self.value]
 
     @property
     def source_pairs(self) -> list[tuple[str, str]]:
         """The ways to read `A+B`. There are several only if a source's name has a `+`."""
         cuts = (cut.start() for cut in re.finditer(r"\+", self.value))
         halves = ((self.value[:at].strip(), self.value[at + 1 :].strip()) for at in cuts)
-        return [(a.replace(NO_SOURCE, ""), b.replace(NO_SOURCE, "")) for a, b in halves]
+        return [(a.replace(BLANK, ""), b.replace(BLANK, "")) for a, b in halves]
 
     def among(self, segments: Iterable[Segment]) -> Segment | None:
         own = {each.value: each for each in segments if fold(each.by) == fold(self.by)}

@@ -68,11 +68,14 @@ class RecordScan:
         return orjson.dumps(self.segments(by, kind == "swapped", NAMES))
 
     def segments(self, by: str, swap: bool, most: int | None = None) -> list[Segment]:
-        records = self._records.select("record", **{s: OTHER[s] if swap else s for s in SIDES})
+        records = self._records.select(
+            "record", "late", **{s: OTHER[s] if swap else s for s in SIDES}
+        )
+        sample = bool(self._head.sample) and not swap
         if by in BY_SOURCE:
-            return segmenting.segments(records, by, None, most)
+            return segmenting.segments(records, by, None, most, sample=sample)
         own = attributes.named(self._head, by)
-        return segmenting.segments(records, own, self._scan.values([own]), most)
+        return segmenting.segments(records, own, self._scan.values([own]), most, sample=sample)
 
     @cached_property
     def _records(self) -> Frames:

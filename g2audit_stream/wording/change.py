@@ -24,15 +24,15 @@ def pairs(shown: Change | RunChange) -> Table:
     )
 
 
-def tables(shown: Change, more: str = "") -> Iterator[TableOrLine]:
+def tables(shown: Change, more: str = "", *, has_prior: bool = True) -> Iterator[TableOrLine]:
     """`more` says how to see the entities that are not listed."""
-    yield pairs(shown)
+    yield pairs(shown) if has_prior else "Counting the fixed and broken pairs needs --prior."
     records = shown.records
     yield (
         f"Records: {records.judged:,} judged, {records.moved:,} changed id, "
         f"{records.arrived:,} arrived, {records.left:,} left. Ids kept: {percent(shown.ids_kept)}"
     )
-    if not records.judged:
+    if has_prior and not records.judged:
         yield "No record is in the baseline and on the newer side both times, so none is judged."
     if any(key.match_key for key in shown.match_keys):
         headers = ("Match key", "True gained", "True lost", "False added", "False removed")

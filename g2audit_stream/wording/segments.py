@@ -4,11 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from g2audit_stream.core.names import Cell, text
-from g2audit_stream.core.segments import ACROSS, ACROSS_IN_WORDS, DATA_SOURCE, SOURCE_PAIR, Segment
+from g2audit_stream.core.segments import (
+    ACROSS,
+    ACROSS_IN_WORDS,
+    BLANK,
+    DATA_SOURCE,
+    SOURCE_PAIR,
+    Segment,
+)
 from g2audit_stream.wording.table import Table, TableOrLine
 
 ROWS = 30
-NAMES = {"": "(none)", None: "(all others)"}
+NAMES = {"": BLANK, None: "(all others)"}
 _TITLES = {DATA_SOURCE: "Data source", SOURCE_PAIR: "Source pair"}
 _COLUMNS: dict[str, Callable[[Segment], Cell]] = {
     "Records": lambda row: row.records,

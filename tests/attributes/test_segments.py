@@ -252,3 +252,36 @@ def test_breakdown_shows_and_sorts_them(named, g2audit):
         listed = orjson.loads(g2audit(f"findings --segment 'name={name}' --json")[1])
         assert len(listed["findings"]) == listed["matching"]["counts"]["merged"] == count
     assert "no attribute 'town'" in g2audit("findings --segment town=x")[2]
+
+
+def test_a_late_arrival_lowers_no_segment_of_a_sample(audit):
+    audit.load("newer", frame("AB"))
+    audit.load("prior", frame("AB"), sample="entities", labelled_at="1h")
+    audit.send(assignments({("", record): "new" for record in "ABX"}))
+    assert audit.snapshot().strangers.pairs == 0
+    for by in ("data-source", "source-pair"):
+        assert [each.worst_case.precision for each in audit.segments(by).segments] == [1]
+
+
+def test_what_is_spelled_none_has_one_row_and_its_own_findings(audit):
+    towns = {"blank": "", "spelled": "(none)", "other": "x"}
+    sources = {"blank": "", "spelled": "(none)", "other": "A"}
+    prior = {(sources[entity], f"{entity}{n}"): entity for entity in towns for n in "12"}
+    audit.load("prior", frame(prior))
+    audit.load("newer", frame(dict.fromkeys(prior)))
+    audit.attributes.load(towns_frame({r: towns[entity] for r, entity in prior.items()}), "town")
+
+    def led_to(by):
+        names = map(name_of, audit.segments(by).segments)
+        return sorted(
+            (name, sorted(found.entity_id for found in audit.findings.all(segment=f"{by}={name}")))
+            for name in names
+        )
+
+    assert led_to("town") == [("(none)", ["blank", "spelled"]), ("x", ["other"])]
+    assert len(list(audit.findings.all(segment="town="))) == 2
+    assert led_to("data-source") == [
+        ("(NONE)", ["spelled"]),
+        ("(none)", ["blank"]),
+        ("A", ["other"]),
+    ]

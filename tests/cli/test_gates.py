@@ -1,5 +1,6 @@
 import pytest
 
+from g2audit_stream.core.gates import FIGURES
 from tests.helpers import frame
 
 
@@ -64,3 +65,39 @@ def test_outside_pairs_are_never_hidden(gate):
 def test_a_mistaken_gate_is_not_a_failed_one(gate, text):
     code, _, err = gate("AB", "AB", f"--min {text}")
     assert (code, err.count("\n")) == (2, 1)
+
+
+SAMPLED = [name for name in FIGURES if not name.startswith("labelled")]
+SAMPLED += [f"precision[{each}]" for each in ("data-source=(none)", "source-pair=(none)+(none)")]
+
+
+def test_shared_only_keeps_a_samples_estimate(gate):
+    code, _, err = gate("AB", "ABX", "--min precision=0.9 --shared-only", "--sample entities")
+    assert (code, err) == (3, "Gate failed: precision is 0.5, below 0.9\n")
+
+
+def test_so_does_a_gate_on_a_fall(g2audit):
+    frame("AB").write_csv("p.csv")
+    frame("ABX").write_csv("n.csv")
+    command = "compare -p p.csv --sample entities --before p.csv -n n.csv --shared-only"
+    assert "fell from 1 to 0.5" in g2audit(f"{command} --max-drop precision=0.1")[2]
+
+
+def test_pairs_outside_a_sample_fail_no_gate(gate):
+    gates = " ".join(f"--min '{name}=1'" for name in SAMPLED)
+    assert gate("AB CD", "AB CD EFG", gates, "--sample entities")[::2] == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("name", "worst"),
+    [
+        ("pairwise.precision", "0.25"),  # 2 true pairs, and 6 with a stranger
+        ("precision[source-pair=(none)+(none)]", "0.25"),
+        ("precision[data-source=(none)]", "0.4"),  # of the partners of A, B, C and D
+        ("bcubed.precision", "0"),
+        ("homogeneity", "0"),
+    ],
+)
+def test_pairs_with_strangers_do(gate, name, worst):
+    code, _, err = gate("AB CD", "ABEF CDG XYZ", f"--min '{name}=0.5'", "--sample entities")
+    assert code == 3 and f"is 1, but may be {worst}," in err

@@ -190,3 +190,14 @@ def test_a_swapped_view_advises_on_the_side_as_it_was_loaded(g2audit, files, sho
         assert "r-matches-only" not in advice and "--sample" not in advice
     g2audit(f"load --{short} {short}.csv --matches-only")
     assert "shared-only" not in g2audit("snapshot --swap")[1]
+
+
+@seeded(15)
+def test_a_samples_v_measure_at_worst_is_no_more_than_with_its_strangers_alone(seed):
+    prior, newer = sides(seed)
+    figures = compare(frame(prior), frame(newer), sample="entities")
+    met = {newer[record] for record in prior.keys() & newer.keys()} - {None}
+    near = {record: entity for record, entity in newer.items() if record in prior or entity in met}
+    whole = compare(frame(oracle.completed(prior, near)), frame(oracle.completed(near, prior)))
+    for name in ("homogeneity", "completeness", "v_measure"):
+        assert Gate(name, getattr(whole.scores, name) + 1e-6).failure(figures), name

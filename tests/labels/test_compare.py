@@ -175,3 +175,13 @@ def test_the_command_needs_no_prior_and_no_arrow(g2audit, tmp_path):
     arguments = [sys.executable, "-X", "importtime", "-m", "g2audit_stream", *command.split()]
     imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
     assert "pyarrow.compute" not in imports
+
+
+def test_with_no_prior_nothing_is_said_of_one(g2audit):
+    frame("AB CD EF G H").write_csv("n.csv")
+    labels_frame(LABELS).write_csv("l.csv")
+    command = "compare --labels l.csv -n n.csv --before n.csv"
+    scores = orjson.loads(g2audit(f"{command} --json")[1])["scores"]
+    assert (scores["worst_case_precision"], scores["completed"]) == (None, None)
+    out = g2audit(command)[1]
+    assert "pairs needs --prior" in out and "in the baseline" not in out
