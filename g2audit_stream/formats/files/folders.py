@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from operator import attrgetter
 from urllib.parse import unquote
 
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns, candidates
-from g2audit_stream.formats.files.locations import Folder
+from g2audit_stream.formats.files.locations import Folder, name_order
 from g2audit_stream.formats.files.names import listed
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -40,7 +39,7 @@ def _walk(folder: Folder, columns: Columns) -> Iterator[tuple[Folder, Columns]]:
     paths: list[Folder] = [
         each for each in folder.iterdir() if not each.name.startswith((".", "_"))
     ]
-    paths.sort(key=attrgetter("name"))
+    paths.sort(key=lambda path: name_order(path.name))
     if others := [path.name for path in paths if path.is_dir() and "=" not in path.name]:
         raise BadInput(
             f"{folder} holds folders ({listed(others)}); give the one that has the part files"

@@ -1,6 +1,7 @@
 """Where an input is. Whatever is not on this disk is copied, and then read as a local file is."""
 
 import glob
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -120,6 +121,12 @@ def needs_extra(name: str, extra: str) -> BadInput:
     return BadInput(f"{name}: reading it needs an extra: pip install 'g2audit-stream[{extra}]'")
 
 
+def name_order(name: str) -> tuple[list[str | int], str]:
+    """A key that sorts `part.2` before `part.10`."""
+    pieces = re.split("([0-9]+)", name)
+    return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], name
+
+
 def matching(pattern: str) -> list[str]:
     """The paths that a shell would give. A name that exists is no pattern."""
     scheme = urls.scheme_of(pattern)
@@ -129,5 +136,5 @@ def matching(pattern: str) -> list[str]:
         with reporting(place):
             found = [] if place.exists() else list(map(str, place.matching()))
     else:
-        found = [] if scheme or Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
-    return found or [pattern]
+        found = [] if scheme or Path(pattern).exists() else glob.glob(pattern)  # noqa: PTH207
+    return sorted(found, key=name_order) or [pattern]

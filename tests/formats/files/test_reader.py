@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+from decimal import Decimal
 
 import pandas as pd
 import polars as pl
@@ -12,6 +13,7 @@ from g2audit_stream.core import ids
 from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.files import delimited, json_rows
 from g2audit_stream.formats.files.columns import Columns
+from g2audit_stream.formats.files.locations import matching
 from g2audit_stream.formats.files.reader import read_entity_map
 from tests.helpers import entity_map
 
@@ -298,3 +300,26 @@ def test_polars_takes_a_file_only_where_the_csv_module_agrees(read, monkeypatch)
             patch.setattr(delimited, "_read_regular", lambda *_: None)
             by_line = outcome(content)
         assert outcome(content) == by_line, content
+
+
+def test_numbers_in_the_names_of_parts_are_sorted_as_numbers(tmp_path):
+    names = [tmp_path / f"part.{n}.csv" for n in range(1, 13)]
+    for n, path in enumerate(names, 1):
+        path.write_text(f"cluster_id,name\n{n},x\n")
+    read = read_entity_map(tmp_path, Columns(row_ids=True)).records
+    assert dict(read.select("record", "entity").rows()) == {
+        f"\x1e{n}": str(n) for n in range(1, 13)
+    }
+    assert matching(str(tmp_path / "part.*")) == list(map(str, names))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "objects"])
+def test_a_decimal_is_the_same_id_as_any_other_number(kind, tmp_path):
+    numbers = [Decimal(text) for text in ("0.00", "7.00", "7.50", "100.00", "-10.05")]
+    source = pl.DataFrame({"cluster_id": numbers, "record_id": numbers})
+    if kind == "parquet":
+        source.write_parquet(source := tmp_path / "map.parquet")
+    else:
+        source = source.to_pandas()
+    expected = {f"\x1e{text}": text for text in ("0", "7", "7.5", "100", "-10.05")}
+    assert dict(read_entity_map(source).records.select("record", "entity").rows()) == expected
