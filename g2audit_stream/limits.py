@@ -44,3 +44,4 @@ DRAIN_SECONDS = 4
 
 # What work on a whole file or audit may take. A setting changes it, for the whole process.
 memory_bytes = 10**9
+memory_is_set = False

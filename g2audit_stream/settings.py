@@ -22,8 +22,8 @@ from pydantic import (
     ValidationError,
 )
 
-from g2audit_stream import limits, times
-from g2audit_stream.core.memory_limit import in_bytes
+from g2audit_stream import times
+from g2audit_stream.core.memory_limit import in_bytes, set_limit
 from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.source import Fields, Format, Source
@@ -224,7 +224,8 @@ def load_settings(config: Path | str | None = None, **flags: object) -> Settings
         settings = Settings.model_validate(merged)
     except ValidationError as error:
         raise BadInput(f"setting {first_problem(error)}") from None
-    limits.memory_bytes = settings.memory_limit or limits.memory_bytes
+    if settings.memory_limit:
+        set_limit(settings.memory_limit)
     return settings
 
 

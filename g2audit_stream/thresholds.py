@@ -12,6 +12,7 @@ from g2audit_stream.comparison import check_report_file
 from g2audit_stream.core.components import Graph
 from g2audit_stream.core.counts import Ints
 from g2audit_stream.core.labels import Labels
+from g2audit_stream.core.memory_limit import limit_by_variable
 from g2audit_stream.core.merges import UNKNOWN
 from g2audit_stream.core.recount import join_sides
 from g2audit_stream.core.repeats import numbered
@@ -58,6 +59,7 @@ def sweep(
     `large` records or more can be glued. `prior_matches_only` says that the prior leaves out the
     records that match nothing. `report_file` is an HTML page or Markdown to write.
     """
+    limit_by_variable()
     newer_columns, name = newer_columns or Columns(), name_of(newer, "newer")
     if prior is None and labels is None:
         raise BadInput(spelled("give the truth with --prior, labels with --labels, or both"))

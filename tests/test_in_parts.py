@@ -13,7 +13,7 @@ from random import Random
 import polars as pl
 import pytest
 
-from g2audit_stream import Columns, compare, limits
+from g2audit_stream import Columns, compare, limits, sweep
 from g2audit_stream.core import similar, spill
 from g2audit_stream.core.recount import recount
 from g2audit_stream.core.recount_parts import totals_of
@@ -259,3 +259,46 @@ def test_compare_does_not_import_the_settings_and_reads_a_pipe(tmp_path):
     done = subprocess.run(command, input=text, capture_output=True, text=True)
     assert json.loads(done.stdout)["records"]["shared"] == 3
     assert "pydantic" not in done.stderr and " pyarrow" not in done.stderr
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+@seeded(2)
+def test_files_have_the_same_bytes_at_any_limit(seed, ending, audit, monkeypatch, tmp_path):
+    # A row with such an id is quoted.
+    odd = pl.col("RECORD_ID").replace(["r7", "r8"], ["r;=7", 'r,"8'])
+    prior, newer, before = (frame(side).with_columns(odd) for side in sides(seed))
+    audit.load("prior", prior)
+    audit.load("newer", newer)
+    files = {name: tmp_path / f"{name}.{ending}" for name in ("wrong_pairs", "broken", "id_map")}
+
+    def work():
+        compare(prior, newer, before=before, report=tmp_path / "out", **files)
+        audit.export.report(tmp_path / "export")
+        audit.export.wrong_pairs(tmp_path / f"pairs.{ending}")
+        audit.export.entity_map("newer", tmp_path / f"newer.{ending}")
+        return {path.name: path.read_bytes() for path in tmp_path.glob("*.*")}
+
+    whole, in_parts = both_ways(monkeypatch, work, 2 * SMALL)
+    assert whole == in_parts and len(whole[0]) == 9
+
+
+PAIRS = pl.DataFrame({"unique_id_l": ["A"], "unique_id_r": ["B"], "match_probability": [0.9]})
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda: compare(frame("AB"), frame("AB")),
+        lambda: sweep(frame("AB"), PAIRS),
+        lambda: read_entity_map(frame("AB")),
+    ],
+)
+def test_python_takes_the_limit_from_the_variable(work, monkeypatch):
+    monkeypatch.setattr(limits, "memory_bytes", limits.memory_bytes)
+    monkeypatch.setattr(limits, "memory_is_set", False)
+    monkeypatch.setenv("G2AUDIT_MEMORY_LIMIT", "lots")
+    with pytest.raises(BadInput, match="250MB or more"):
+        work()
+    monkeypatch.setenv("G2AUDIT_MEMORY_LIMIT", "300MB")
+    work()
+    assert limits.memory_bytes == 3 * 10**8

@@ -4,9 +4,7 @@ import os
 
 import click
 
-from g2audit_stream import limits
-from g2audit_stream.core.memory_limit import in_bytes
-from g2audit_stream.errors import BadInput
+from g2audit_stream.core.memory_limit import VARIABLE, set_limit
 
 memory_option = click.option(
     "--memory-limit",
@@ -17,12 +15,9 @@ memory_option = click.option(
 
 def limit_memory(flag: str | None, config: str | None) -> None:
     """Set the limit for a command with no other setting. Importing the settings would slow it."""
-    given = os.environ.get("G2AUDIT_MEMORY_LIMIT") or None if flag is None else flag
+    given = os.environ.get(VARIABLE) or None if flag is None else flag
     if given is not None:
-        try:
-            limits.memory_bytes = in_bytes(given)
-        except ValueError as error:
-            raise BadInput(f"setting memory_limit: {error}") from None
+        set_limit(given)
     elif config or os.environ.get("G2AUDIT_CONFIG"):
         from g2audit_stream.settings import load_settings
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Unpack
@@ -12,11 +13,13 @@ from g2audit_stream.comparison.judging import Comparison, numbered
 from g2audit_stream.comparison.results import Compared, Options, Ranked
 from g2audit_stream.core.gates import GateResult
 from g2audit_stream.core.matches_only import check_no_sample
+from g2audit_stream.core.memory_limit import limit_by_variable
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.changes import check_replaceable
 from g2audit_stream.formats.files.locations import on_disk
+from g2audit_stream.formats.files.pair_writer import check_pairs_replaceable
 from g2audit_stream.formats.files.reader import Input, name_of
-from g2audit_stream.formats.sz_audit import report_paths
+from g2audit_stream.formats.sz_audit import check_report_replaceable, report_paths
 from g2audit_stream.formats.urls import check_local
 from g2audit_stream.spelling import spelled
 from g2audit_stream.tabular import Rows
@@ -72,6 +75,7 @@ def rank(
     It takes the keywords of `compare`. Each side's files are numbered, but one `report_file` has
     them all, with the gates' `verdicts`. `progress` is told each step.
     """
+    limit_by_variable()
     if prior is None:
         _check_without_prior(options)
     if options.get("prior_matches_only"):
@@ -100,6 +104,15 @@ def rank(
         raise BadInput("two of the files to write would be one file; choose another name")
     for target in targets:
         _check_inputs_stay(target, [prior, *newer, *others])
+    for root, suffix in zip(roots, suffixes, strict=True):
+        if root is not None:
+            check_report_replaceable(root)
+        if pair_file := numbered(options.get("wrong_pairs"), suffix):
+            check_pairs_replaceable(pair_file)
+    if (columns := options.get("newer_columns")) and (
+        newer[1:] or options.get("before") is not None
+    ):
+        options["newer_columns"] = replace(columns, mixed=True)
     # A second thread fills the gaps where a step uses only one core.
     with ThreadPoolExecutor(1) as beside:
         comparison = Comparison(prior, options, beside, progress)

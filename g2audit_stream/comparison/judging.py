@@ -87,6 +87,7 @@ class Comparison:
             [name for name in self._by if name not in BY_SOURCE], options.get("show", ())
         )
         self.results: list[Result] = []  # for a report, in the order of judging
+        self._has_scores = False  # some run so far holds scored pairs
         self._attributes = beside.submit(self._read_attributes, options.get("attributes"))
         self._prior = beside.submit(self._read_prior, prior)
         self._labels = beside.submit(self._read_labels, options.get("labels"))
@@ -155,6 +156,8 @@ class Comparison:
     def _read_run(self, source: Input, role: str, *, has_keys: bool, is_last: bool) -> _Run:
         options, name = self._options, name_of(source, role)
         newer = read_map_parts(source, options.get("newer_columns"), side="newer", show=self._show)
+        if newer.scored:
+            self._has_scores = True
         prior = self._prior.result()
         _check_row_counts(self._prior_name, prior, name, newer)
         judged = spill.spooled(self._labelled.drop("draws")) if self._sample else prior.records
@@ -219,7 +222,7 @@ class Comparison:
         if broken := numbered(self._options.get("broken"), suffix):
             write_table(regrouping.broken_records(), broken)
         if ids_file := numbered(self._options.get("id_map"), suffix):
-            write_table(map(id_map, moves.select("before", "after").groups("before", 8)), ids_file)
+            write_table(id_map(moves), ids_file)
         return regrouping.change(self._options.get("limit", LISTED))
 
     def judge(self, source: Input, root: str | None, suffix: str, *, is_last: bool) -> Compared:
@@ -230,6 +233,11 @@ class Comparison:
         run = self._read_run(source, "newer", has_keys=not self._lacks(*_LISTING), is_last=is_last)
         counted, judgement = self._figures(run)
         earlier, before = self._before.result() or (None, None)
+        columns = options.get("newer_columns") or Columns()
+        if is_last and columns.threshold is not None and not self._has_scores:
+            raise BadInput(
+                f"{columns.option('threshold', 'X')} is for scored pairs, and no run has any"
+            )
         change = self._change(earlier, run, suffix) if earlier else None
         if root is not None:
             self._progress(f"Writing {root}.csv and {root}.json")

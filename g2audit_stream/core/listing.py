@@ -37,14 +37,15 @@ def by_prior(records: pl.DataFrame | Iterable[pl.DataFrame]) -> spill.Groups:
 def listing(records: spill.Groups) -> Iterator[pl.DataFrame]:
     """The rows of `side_by_side` that differ, with `finding`, `result`, `anchor` and `mixed`.
 
-    They are given `by_prior`, and each frame has whole findings. Those count on from 1, in an order
-    that entity ids do not affect. A common entity is listed if it has one-sided records. `anchor`
+    They are given `by_prior`, and each frame has whole findings. Those count on from 1, in the
+    order of their least records. A common entity is listed if it has one-sided records. `anchor`
     is the newer entity of the records that are the same, and `mixed` says that the record's newer
     entity holds several prior ones.
     """
     rows = spill.Spool(records.map(_with_homes).by("home").map(_under_findings))
-    parts, before = spill.steady_parts(rows, "least", 2, SIDES), 0
-    for listed in spill.mapped(_with_results, parts.drain()):
+    parts, before = spill.ranges(rows, "least", 2), 0
+    del rows
+    for listed in spill.mapped(_with_results, parts):
         yield listed.with_columns(pl.col("finding") + before)
         before += listed["finding"][-1] if len(listed) else 0
 

@@ -41,7 +41,7 @@ MOVES = pl.Schema(
 # that of no record which came or went may be counted together, under an empty id.
 STAYED = pl.Schema({"prior": pl.String(), "entity": pl.String(), "records": pl.Int64()})
 
-_WORK, _LOOKUP_WORK, _SUMMING_WORK = 2.5, 20, 5
+_WORK, _LOOKUP_WORK, _SUMMING_WORK, _MAPPING_WORK = 2.5, 20, 5, 8
 _IS_LABELLED = pl.col("prior") != ids.STRANGERS
 _COUNTS = ("true_gained", "true_lost", "false_added", "false_removed")
 
@@ -105,12 +105,15 @@ class Regrouping:
         )
 
     def broken_records(self) -> Iterator[pl.DataFrame]:
-        """Those that changed entity id and are in a broken pair, the worst of each part first."""
+        """Those that changed entity id and are in a broken pair, the worst first."""
         found = spill.Spool(each.broken(when) for when in _OTHER for each in self._pieces(when))
-        pairs = pl.col("false_added") + pl.col("true_lost")
-        for part in found.groups("record", _SUMMING_WORK):
-            broken = part.group_by(*MOVES).sum()
-            yield broken.sort(-pairs, "record").select(
+        order = spill.most_first(pl.col("false_added") + pl.col("true_lost"), pl.col("record"))
+        summed = spill.Spool(
+            part.group_by(*MOVES).sum().with_columns(order=order)
+            for part in found.last().groups("record", _SUMMING_WORK)
+        )
+        for broken in spill.in_order(summed, "order", _SUMMING_WORK):
+            yield broken.select(
                 DATA_SOURCE=ids.data_source_of(pl.col("record")).replace("", None),
                 RECORD_ID=ids.record_id_of(pl.col("record")),
                 PRIOR_ID=ids.entity_id_of(pl.col("prior")),
@@ -183,11 +186,16 @@ def moves_of(
     return completed(joined, matches_only)
 
 
-def id_map(moves: pl.DataFrame) -> pl.DataFrame:
+def id_map(moves: spill.Frames) -> Iterator[pl.DataFrame]:
     """Each old entity id, and the new one that holds most of its records, from all the MOVES.
 
     A tie goes to the same id, and then to the least. The new id is null if no id holds any.
     """
+    parts = moves.select(*_OTHER).groups("before", _MAPPING_WORK)
+    return spill.in_order(spill.Spool(map(_successors, parts)), "OLD_ID", _SUMMING_WORK)
+
+
+def _successors(moves: pl.DataFrame) -> pl.DataFrame:
     named = moves.select(
         OLD_ID=ids.entity_id_of(pl.col("before")), NEW_ID=ids.entity_id_of(pl.col("after"))
     )

@@ -35,7 +35,6 @@ _BUFFER_SHARE = 1 / 64
 _PIECE_SHARE = 1 / 256
 _CELL_BYTES = 16
 _ROW_BYTES = 32  # of a file, where its rows are counted and not its bytes
-_ENTITY_ID_BYTES = 40
 _SAMPLED_PER_PART = 100
 _GONE = "these frames have been read for the last time"
 
@@ -375,14 +374,24 @@ class _Ranges(Parts):
 
 
 def in_order(frames: Frames, key: str, work: float) -> Iterator[pl.DataFrame]:
-    """Parts that follow each other in the order of a key which few rows share."""
+    """`ranges`, each sorted. So the order of distinct keys does not depend on the memory limit."""
+    return (rows.sort(key) for rows in ranges(frames, key, work))
+
+
+def most_first(count: pl.Expr, name: pl.Expr) -> pl.Expr:
+    """One key for the order of a falling count, and then of a name."""
+    return (2**63 - 1 - count.cast(pl.Int64)).cast(pl.String) + name  # always of 19 digits
+
+
+def ranges(frames: Frames, key: str, work: float) -> Iterator[pl.DataFrame]:
+    """Unsorted parts that follow each other in the order of a key, each with all its keys' rows."""
     parts = _Ranges(key, parts_for(work * frames.size))
     step = frames.rows // (_SAMPLED_PER_PART * len(parts)) + 1
     sample = pl.concat(compact(rows.select(key).gather_every(step)) for rows in frames)[key].sort()
     parts.bounds = sample.gather_every(len(sample) // len(parts) + 1)[1:]
     for rows in frames:
         parts.add(rows)
-    return (rows.sort(key) for rows in parts.drain())
+    return parts.drain()
 
 
 def reworked(
@@ -409,17 +418,3 @@ def are_distinct(hashes: Frames) -> bool:
     # Both sides are read at once, and the rows that were hashed are in memory too.
     ordered = (np.sort(part["hash"].to_numpy()) for part in hashes.last().parts("hash", 12).drain())
     return all((part[1:] != part[:-1]).all() for part in ordered)
-
-
-def steady_parts(frames: Frames, key: str, work: float, entities: Iterable[str]) -> Parts:
-    """Drain frames for output whose order must not depend on the entity ids in these columns.
-
-    So the count of parts allows each of those a fixed size, unless they are longer still.
-    """
-    names, size = list(entities), 0
-    for frame in frames:
-        texts = frame.select(pl.col(pl.String))
-        size += frame.height * (_CELL_BYTES * texts.width + 8 * (frame.width - texts.width))
-        size += sum(int(text.str.len_bytes().cast(pl.Int64).sum()) for text in texts.drop(names))
-    size += _ENTITY_ID_BYTES * len(names) * frames.rows
-    return Parts.of(frames.drain(), key, parts_for(work * max(size, frames.size)))

@@ -35,7 +35,7 @@ def wrong_pairs(
     *,
     strangers: bool = False,
 ) -> WrongPairs:
-    """Wrong joins by newer entity, then wrong splits by prior entity, a part's worst first.
+    """Wrong joins by newer entity, then wrong splits by prior entity, the worst first.
 
     `records` has `record`, and its `prior` and `newer` entity or null. With `strangers`, a record
     that the prior lacks is wrongly joined to each of its entity's records that the prior has.
@@ -60,9 +60,9 @@ def wrong_pairs(
         )
     pairs = (
         frame
-        for side, found in faulty.items()
-        for part in spill.steady_parts(found, "least", 5, SIDES).drain()
-        for frame in _pairs(side, part.drop("least").sort("record"), per_entity)
+        for side in _ERRORS
+        for part in spill.ranges(faulty.pop(side), "order", 5)
+        for frame in _pairs(side, part.drop("order").sort("record"), per_entity)
     )
     return WrongPairs(pairs, kept, total - kept, thinned)
 
@@ -84,14 +84,15 @@ def contradicted(judgement: Judgement, records: Iterable[pl.DataFrame]) -> Wrong
 
 
 def _faulty(side: Side, records: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
-    """Of whole entities, those with wrong pairs: their records, with the `least`, and how many."""
+    """Of whole entities, those with wrong pairs: their records, in an `order`, and how many."""
     own, other = (first_rows(records[each]).astype(np.int64) for each in (side, OTHER[side]))
     cells, sizes = np.unique(own << 32 | other, return_counts=True)
     squares = np.zeros(len(own), np.int64)
     np.add.at(squares, cells >> 32, sizes * sizes)
     wrong = damage_of(np.bincount(own, minlength=len(own)), squares)
-    rows = records.filter(wrong[own] > 0).with_columns(least=pl.col("record").min().over(side))
-    return rows, wrong[wrong > 0]
+    order = spill.most_first(pl.col("order"), pl.col("record").min().over(side))
+    rows = records.with_columns(order=wrong[own]).filter(pl.col("order") > 0)
+    return rows.with_columns(order=order), wrong[wrong > 0]
 
 
 def _pairs(side: Side, records: pl.DataFrame, per_entity: int) -> Iterator[pl.DataFrame]:

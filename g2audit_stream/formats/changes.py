@@ -1,12 +1,14 @@
 """The two files of a change: the records that it broke, and the map from old ids to new."""
 
-from contextlib import suppress
 from pathlib import Path
 
-import polars as pl
-
 from g2audit_stream.errors import BadInput
+from g2audit_stream.formats.spreadsheet import check_own
 from g2audit_stream.spelling import spelled
+
+_BROKEN = ("DATA_SOURCE", "RECORD_ID", "PRIOR_ID", "OLD_ID", "NEW_ID", "MATCH_KEY")
+_BROKEN_PAIRS = ("FALSE_ADDED", "TRUE_LOST")
+_ID_MAP = ("OLD_ID", "NEW_ID", "RECORDS", "OLD_RECORDS")
 
 
 def check_replaceable(broken: str | Path | None, ids: str | Path | None) -> None:
@@ -15,17 +17,6 @@ def check_replaceable(broken: str | Path | None, ids: str | Path | None) -> None
         raise BadInput(
             f"{broken} is named for both {spelled('--broken and --id-map')}: give each its own file"
         )
-    for path, column in ((broken, "FALSE_ADDED"), (ids, "OLD_RECORDS")):
-        if path is not None and not _is_free(Path(path), column):
-            raise BadInput(f"{path} exists and is not an earlier export of this: name another file")
-
-
-def _is_free(path: Path, column: str) -> bool:
-    with suppress(OSError):  # writing will name what is wrong with the path
-        if path.is_file() and path.stat().st_size:
-            with path.open("rb") as file, suppress(pl.exceptions.PolarsError):
-                if path.suffix.lower() == ".parquet":
-                    return column in pl.read_parquet_schema(file)
-                return column.encode() in file.readline(200)
-            return False
-    return True
+    for path, columns in ((broken, _BROKEN + _BROKEN_PAIRS), (ids, _ID_MAP)):
+        if path is not None:
+            check_own(path, columns, "export of this")

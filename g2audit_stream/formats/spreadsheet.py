@@ -6,7 +6,7 @@ tells the guard from an id that really begins with an apostrophe, since no id en
 
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import IO
@@ -22,6 +22,7 @@ _RISKY = rf"(?:\s*[=+\-@＝＋－＠]|{MANGLED})"  # noqa: RUF001 (Excel also ru
 _NEGATIVE_NUMBER = r"^-[0-9]+(?:\.[0-9]+)?$"
 # A spreadsheet that also splits at semicolons and tabs starts a cell here, unless it is quoted.
 _HIDDEN_FORMULA = r"[;\t]\s*[=+\-@]"
+_NEEDS_QUOTES = r'^$|[,"\r\n]'
 
 
 def _guard(text: pl.Expr) -> pl.Expr:
@@ -55,6 +56,27 @@ def replacing(path: str | Path) -> Iterator[Path]:
         raise BadInput(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def check_own(path: str | Path, columns: Iterable[str], kind: str) -> None:
+    """Refuse to replace a file with other columns: it is an input, or somebody has added to it."""
+    file, own = Path(path), [name.upper() for name in columns]
+    with suppress(OSError):  # writing will name what is wrong with the path
+        if file.is_file() and file.stat().st_size and [*map(str.upper, _header(file))] != own:
+            raise BadInput(
+                f"{path} exists and is not an earlier {kind}, or its columns were changed: "
+                "name another file"
+            )
+
+
+def _header(path: Path) -> list[str]:
+    with path.open("rb") as file, suppress(pl.exceptions.PolarsError):
+        if path.suffix.lower() == ".parquet":
+            return list(pl.read_parquet_schema(file))
+        return (
+            file.readline(1000).decode("utf-8-sig", "replace").strip().replace('"', "").split(",")
+        )
+    return []
+
+
 def write_csv(frames: pl.DataFrame | Iterable[pl.DataFrame], path: str | Path) -> None:
     """Replace `path` with the rows, guarding every cell that a spreadsheet would run."""
     with replacing(path) as draft, draft.open("wb") as file:
@@ -68,13 +90,22 @@ def as_csv(frame: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
+def _quoted(text: pl.Expr, regardless: pl.Expr) -> pl.Expr:
+    quoted = '"' + text.str.replace_all('"', '""', literal=True) + '"'
+    return pl.when(regardless | text.str.contains(_NEEDS_QUOTES)).then(quoted).otherwise(text)
+
+
 def _write_guarded(frame: pl.DataFrame, target: IO[bytes], *, header: bool = True) -> None:
     frame = frame.cast({pl.Categorical: pl.String})
-    names = [name for name, kind in frame.schema.items() if kind == pl.String]
-    suspect = frame.select(pl.col(names).str.contains(f"^{_RISKY}|{_HIDDEN_FORMULA}").any())
+    texts = [name for name, kind in frame.schema.items() if kind == pl.String]
+    suspect = frame.select(pl.col(texts).str.contains(f"^{_RISKY}|{_HIDDEN_FORMULA}").any())
     names = [column.name for column in suspect if column.item()]
-    hidden = any(frame[name].str.contains(_HIDDEN_FORMULA).any() for name in names)
+    hidden = pl.any_horizontal(False, pl.col(names).str.contains(_HIDDEN_FORMULA))
     frame = frame.with_columns(_guard(pl.col(name)).alias(name) for name in names)
-    frame.write_csv(
-        target, include_header=header, quote_style="non_numeric" if hidden else "necessary"
-    )
+    if not frame.select(hidden.any()).item():
+        frame.write_csv(target, include_header=header)
+        return
+    # Only such rows are quoted throughout, so the file does not depend on where frames were cut.
+    frame.clear().write_csv(target, include_header=header)
+    frame = frame.with_columns(_quoted(pl.col(name), hidden).alias(name) for name in texts)
+    frame.write_csv(target, include_header=False, quote_style="never")

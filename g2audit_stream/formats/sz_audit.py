@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -13,6 +14,7 @@ import polars as pl
 from g2audit_stream.core import ids, spill
 from g2audit_stream.core.listing import listing
 from g2audit_stream.core.scores import Figures, Score
+from g2audit_stream.errors import BadInput
 from g2audit_stream.formats import spreadsheet
 
 SAMPLES = 500
@@ -35,6 +37,18 @@ class _SubCategory(TypedDict):
 
 def report_paths(root: str | Path) -> tuple[Path, Path]:
     return Path(f"{root}.csv"), Path(f"{root}.json")
+
+
+def check_report_replaceable(root: str | Path) -> None:
+    """`-o truth` would replace a truth set, and `-o package` a package.json."""
+    table, summary = report_paths(root)
+    spreadsheet.check_own(table, _columns(), "report")
+    with suppress(OSError):  # writing will name what is wrong with the path
+        if summary.is_file():
+            with summary.open("rb") as file:
+                start = file.read(64)
+            if start and b'"SOURCE"' not in start:
+                raise BadInput(f"{summary} exists and is not an earlier report: name another file")
 
 
 def write_report(
@@ -149,23 +163,23 @@ def _entity_id(entity: pl.Expr) -> pl.Expr:
     return pl.when(entity.is_null()).then(pl.lit("unknown")).otherwise(ids.entity_id_of(entity))
 
 
-def _table(rows: pl.DataFrame) -> pl.DataFrame:
+def _columns() -> dict[str, pl.Expr | str]:
     left_behind = (_result == "new negative") | (_result == "missing")
-    return (
-        rows.lazy()
-        .select(
-            AUDIT_ID="finding",
-            AUDIT_CATEGORY="category",
-            AUDIT_RESULT="result",
-            DATA_SOURCE=ids.data_source_of(pl.col("record")).replace("", None),
-            RECORD_ID=ids.record_id_of(pl.col("record")),
-            PRIOR_ID=_entity_id(pl.col("prior")),
-            PRIOR_SCORE=ids.plain(pl.when(left_behind).then("prior_match_key")),
-            NEWER_ID=_entity_id(pl.col("newer")),
-            NEWER_SCORE=ids.plain(pl.col("newer_score")),
-        )
-        .collect(engine="streaming")
-    )
+    return {
+        "AUDIT_ID": "finding",
+        "AUDIT_CATEGORY": "category",
+        "AUDIT_RESULT": "result",
+        "DATA_SOURCE": ids.data_source_of(pl.col("record")).replace("", None),
+        "RECORD_ID": ids.record_id_of(pl.col("record")),
+        "PRIOR_ID": _entity_id(pl.col("prior")),
+        "PRIOR_SCORE": ids.plain(pl.when(left_behind).then("prior_match_key")),
+        "NEWER_ID": _entity_id(pl.col("newer")),
+        "NEWER_SCORE": ids.plain(pl.col("newer_score")),
+    }
+
+
+def _table(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.lazy().select(**_columns()).collect(engine="streaming")
 
 
 class _Samples:

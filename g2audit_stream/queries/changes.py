@@ -121,7 +121,7 @@ def report(
         write_table(found.broken_records(), broken)
     if ids is not None:
         every = spill.Spool(_all_records(store, span.first, end))
-        write_table(map(id_map, every.groups("before", _WORK)), ids)
+        write_table(id_map(every), ids)
     with store.pinned() as connection:
         tables = Tables(connection, store.keys, store.read_head(connection))
         ends = [

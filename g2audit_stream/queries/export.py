@@ -1,7 +1,6 @@
 """Write a live audit out: as sz_audit's report, its wrong pairs, or a side as an entity map."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,10 +14,10 @@ from g2audit_stream.core.scoring import figures
 from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.core.state import is_late
 from g2audit_stream.core.wrong_pairs import contradicted, wrong_pairs
-from g2audit_stream.errors import BadInput, Conflict
+from g2audit_stream.errors import Conflict
 from g2audit_stream.formats.files.pair_writer import Written, write_wrong_pairs
 from g2audit_stream.formats.files.writer import write_entity_map, write_grouped
-from g2audit_stream.formats.sz_audit import report_paths, write_report
+from g2audit_stream.formats.sz_audit import check_report_replaceable, report_paths, write_report
 from g2audit_stream.store.buckets import Entries
 from g2audit_stream.store.consistent_scan import consistent_scan
 from g2audit_stream.store.label_figure import follower_of
@@ -39,7 +38,7 @@ class Export:
     def report(self, root: str | Path) -> tuple[Path, Path]:
         """Write ROOT.csv and ROOT.json, and give their paths."""
         paths = report_paths(root)
-        _check_replaceable(paths[0])
+        check_report_replaceable(root)
         taken = consistent_scan(self._store, TABLE_OF.values(), self._progress)
         self._progress(f"Writing {paths[0]} and {paths[1]}")
         write_report(root, taken.records().map(_side_by_side), figures(taken.head.totals))
@@ -118,13 +117,3 @@ def _as_loaded(rows: pl.DataFrame, side: Side, head: Head, drawn: Entries) -> pl
         own = pl.format(ids.ALONE + "{}", pl.col("record").hash())
         return rows.with_columns(entity=pl.when(is_alone).then(own).otherwise("entity"))
     return rows.join(drawn.counts("DRAWN"), on="record", how="left")
-
-
-def _check_replaceable(path: Path) -> None:
-    """`export -o truth` would replace the truth set with the report."""
-    with suppress(OSError):  # writing will name what is wrong with the path
-        if path.is_file():
-            with path.open("rb") as file:
-                start = file.read(16)
-            if start and b"AUDIT_ID" not in start.upper():
-                raise BadInput(f"{path} exists and is not an earlier report: choose another root")

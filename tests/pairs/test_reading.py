@@ -1,3 +1,4 @@
+import json
 import re
 from collections import Counter
 from math import comb
@@ -295,3 +296,21 @@ def test_a_loaded_list_is_matches_only(command, audit):
     assert "count twice" not in loaded.err
     assert "the prior side (none) than in" in command("load --prior truth.csv").err
     assert "a sample is an entity map" in command("load --prior truth.csv --sample records").refusal
+
+
+def test_a_threshold_is_for_those_runs_that_have_scores(g2audit):
+    Path("map.csv").write_text("cluster_id,unique_id\n1,a\n1,b\n1,c\n")
+    Path("list.csv").write_text("unique_id_l,unique_id_r\na,b\nb,c\n")
+    Path("scored.csv").write_text("unique_id_l,unique_id_r,match_probability\na,b,0.9\nb,c,0.1\n")
+    command = "compare -p map.csv --threshold 0.5 --json"
+    runs = json.loads(g2audit(f"{command} -n scored.csv -n list.csv -n map.csv")[1])
+    found = {run["newer"]: run["pairs"]["common"] for run in runs}
+    assert found == {"scored.csv": 1, "list.csv": 3, "map.csv": 3}
+    for flags, count in (
+        ("--before map.csv -n scored.csv", "true_lost"),
+        ("--before scored.csv -n map.csv", "true_gained"),
+    ):
+        assert json.loads(g2audit(f"{command} {flags}")[1])["change"][count] == 2
+    for flags in ("-n map.csv", "-n map.csv -n list.csv", "--before map.csv -n map.csv"):
+        code, _, err = g2audit(f"{command} {flags}")
+        assert code == 2 and "--threshold X is for scored pairs" in err

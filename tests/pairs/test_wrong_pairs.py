@@ -8,6 +8,7 @@ import pytest
 
 from g2audit_stream import InputWarning, compare, limits
 from g2audit_stream.errors import TooLarge
+from tests.helpers import frame
 from tests.pairs.brute import entity_map
 from tests.seeds import seeded
 
@@ -129,3 +130,31 @@ def test_export_leaves_out_those_who_came_after_a_sample(command, audit):
     assert "Wrote 1 wrong pairs" in command("export --wrong-pairs -o w.csv").out
     assert written(Path("w.csv")) == {("join", "e1", "a", "b"): 1}
     assert "--force" in command("export --wrong-pairs -o w.csv").refusal
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [
+        ("--wrong-pairs out.csv", "out.csv"),
+        ("--wrong-pairs out.parquet", "out.parquet"),
+        ("--wrong-pairs out.csv -n run.csv", "out-2.csv"),
+        ("--before truth.csv --broken out.csv", "out.csv"),
+        ("--before truth.csv --id-map out.csv", "out.csv"),
+        ("-o out", "out.csv"),
+        ("-o out", "out.json"),
+    ],
+)
+def test_a_file_that_was_added_to_is_not_replaced(g2audit, flags, name):
+    frame("AB CD").write_csv("truth.csv")
+    frame("ABC D").write_csv("run.csv")
+    command, path = f"compare -p truth.csv -n run.csv {flags}", Path(name)
+    assert g2audit(command)[0] == g2audit(command)[0] == 0
+    if path.suffix == ".parquet":
+        pl.read_parquet(name).with_columns(label=1).write_parquet(name)
+    elif path.suffix == ".csv":
+        pl.read_csv(name).with_columns(label=1).write_csv(name)
+    else:
+        path.write_text('{"name": "mine"}')
+    edited = path.read_bytes()
+    code, _, err = g2audit(command)
+    assert (code, f"{name} exists" in err, path.read_bytes()) == (2, True, edited)

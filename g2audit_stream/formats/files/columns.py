@@ -80,6 +80,8 @@ class Columns:
     wanted: Literal["side", "labels", "scores", "attributes"] = field(
         default="side", repr=False, compare=False
     )
+    # Several runs are read with these columns, so the threshold is only for those with scores.
+    mixed: bool = field(default=False, repr=False, compare=False, kw_only=True)
     # How the command's flags for this file begin, such as `--prior-`. None for a Python caller.
     flag_prefix: str | None = field(default=None, repr=False, compare=False)
 

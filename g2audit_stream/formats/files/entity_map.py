@@ -52,6 +52,7 @@ class MapParts:
     numbered: int | None = None
     matches_only: bool = False
     attributes: spill.Frames | None = None
+    scored: bool = False  # clustered at a threshold
 
     @classmethod
     def of(cls, records: pl.DataFrame, *, matches_only: bool = False) -> "MapParts":

@@ -26,7 +26,7 @@ def clustered(pairs: pl.DataFrame, name: str, columns: Columns) -> EntityMap:
             "An entity map would be read in parts."
         )
     graph, which = Graph.of(pairs), ""
-    if columns.threshold is not None:
+    if "score" in pairs:
         graph = graph.only((pairs["score"] >= columns.threshold).to_numpy())
         which = f" from a score of {columns.threshold} up"
     components, links = graph.components(), graph.distinct_links()

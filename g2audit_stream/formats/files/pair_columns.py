@@ -118,7 +118,8 @@ def _side_of(name: str) -> set[str]:
 def with_judgement(header: Sequence[str], ids: Roles, columns: Columns, where: str) -> Roles:
     """Adds the label or score, and refuses pairs of another kind than the caller can use."""
     label, score = (_value(header, role, columns, where) for role in ("label", "score"))
-    scored = columns.wanted == "scores" or columns.threshold is not None
+    has_threshold = columns.threshold is not None and (score is not None or not columns.mixed)
+    scored = columns.wanted == "scores" or has_threshold
     if scored and score is not None:
         return ids | {"score": score}
     if label is not None and (columns.wanted == "labels" or (columns.match_list and not scored)):

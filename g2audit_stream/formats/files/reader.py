@@ -11,6 +11,7 @@ import polars as pl
 from g2audit_stream.arguments import checked
 from g2audit_stream.core import spill
 from g2audit_stream.core.attributes import Names, parse_names
+from g2audit_stream.core.memory_limit import limit_by_variable
 from g2audit_stream.core.sides import Side
 from g2audit_stream.errors import BadInput, TooLarge
 from g2audit_stream.formats.files.attributes import AttributeExtractor
@@ -76,6 +77,7 @@ def read_entity_map(
     clustered, and so are scored pairs at `columns.threshold`. Those of the columns in `show` that
     an entity map has are its attributes.
     """
+    limit_by_variable()
     return read_map_parts(source, columns, side=side, sample=sample, show=show).whole()
 
 
@@ -97,9 +99,10 @@ def read_map_parts(
             raise BadInput(
                 f"{name}: it holds pairs, and a sample is an entity map of complete entities"
             )
-        read = clustered(assemble_pairs(_files(pieces), name, columns), name, columns)
-        return MapParts.of(read.records, matches_only=True)
-    if first and columns.threshold is not None:
+        pairs = assemble_pairs(_files(pieces), name, columns)
+        read = MapParts.of(clustered(pairs, name, columns).records, matches_only=True)
+        return replace(read, scored="score" in pairs)
+    if first and columns.threshold is not None and not columns.mixed:
         threshold = columns.option("threshold", "X")
         raise BadInput(f"{name}: it is an entity map, and {threshold} is for scored pairs")
     pieces = _no_pairs(pieces, first.name if first else name)

@@ -27,7 +27,7 @@ def write_grouped(records: Iterable[pl.DataFrame], path: str | Path) -> int:
     """`write_entity_map` for one or more frames, with each entity's rows together. Counts them."""
     frames = spill.spooled(records)
     write_table(
-        (_table(part.sort("entity", "record")) for part in frames.groups("entity", 6)), path
+        (_table(part.sort("entity", "record")) for part in spill.ranges(frames, "entity", 6)), path
     )
     return frames.rows
 
