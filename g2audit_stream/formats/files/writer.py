@@ -11,6 +11,8 @@ from g2audit_stream.core import ids, spill
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats import spreadsheet
 
+_ROW_GROUP = 2**14  # fixed, or a file's bytes would depend on where its frames were cut
+
 
 @checked
 def write_entity_map(records: pl.DataFrame, path: str | Path) -> None:
@@ -51,4 +53,4 @@ def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | Path) 
     frames = spill.spooled(table)
     rows = register_io_source(lambda *_: iter(frames), schema=next(iter(frames)).schema)
     with spreadsheet.replacing(path) as draft:
-        rows.sink_parquet(draft)
+        rows.sink_parquet(draft, row_group_size=_ROW_GROUP)

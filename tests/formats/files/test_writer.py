@@ -7,7 +7,7 @@ import pytest
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats import spreadsheet
 from g2audit_stream.formats.files.reader import read_entity_map
-from g2audit_stream.formats.files.writer import write_entity_map
+from g2audit_stream.formats.files.writer import write_entity_map, write_table
 from tests.helpers import entity_map
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\uff1d1", '=X("a,b")', "=a\nb", "x;=1", "x\t=1"]
@@ -59,3 +59,10 @@ def test_a_private_file_stays_private(tmp_path):
     write_entity_map(entity_map([("crm", "a", "1")]), path)
     assert path.read_text() == "CLUSTER_ID,DATA_SOURCE,RECORD_ID,MATCH_KEY\n1,CRM,a,\n"
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_parquet_does_not_depend_on_where_frames_were_cut(tmp_path):
+    rows = pl.select(text=pl.int_range(100_000).cast(str).str.zfill(600))
+    for size in (700, 9000):
+        write_table(rows.iter_slices(size), tmp_path / f"{size}.parquet")
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
