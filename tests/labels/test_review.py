@@ -1,12 +1,18 @@
 """Contradicted labels are listed and reviewed, and verdicts come out as labels."""
 
+import random
+from contextlib import suppress
+
 import orjson
 import pytest
 
 from g2audit_stream import InputWarning, compare
-from g2audit_stream.errors import Conflict, NotFound
+from g2audit_stream.errors import BadInput, Conflict, NotFound
+from g2audit_stream.queries.findings import seen
+from g2audit_stream.queries.findings.models import Move, RecordName
 from tests.helpers import assignments, frame
 from tests.labels.brute import labels_frame
+from tests.seeds import seeded
 from tests.web.conftest import serving  # noqa: F401
 
 LABELS = "A=B A!C D=E F=G"
@@ -131,6 +137,51 @@ def test_verdicts_on_findings_are_labels_too(audit):
     assert exported(audit) == "A!C B!C D!E"  # nobody was asked about A and B
     review(audit, "accept", "AC")
     assert exported(audit) == "A=C B!C D!E"
+
+
+def test_a_correction_overrules_the_pairs_that_it_parts_outside_its_finding(audit):
+    audit.load("prior", frame("ABD C"))
+    audit.load("newer", frame("AC B D"))
+    judge_finding(audit, "confirm", "overlapped-0")
+    assert exported(audit) == "A=B A=D B=D"
+    accepted = judge_finding(audit, "accept", "merged-0")
+    assert exported(audit) == "A=C B=D"
+    audit.reviews.undo(accepted.id)
+    assert exported(audit) == "A=B A=D B=D"
+
+
+def test_a_new_baseline_overrules_no_verdict(audit):
+    audit.load("prior", frame("AB C DE FG"))
+    judge_finding(audit, "accept", "merged-0")
+    judge_finding(audit, "accept", "split-2")
+    audit.load("prior", frame("AB C DE FG"), discard=True)
+    assert exported(audit) == "A=C B=C D!E"
+
+
+@seeded(6)
+def test_no_verdict_contradicts_the_corrected_baseline(audit, seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(seen, "RECORDS", 4)
+    rng, names = random.Random(seed), [f"r{n}" for n in range(30)]
+    for side in ("prior", "newer"):
+        audit.load(side, frame({("", name): f"e{rng.randrange(9)}" for name in names}))
+    labelled = 0
+    for _ in range(25):
+        action = rng.choice(["confirm", "confirm", "accept", "regroup", "undo"])
+        log, found = audit.reviews.log().reviews, audit.findings.page().findings
+        with suppress(Conflict, BadInput):
+            if action == "undo" and log:
+                audit.reviews.undo(rng.choice(log).id)
+            elif action != "undo" and found:
+                shown = audit.findings.get(rng.choice(found).id)
+                ends = (RecordName(row.record_id) for row in rng.sample(shown.records, 2))
+                moves = [[Move(*ends)]] * (action == "regroup")
+                getattr(audit.reviews, action)(shown.finding.id, shown.fingerprint, *moves)
+        home = {n: audit.findings.record("", n).record.prior.entity_id or n for n in names}
+        rows = audit.labels.verdicts().rows()
+        assert [row for row in rows if (home[row[0]] == home[row[1]]) != row[2]] == []
+        labelled += len(rows)
+    assert labelled
 
 
 def test_a_giant_entity_gives_a_bounded_number_of_labels(audit):
