@@ -136,9 +136,15 @@ def _prose(cell: Cell) -> str:
 
 
 def _quoted(words: str) -> str:
-    """The words in a code span, with any closing punctuation outside it."""
-    end = -1 if words[1:].endswith(tuple(".,:;")) else len(words)
-    return _code(words[:end]) + words[end:]
+    """The words in a code span, with the sentence's punctuation outside it.
+
+    That includes a bracket whose partner is not among these words.
+    """
+    end = len(words) - words[1:].endswith(tuple(".,:;"))
+    unclosed = words.count("(") - words.count(")")
+    start = int(unclosed > 0 and words[: end - 1].startswith("("))
+    end -= unclosed < 0 and words[1:end].endswith(")")
+    return words[:start] + _code(words[start:end]) + words[end:]
 
 
 def _code(text: str) -> str:
