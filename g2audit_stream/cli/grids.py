@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 
-from g2audit_stream.cli.output import MORE_ROWS, table
+from g2audit_stream.cli.output import MORE_ROWS, table, text
 from g2audit_stream.cli.records import with_attributes
-from g2audit_stream.queries.findings.models import Finding, Grid, RecordRow
+from g2audit_stream.queries.findings.models import Finding, Grid, Preview, RecordRow
 from g2audit_stream.wording import findings as wording
-from g2audit_stream.wording.findings import entity, preview, seen
+from g2audit_stream.wording.findings import entity, seen
 
 if TYPE_CHECKING:
     from g2audit_stream.queries.moves import RecordHistory
 
-__all__ = ["entity", "findings", "grid", "history", "preview", "records", "seen"]
+__all__ = ["entity", "findings", "grid", "history", "overruled", "preview", "records", "seen"]
+
+_PARTLY = "There are too many records to compare them all, so the marks count only some."
 
 
 def findings(found: Sequence[Finding]) -> RenderableType:
@@ -27,11 +29,22 @@ def findings(found: Sequence[Finding]) -> RenderableType:
 
 def records(rows: Sequence[RecordRow]) -> RenderableType:
     plain = wording.records(rows)
-    return with_attributes(plain.headers, plain.rows, rows)
+    made = with_attributes(plain.headers, plain.rows, rows)
+    return Group(made, _PARTLY) if any(row.partly_compared for row in rows) else made
 
 
 def grid(shown: Grid) -> Iterator[RenderableType]:
     return wording.grid(shown, records)
+
+
+def preview(change: Preview) -> Iterator[RenderableType]:
+    yield from wording.preview(change)
+    if change.overrules:
+        yield from ("", *overruled(change))
+
+
+def overruled(change: Preview) -> list[str]:
+    return [text(str(each)) for each in change.overrules]
 
 
 def history(shown: RecordHistory) -> Iterator[RenderableType]:

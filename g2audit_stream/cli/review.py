@@ -274,10 +274,19 @@ def _ask_verdict(audit: Audit, finding: str, reviewer: str) -> bool:
     show(_PROMPT)
     while (key := click.getchar()) not in (*_KEYS, "j", "q", ""):
         pass
-    if key in _KEYS:
+    if key in _KEYS and (key != "e" or _may_accept(audit, finding)):
         _report(getattr(audit.reviews, _KEYS[key])(finding, fingerprint, "", reviewer), False)
     show("")
     return key not in ("q", "")
+
+
+def _may_accept(audit: Audit, finding: str) -> bool:
+    """Ask before overruling a review. Preview afresh, since a colleague may just have given one."""
+    preview = audit.reviews.preview(finding)
+    if not preview.overrules:
+        return True
+    show("", *grids.overruled(preview), "y: overrule  any other key: skip")
+    return click.getchar() == "y"
 
 
 def _action(done: Review) -> str:

@@ -14,6 +14,7 @@ from g2audit_stream.core.scores import Figures
 from g2audit_stream.core.segments import DATA_SOURCE, Segment
 from g2audit_stream.core.sides import OTHER, SIDES, Side
 from g2audit_stream.queries.findings.categories import Error, category_of
+from g2audit_stream.queries.findings.subjects import GIANT
 from g2audit_stream.reports.model import Result, ShownFinding, ShownPart, ShownRecord
 
 FINDINGS = 5  # of each kind
@@ -26,7 +27,7 @@ _KINDS: list[tuple[Side, bool]] = [("newer", False), ("newer", True), ("prior", 
 _RECORD = pl.col("record")
 
 ReadValues = Callable[[list[str]], list[Values]]
-_Wanted = dict[str, Values]  # each shown record's attributes, which one read fills at the end
+_Wanted = dict[str, Values]  # each compared record's attributes, which one read fills at the end
 
 
 def examined(
@@ -113,16 +114,25 @@ def _worst(
     """In the order that `g2audit findings` lists them."""
     other, worst = OTHER[side], _most_damaged(counted.entities[side], strangers)
     judged = ~pl.col("late") if strangers else pl.col(other).is_not_null()
-    members = records.filter(pl.col(side).is_in(worst["entity"].implode()), judged)
+    members = records.filter(pl.col(side).is_in(worst["entity"].implode()))
     for row in worst.iter_rows(named=True):
         own = members.filter(pl.col(side) == row["entity"])
+        named = own.filter(judged).rename({other: "entity"})
+        parts = list(_parts(named, counted.entities[other], wanted))
         yield ShownFinding(
             "strangers" if strangers else category_of(side, row["degree"], row["wide_neighbours"]),
             side,
             pl.select(ids.plain(pl.lit(row["entity"]))).item(),
             **{name: row[name] for name in ("size", "shared", "degree", "damage")},
-            parts=list(_parts(own.rename({other: "entity"}), counted.entities[other], wanted)),
+            parts=parts,
+            unshown=_unshown(own, parts, wanted),
         )
+
+
+def _unshown(members: pl.DataFrame, parts: Sequence[ShownPart], wanted: _Wanted) -> list[Values]:
+    shown = {(each.data_source, each.record_id) for part in parts for each in part.records}
+    first = _shown(members.bottom_k(GIANT, by=_RECORD), wanted)
+    return [each.attributes for each in first if (each.data_source, each.record_id) not in shown]
 
 
 def _parts(members: pl.DataFrame, entities: pl.DataFrame, wanted: _Wanted) -> Iterator[ShownPart]:

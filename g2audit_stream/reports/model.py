@@ -48,6 +48,7 @@ class ShownFinding:
     degree: int
     damage: int
     parts: list[ShownPart]  # the largest few
+    unshown: list[Values]  # of its other records, or of some of a giant's, to compare with
 
 
 @dataclass(frozen=True)

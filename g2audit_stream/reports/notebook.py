@@ -64,6 +64,7 @@ def _parts(result: Tabular) -> Iterator[TableOrLine]:
             yield from findings.grid(result, _records)
         case models.Preview():
             yield from findings.preview(result)
+            yield from map(str, result.overrules)
         case models.EntityLookup():
             yield findings.entity(result.entity)
             yield from _listed(result)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 
 from g2audit_stream import times
 from g2audit_stream.core import caveats
-from g2audit_stream.core.attributes import agreement
+from g2audit_stream.core.attributes import Values, agreement
 from g2audit_stream.core.change import Change
 from g2audit_stream.core.gates import GateResult
 from g2audit_stream.core.sides import OTHER
@@ -177,12 +177,15 @@ def _finding(finding: ShownFinding) -> RecordGroups:
         )
     if unjudged := finding.size - finding.shared - sum(p.count for p in parts if not p.size):
         notes.append(f"The {other} side lacks {unjudged:,} more of its records.")
+    compared = len(finding.unshown) + sum(len(part.records) for part in parts)
+    if compared < finding.size and parts[0].records[0].attributes:
+        notes.append(f"The marks on values count only {compared:,} of its records.")
     title = (
         f"{finding.side.capitalize()} entity {finding.entity_id}: {finding.size:,} records, "
         f"{counted(finding.damage, 'wrong pair', 'wrong pairs')}"
     )
     titles = list(map(_part_title, parts))
-    headers, rows = _records([part.records for part in parts], together=True)
+    headers, rows = _records([part.records for part in parts], finding.unshown)
     return RecordGroups(
         _TONES[ERROR_OF[finding.category]],
         finding.category,
@@ -214,7 +217,7 @@ def _contradicted(result: Result) -> Iterator[ReportBlock]:
         yield AgreementKey()
     for error, (count, words) in kinds.items():
         if pairs := result.contradicted[error]:
-            headers, rows = _records(pairs, together=False)
+            headers, rows = _records(pairs, None)
             groups = [Group(f"Pair {n}", own) for n, own in enumerate(rows, 1)]
             title = f"{caveats.pairs(count)} {words}"
             note = f"These are the first {len(pairs)}." * (count > len(pairs))
@@ -222,12 +225,16 @@ def _contradicted(result: Result) -> Iterator[ReportBlock]:
 
 
 def _records(
-    groups: Sequence[Sequence[ShownRecord]], *, together: bool
+    groups: Sequence[Sequence[ShownRecord]], unshown: Sequence[Values] | None
 ) -> tuple[list[str], list[list[list[Value]]]]:
-    """Headers, and each group's rows. Values are compared in all `together`, or in each group."""
+    """Headers, and each group's rows.
+
+    Values are compared among all the groups and the `unshown`, or with None in each group alone.
+    """
     records = [record for group in groups for record in group]
-    compared = [records] if together else groups
-    marks = (mark for each in compared for mark in agreement([r.attributes for r in each]))
+    compared = groups if unshown is None else [records]
+    values = ([*(record.attributes for record in each), *(unshown or ())] for each in compared)
+    marks = chain.from_iterable(map(agreement, values))
     has_source = any(record.data_source for record in records)
     has_key = any(record.match_key for record in records)
 

@@ -1,11 +1,14 @@
 """Attributes come from files, show beside their records, and leave with them."""
 
+from collections import Counter
+
 import polars as pl
 import pytest
 
 from g2audit_stream.errors import BadInput, InputWarning, NotFound, TooLarge
 from g2audit_stream.pipeline import housekeeping
 from tests.attributes.conftest import NAMES, people, stored
+from tests.findings.cases import records_of
 from tests.helpers import assignments, frame
 from tests.oracle import grouping
 
@@ -149,6 +152,23 @@ def test_a_stray_stands_out_on_any_page_of_a_giant(audit, monkeypatch):
         marks += [(row.attributes["name"][:3], row.agreement.get("name")) for row in page.records]
         cursor = page.next
     assert sorted(marks) == [("Ada", "common")] * 195 + [("str", "unique")] * 5
+
+
+@pytest.mark.parametrize("size", [400, 402])
+def test_every_page_counts_values_over_the_whole_or_says_that_it_does_not(audit, g2audit, size):
+    records = frame({("", str(n)): str(n % (size // 2)) for n in range(size)})
+    audit.load("prior", records.with_columns(name="CLUSTER_ID"), show="name")
+    audit.load("newer", records.with_columns(CLUSTER_ID=pl.lit("all")))
+    for read in (
+        lambda at: audit.findings.get("merged-all", cursor=at, limit=150),
+        lambda at: audit.findings.entity("newer", "all", cursor=at, limit=150),
+    ):
+        rows = records_of(read)
+        if size == 400:
+            marks = Counter(row.agreement["name"] for row in rows)
+            assert marks == {"common": 2, "shared": 398}
+        assert {row.partly_compared for row in rows} == {size > 400}
+    assert ("the marks count only some" in g2audit("findings merged-all")[1]) == (size > 400)
 
 
 def test_one_sided_records_are_not_compared_with_each_other(audit):

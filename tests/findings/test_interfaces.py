@@ -217,19 +217,37 @@ def test_more_verdicts_by_command(run, g2audit):
         assert (code, reason in errors) == (2, True)
 
 
-def test_the_queue_in_a_terminal(run, audit):
+def queue_with(*keys):
+    """What the queue shows in a terminal, where each of its prompts gets the next key."""
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "g2audit_stream", "review", "queue", "--reviewer", "Ana"]
     queue, shown = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs), b""
     os.close(theirs)
     with os.fdopen(ours, "r+b", buffering=0) as terminal:  # closing it ends the command too
-        for asked, key in enumerate([b"e", b"j", b"b"], 1):
-            while shown.count(b"q: quit") < asked:
+        for asked, key in enumerate(keys, 1):
+            while shown.count(b"q: quit") + shown.count(b"y: overrule") < asked:
                 assert select.select([terminal], [], [], 30)[0], shown
                 shown += terminal.read(4096)
             wait_until(lambda: not termios.tcgetattr(terminal)[3] & termios.ICANON)
             terminal.write(key)
-        assert (queue.wait(30), b"Pairs parted: 2" in shown) == (0, True)
+        assert queue.wait(30) == 0
+    return shown
+
+
+def test_overruling_a_review_in_a_terminal(run, audit):
+    audit.load("prior", frame("AB CD E"))
+    audit.load("newer", frame("A BCDE"))
+    audit.reviews.confirm("merged-1", audit.findings.get("merged-1").fingerprint, "twins", "Bo")
+    warning = "This overrules review 1 (Bo), which confirmed merged-1: twins"
+    assert warning in run("review accept overlapped-0 --dry-run")
+    assert warning.encode() in queue_with(b"e", b"e")
+    assert len(audit.reviews.log().reviews) == 1
+    queue_with(b"e", b"y")
+    assert audit.reviews.get(2).action == "accept"
+
+
+def test_the_queue_in_a_terminal(run, audit):
+    assert b"Pairs parted: 2" in queue_with(b"e", b"j", b"b")
     log = audit.reviews.log().reviews
     assert [(each.action, each.finding, each.reviewer) for each in log] == [
         ("confirm", "merged-2", "Ana"),

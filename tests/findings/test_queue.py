@@ -1,5 +1,6 @@
 """What a reviewer needs: what is left, what a correction changes, and a giant's strays."""
 
+import random
 from collections import Counter
 from itertools import combinations
 
@@ -8,11 +9,13 @@ import pytest
 from g2audit_stream.errors import BadInput, NotFound
 from g2audit_stream.queries.findings import counting, grid, parts
 from g2audit_stream.queries.findings.categories import ERROR_OF
+from g2audit_stream.queries.findings.models import Move, RecordName
 from g2audit_stream.store import sources
 from g2audit_stream.store.tables import Tables
 from tests.findings.cases import key, listed, pages, random_case, stream
 from tests.findings.test_review import moves
 from tests.helpers import assignments, commit, frame
+from tests.seeds import seeded
 
 
 def state(row):
@@ -71,6 +74,38 @@ def test_a_preview_is_what_the_correction_then_does(audit, findings, reviews):
         touched = set().union(*(before.get(name, ()) for name in changed))
         assert touched <= set(map(key, [*shown.records, *shown.context]))
         reviews.undo(review.id)
+
+
+@seeded(2)
+def test_a_preview_names_the_confirmations_that_it_contradicts(audit, findings, reviews, seed):
+    case, rng = stream(audit, random_case(seed, records=45)), random.Random(seed)
+    shared, rows, owns = case.prior.keys() & case.newer.keys(), listed(findings), {}
+    for row in rows[::2]:
+        review = reviews.confirm(row.id, findings.get(row.id).fingerprint)
+        owns[review.id] = sorted(case.members(row.side)[row.entity_id] & shared)
+
+    def together():
+        homes = {r: findings.record(*r).record.prior.entity_id or r for r in shared}
+        pairs = {review: combinations(own, 2) for review, own in owns.items()}
+        return {review: [homes[a] == homes[b] for a, b in own] for review, own in pairs.items()}
+
+    before, named = together(), []
+    for row in rows:
+        own = sorted(case.members(row.side)[row.entity_id] & shared)
+        first = rng.choice(own)
+        other = rng.choice(
+            [r for r in sorted(shared) if case.home("prior", r) != case.home("prior", first)]
+        )
+        for moved in (None, [Move(RecordName(*first[::-1]), RecordName(*other[::-1]))]):
+            preview = reviews.preview(row.id, moved)
+            if moved:
+                done = reviews.regroup(row.id, preview.fingerprint, moved)
+            else:
+                done = reviews.accept(row.id, preview.fingerprint)
+            named.append([each.review for each in preview.overrules])
+            assert named[-1] == [n for n, now in together().items() if now != before[n]]
+            reviews.undo(done.id)
+    assert any(named)
 
 
 def test_a_merge_shows_the_larger_entity_that_it_takes_a_record_from(audit, findings, reviews):

@@ -105,9 +105,10 @@ def test_figures_and_findings_equal_brute_force(tmp_path, seed):
             ]
             if rest := sum(map(len, parts.values())) - sum(map(len, largest)):
                 assert f"{rest} more record" in article.words
-            values = Counter(names[record][0].lower() for part in shown for record in part)
+            values = Counter(names[record][0].lower() for record in own if own[record] == entity)
+            seen = {names[record][0].lower() for part in shown for record in part}
             unique = [e for e in article.all("bdi") if "unique" in e.attributes.get("class", "")]
-            assert {e.words.lower() for e in unique} == {v for v, n in values.items() if n == 1}
+            assert {e.words.lower() for e in unique} == {v for v in seen if values[v] == 1}
 
 
 def pairs_labelled(prior, count=60):

@@ -145,3 +145,23 @@ def test_markdown_fits_a_comment(tmp_path, letter):
     words = read(tmp_path / "r.md").words
     assert "Judged by the baseline" in words and "left out for length" in words
     assert "b-cubed" in words
+
+
+@pytest.mark.parametrize("size", [40, 500])
+def test_values_are_counted_beyond_the_rows_shown(tmp_path, size):
+    """Each name is in two records, and the last name in more. None is shown twice."""
+    names = [str(n % 15) if n < 30 else "last" for n in range(size)]
+    prior = frame({("", f"{n:03}"): "p" for n in range(size)}).with_columns(name=pl.Series(names))
+    newer = frame({("", f"{n:03}"): str(n < 6) for n in range(size)})
+    compare(prior, newer, show="name", report_file=tmp_path / "r.html")
+    text = (tmp_path / "r.html").read_text()
+    assert re.findall(r'<bdi class="attribute (\w+)">\d\d?<', text) == ["shared"] * 12
+    assert ("count only 400 of its records" in text) == (size > 400)
+
+
+def test_a_sentences_brackets_stay_outside_code_spans(run):
+    frame("AB C").write_csv("few.csv")
+    run("compare -p p.csv -n few.csv --report r.md")
+    spans = re.findall("`(.+?)`", Path("r.md").read_text())
+    assert "--matches-only" in spans
+    assert [span for span in spans if span.count("(") != span.count(")")] == []

@@ -23,7 +23,6 @@ from g2audit_stream.queries.findings.summaries import summary
 from g2audit_stream.store.view import Entity, KeysAndSources, Record, View
 
 _RECORDS_PER_REQUEST = 2000
-_TYPICAL = 50
 _DIFFERING, _BULK, _NEIGHBOURS = range(3)
 _of_last_giant: dict[tuple[str, int, str], list[int]] = {}
 
@@ -110,9 +109,9 @@ def grid(view: View, outline: FindingOutline, cursor: GridCursor, limit: int) ->
         examples = view.records(member for each in members.values() for member in each)
     newers = [entity] if entity.side == "newer" else [*outline.neighbours, *neighbours]
     outside = parts.elsewhere(view, entity, records, (each.id for each in newers))
-    # A page may hold nothing but strays, which must still stand out from the other members.
-    typical = outline.records[:_TYPICAL] if cursor.bulk else ()
-    rows = record_rows(view, [*records, *examples, *outside], outline.anchor(), typical)
+    is_whole = is_first and not following
+    among, partly = ([], False) if is_whole else _compared(view, outline, survey)
+    rows = record_rows(view, [*records, *examples, *outside], outline.anchor(), among, partly)
     within = len(records) + len(examples)
     labels = KeysAndSources(
         {record.id.partition(PART)[0] for record in outline.records},
@@ -126,6 +125,22 @@ def grid(view: View, outline: FindingOutline, cursor: GridCursor, limit: int) ->
         context=[*rows[len(records) : within], *(replace(r, result=None) for r in rows[within:])],
         next=naming.cursor_text(following) if following else None,
     )
+
+
+def _compared(
+    view: View, outline: FindingOutline, survey: parts.Survey
+) -> tuple[list[Record], bool]:
+    """The records that every page's values are compared with, and whether the finding has more.
+
+    A page may hold nothing but strays, which must still stand out from the other members.
+    """
+    subject = outline.subject
+    if not view.head.attributes.names:
+        return [], False
+    if subject.entity.size > GIANT:
+        return outline.records, True
+    records, more = _page(view, subject.entity, survey, GridCursor(finding=subject.id), GIANT)
+    return records, more is not None
 
 
 def _adds_records(neighbour: Entity) -> bool:

@@ -87,10 +87,14 @@ def entity(view: View, side: Side, stored: str, start: int, limit: int) -> Entit
     if found.degree == 1 and not neighbours:
         neighbours = view.numbered(OTHER[side], [found.neighbour])
     more = len(members) > limit
+    is_paged = bool(start) or more
+    among = subjects.first_records(view, found) if is_paged and view.head.attributes.names else []
     return EntityLookup(
         entity=entity_row(view, found),
         findings=_findings(view, [found, *neighbours]),
-        records=record_rows(view, records),
+        records=record_rows(
+            view, records, among=among, partly=is_paged and found.size > subjects.GIANT
+        ),
         next=naming.cursor_text(MembersCursor(start=members[limit])) if more else None,
     )
 

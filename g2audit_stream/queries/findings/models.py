@@ -106,7 +106,8 @@ class RecordRow(Tabular):
     stranger: bool  # unlabelled, yet joined to a labelled entity of a sample
     late: bool  # first seen after the sample was labelled
     attributes: Values  # all that the audit keeps, and null where blank
-    agreement: dict[str, Agreement]  # of those, among the records of this answer
+    agreement: dict[str, Agreement]  # of those, among its finding's or entity's records
+    partly_compared: bool  # those were too many, so `agreement` counts only some of them
     link: str | None  # to the user's own system
 
 
@@ -171,8 +172,22 @@ class EntityChange:
 
 
 @dataclass(frozen=True)
+class Overruled(Confirmation):
+    """The confirmation of a `finding` whose records a correction would group in another way."""
+
+    finding: str
+
+    def __str__(self) -> str:
+        who, note = f" ({self.reviewer})" * bool(self.reviewer), f": {self.note}" * bool(self.note)
+        return f"This overrules review {self.review}{who}, which confirmed {self.finding}{note}"
+
+
+@dataclass(frozen=True)
 class Preview(Tabular):
-    """What a correction would do to the baseline: how many records move, and which `entities`."""
+    """What a correction would do to the baseline: how many records move, and which `entities`.
+
+    `overrules` has the standing confirmations that it would contradict.
+    """
 
     _ROWS = "entities"
 
@@ -182,6 +197,7 @@ class Preview(Tabular):
     pairs_parted: int
     entities: list[EntityChange]  # first those that lose some records and keep others
     more: int  # entities that change, beyond those
+    overrules: list[Overruled]  # one for each review, the earliest first
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import comb
 
+import polars as pl
+
 from g2audit_stream.core.ids import PART
-from g2audit_stream.queries.findings import naming
+from g2audit_stream.core.sides import SIDES
+from g2audit_stream.queries.findings import marks, naming
 from g2audit_stream.queries.findings.correction import Correction
-from g2audit_stream.queries.findings.models import EntityChange, Preview, RecordName
-from g2audit_stream.store.view import View
+from g2audit_stream.queries.findings.models import EntityChange, Overruled, Preview, RecordName
+from g2audit_stream.queries.findings.subjects import Subject, subjects_of
+from g2audit_stream.store.view import Entity, View
 
 _ENTITIES = 100
 _NAMES = 10
@@ -51,7 +55,45 @@ def preview(view: View, moves: Correction, fingerprint: str) -> Preview:
             for entity in sorted(before, key=order)[:_ENTITIES]
         ],
         more=max(0, len(before) - _ENTITIES),
+        overrules=_overruled(view, moves),
     )
+
+
+def _overruled(view: View, moves: Correction) -> list[Overruled]:
+    """Only the findings of the entities that hold a moved record can be contradicted."""
+    moved = moves.before.select(*SIDES, home=moves.after["prior"])
+    entities = view.entities((side, name) for side in SIDES for name in moved[side].drop_nulls())
+    touched = [subject for entity in entities.values() for subject in subjects_of(view, entity)]
+    marked, found = marks.ask(view, touched)(), {}
+    for subject in touched:
+        mark = marked.get(subject.id)
+        if mark and mark.verdict == "confirmed" and _regroups(view, subject, moved):
+            found[mark.review] = Overruled(
+                mark.review, mark.time, mark.note, mark.reviewer, subject.id
+            )
+    return [found[review] for review in sorted(found)]
+
+
+def _regroups(view: View, subject: Subject, moved: pl.DataFrame) -> bool:
+    """Whether any two of its own records are joined or parted. A new id alone does neither."""
+    entity = subject.entity
+    own = moved.filter(pl.col(entity.side) == entity.id)
+    if subject.category == "strangers":
+        return own["prior"].has_nulls()
+    origins, homes = own.drop_nulls(SIDES).select("prior", "home")
+    lost, held = Counter(origins), _shared_by_prior(view, entity, {*origins, *homes})
+    ways = {*zip(origins, homes, strict=True), *((p, p) for p in held if held[p] > lost[p])}
+    # The grouping stands only if the ways pair origins with homes one to one.
+    return any(len(set(ends)) < len(ways) for ends in zip(*ways, strict=True))
+
+
+def _shared_by_prior(view: View, entity: Entity, priors: set[str]) -> dict[str, int]:
+    """How many of the entity's shared records are in each of these prior entities."""
+    if entity.side == "prior":
+        return {entity.id: entity.shared}
+    named = view.neighbours(entity, priors)
+    near = [p for p in named if p.degree > 1 or (p.degree and p.neighbour == entity.number)]
+    return view.cells(entity, near)
 
 
 def _names(records: Sequence[str]) -> list[RecordName]:

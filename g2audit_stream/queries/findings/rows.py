@@ -36,10 +36,12 @@ def record_rows(
     records: Sequence[Record],
     anchor: Anchor | None = None,
     among: Sequence[Record] | None = (),
+    partly: bool = False,
 ) -> list[RecordRow]:
     """Each record's attributes are compared with those of the others, and of the records `among`.
 
-    With None for `among`, the records are unrelated, and nothing is compared.
+    With None for `among`, the records are unrelated, and nothing is compared. `partly` says that
+    there are yet more to compare with, which were not read.
     """
     results: Sequence[str | None] = [None] * len(records)
     late = [False] * len(records)
@@ -68,6 +70,7 @@ def record_rows(
                 late=came_late,
                 attributes=own,
                 agreement=marks,
+                partly_compared=partly and any(own.values()),
                 link=link(view.head.attributes.links, source, name),
             )
         )
