@@ -1,10 +1,8 @@
 """Data frames, Parquet and Arrow, whose ids may be numbers."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
 from types import NoneType
 from typing import Any, Protocol, runtime_checkable
@@ -36,7 +34,6 @@ _EXACT_BELOW: dict[type[pl.DataType], int] = {
     pl.Float32: 2**24,
     pl.Float64: 2**53,
 }
-_PADDING = r"(?:\.|(\.[0-9]*[1-9]))0*$"
 _ROUNDED = "has lost digits as a floating-point number; store ids as text"
 
 
@@ -90,15 +87,8 @@ def texts(values: list[Any], role: str, where: Callable[[int], str]) -> pl.Serie
         for i, cause in faults[:1]:
             count = sum(other == cause for _, other in faults)
             raise BadRows(f"{where(i)}: {role} {shown(values[i])} {cause}", cause, count)
-        values = list(map(_plain, values))
+        values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
     return pl.Series(role, [None if value is None else str(value) for value in values], pl.String)
-
-
-def _plain(value: object) -> object:
-    """A number without the zeros that its type adds, so that 7, 7.0 and 7.00 are one id."""
-    if isinstance(value, Decimal):
-        return re.sub(_PADDING, r"\1", format(value, "f"))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _fault(value: object) -> str | None:
@@ -115,8 +105,6 @@ def _as_text(rows: FileRows, role: str) -> pl.Expr:
         raise BadInput(f"{rows.name}: the {role} column holds {kind}; store ids as text")
     if role == "score" and kind == pl.Float64:
         return column
-    if kind.is_decimal():
-        return column.cast(pl.String).str.replace(_PADDING, "${1}")
     if role == "score" or not kind.is_float():
         return column.cast(pl.String)
     # One missing value is enough for pandas to turn a column of whole numbers into floats.

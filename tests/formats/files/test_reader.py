@@ -314,12 +314,13 @@ def test_numbers_in_the_names_of_parts_are_sorted_as_numbers(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["parquet", "objects"])
-def test_a_decimal_is_the_same_id_as_any_other_number(kind, tmp_path):
-    numbers = [Decimal(text) for text in ("0.00", "7.00", "7.50", "100.00", "-10.05")]
+def test_a_decimal_id_keeps_its_scale_as_in_events(kind, tmp_path):
+    texts = "0.00", "7.00", "7.50", "100.00", "-10.05"
+    numbers = list(map(Decimal, texts))
     source = pl.DataFrame({"cluster_id": numbers, "record_id": numbers})
     if kind == "parquet":
         source.write_parquet(source := tmp_path / "map.parquet")
     else:
         source = source.to_pandas()
-    expected = {f"\x1e{text}": text for text in ("0", "7", "7.5", "100", "-10.05")}
+    expected = {f"\x1e{text}": text for text in texts}
     assert dict(read_entity_map(source).records.select("record", "entity").rows()) == expected
