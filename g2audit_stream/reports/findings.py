@@ -59,7 +59,8 @@ def examined(
     }
     for own, found in zip(wanted.values(), values(list(wanted)) if wanted else (), strict=True):
         own.update(found)
-    return Result(name, figures, segments or _by_data_source(frames), findings, contradicted)
+    segments = segments or _by_data_source(frames, sample=bool(figures.strangers))
+    return Result(name, figures, segments, findings, contradicted)
 
 
 def _around_the_worst(
@@ -84,13 +85,13 @@ def _around_the_worst(
     return pl.concat(frames.where(pl.any_horizontal(*is_near, _RECORD.is_in(ends))))
 
 
-def _by_data_source(records: spill.Frames) -> list[Segment]:
+def _by_data_source(records: spill.Frames, *, sample: bool) -> list[Segment]:
     """For a report that names no segments, if there are several sources."""
     source = None
     for shared in filter(len, (rows.drop_nulls(SIDES)["record"] for rows in records)):
         source = source or shared[0].split(ids.PART)[0] + ids.PART
         if not shared.str.starts_with(source).all():
-            return segmenting.segments(records, DATA_SOURCE)
+            return segmenting.segments(records, DATA_SOURCE, sample=sample)
     return []
 
 

@@ -50,10 +50,10 @@ def _parts(result: Tabular) -> Iterator[TableOrLine]:
             yield from render.snapshot(result)
         case Figures():
             yield from render.figures(result)
-            for added in (getattr(result, name, None) for name in ("change", "segments")):
-                if added:
-                    yield ""
-                    yield from _parts(added)
+            if changed := getattr(result, "change", None):
+                yield from ("", *change.tables(changed, has_prior=not result.scores.labels_only))
+            if found := getattr(result, "segments", None):
+                yield from ("", *_parts(found))
         case Change():
             yield from change.tables(result)
         case Sweep():

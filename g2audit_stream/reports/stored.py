@@ -65,7 +65,11 @@ def of_audit(
         return [{name: row.get(name) for name in shown} for row in rows]
 
     progress("Finding the worst errors")
-    segments = [row for name in ways for row in segmenting.segments(records, name, values)]
+    segments = [
+        row
+        for name in ways
+        for row in segmenting.segments(records, name, values, sample=bool(head.sample))
+    ]
     judgement = follower_of(store).follow(store).judgement if snapshot.labels else None
     result = examined(store.audit, snapshot, records, segments, judgement, read)
     against = "its labels" if snapshot.scores.labels_only else "its baseline"
