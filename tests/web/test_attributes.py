@@ -62,3 +62,19 @@ def test_a_segment_that_cannot_be_counted_leaves_the_rest_of_the_view(tab, servi
     tab.shows("no attribute 'city': it keeps town", "Entity sizes")
     tab.card("Scores by segment").get_by_role("combobox").select_option("data-source")
     tab.shows("0.5000")
+
+
+def test_a_tables_order_and_page_are_in_the_address(tab, serving, audit, home):
+    records = frame({("", str(n)): str(n // 2) for n in range(60)})
+    audit.load("prior", records.with_columns(town="t" + pl.col("CLUSTER_ID")), show="town")
+    audit.load("newer", records)
+    tab.open(serving().base_url, f"{home}/breakdown?by=town")
+    card = tab.card("Scores by segment")
+    for name in ("Segment", "Segment", "Next"):
+        card.get_by_role("button", name=name).click()
+    tab.shows("26 to 30")
+    tab.page.reload()
+    expect(card.locator("tbody td:first-child")).to_have_text(["t4", "t3", "t2", "t1", "t0"])
+    expect(card.locator("[aria-sort=descending]")).to_have_text("Segment")
+    card.get_by_role("combobox").select_option("data-source")
+    expect(card.locator("tbody td:first-child")).to_have_text(["(none)"])

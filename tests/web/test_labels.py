@@ -48,3 +48,14 @@ def test_beside_a_prior_they_are_not_the_headline(tab, serving, audit, home):
     expect(tab.tile("Precision")).to_contain_text("1.00000.5000 on the labels")
     tab.link("false positive").click()
     tab.shows("Labelled different, together in newer", "1 in all")
+
+
+def test_a_label_that_a_review_flipped_offers_its_undo(tab, serving, audit, home):
+    audit.load("newer", frame("AB"))
+    audit.labels.load(labels_frame("A!B"))
+    [pair] = audit.labels.page().labels
+    audit.reviews.accept(pair.id, pair.fingerprint)
+    tab.open(serving().base_url, f"{home}/labels/{pair.id}")
+    tab.shows("Labelled the same", "Review 1")
+    tab.page.keyboard.press("z")
+    tab.shows("The label is right", "1 left to review")

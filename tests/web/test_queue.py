@@ -218,8 +218,10 @@ def test_notices_follow_the_finding_and_slow_work_shows(tab, serving, example, h
 
     held = []
     page.route("**/accept", lambda route: held.append(route))
+    page.keyboard.press("e")
+    expect(tab.button("Overrule review 1")).to_be_visible()
     with page.expect_request("**/accept"):
-        page.keyboard.press("e")
+        page.keyboard.press("y")
     expect(tab.button("The engine is right")).to_have_attribute("aria-busy", "true")
     held[0].continue_()
     tab.shows("moved in the baseline")
@@ -240,3 +242,107 @@ def test_an_empty_audits_command_works_as_pasted(tab, serving, audit, home, spaw
 def test_a_redis_password_is_not_in_the_commands(serving, redis_url):
     secret = redis_url.replace("://", "://default:hunter2@")
     assert "hunter2" not in serving(redis=secret).get("/command-flags").text
+
+
+def test_overruling_a_review_takes_a_second_key(tab, serving, audit, home):
+    keys = tab.page.keyboard
+    audit.load("prior", frame("AB CD E"))
+    audit.load("newer", frame("A BCDE"))
+    tab.open(serving().base_url, f"{home}/findings/overlapped-0")
+    at(tab, 0)
+    accept = tab.button("The engine is right")
+    expect(accept).to_contain_text("Joins 5 pairs and parts 1 pair: moves")
+    # It is given after the page has its preview.
+    audit.reviews.confirm("merged-1", audit.findings.get("merged-1").fingerprint, "twins")
+    question = tab.page.locator(".verdicts [role=alert]")
+    for key in "ee":
+        keys.press(key)
+        expect(question).to_contain_text("overrules review 1, which confirmed merged-1")
+    keys.press("Escape")
+    expect(question).to_be_empty()
+
+    tab.page.reload()
+    expect(accept).to_contain_text("Overrules review 1")
+    keys.press("r")
+    tab.field("Group of E").fill("1")
+    keys.press("Enter")
+    expect(question).to_contain_text("twins")
+    assert len(audit.reviews.log().reviews) == 1
+    keys.press("y")
+    tab.shows("each is partly right", "1 record moved")
+
+
+@pytest.mark.parametrize("detour", ["note", "more", "elsewhere"])
+def test_enter_saves_the_groups_after_a_detour(tab, serving, audit, home, detour):
+    keys = tab.page.keyboard
+    audit.load("prior", frame("ABCDEFGHIJ KLMNOPQR S"))
+    audit.load("newer", frame("ABCDEFGHIJKLMNOPQRS"))
+    tab.open(serving().base_url, f"{home}/findings/merged-0")
+    at(tab, 0)
+    for key in ("r", "ArrowDown", "9"):
+        keys.press(key)
+    if detour == "note":
+        keys.type("nwhy")
+        keys.press("Enter")
+        expect(tab.field("Group of A")).to_be_focused()
+    elif detour == "more":
+        tab.button("and 5 more").click()
+        expect(tab.field("Group of all 8 records")).to_be_focused()
+    else:
+        tab.page.locator("h1").click()
+    assert audit.reviews.log().reviews == []
+    keys.press("Enter")
+    tab.shows("1 record moved in the baseline")
+    assert audit.reviews.get(1).note == "why" * (detour == "note")
+
+
+@pytest.mark.parametrize("verdict", "eb")
+def test_going_back_offers_to_undo_the_verdict(tab, serving, example, home, verdict):
+    keys = tab.page.keyboard
+    tab.open(serving().base_url, f"{home}/findings/merged-0")
+    at(tab, 0)
+    keys.press(verdict)
+    at(tab, 1)
+    keys.press("k")
+    tab.shows("This is no longer a finding" if verdict == "e" else "Confirmed at")
+    expect(tab.page.locator("a[href$='review=1']").first).to_be_visible()
+    keys.press("z")
+    tab.shows("5 left to review")
+    at(tab, 0)
+    assert example.reviews.get(1).undone_by == 2
+
+
+def test_a_finding_that_a_neighbours_review_settled_leads_to_that(tab, serving, audit, home):
+    audit.load("prior", frame("AB C"))
+    audit.load("newer", frame("A BC"))
+    audit.reviews.accept("merged-1", audit.findings.get("merged-1").fingerprint)
+    tab.open(serving().base_url, f"{home}/findings/overlapped-0")
+    tab.shows("This is no longer a finding", "Review 1")
+
+
+def test_the_count_follows_an_undo_elsewhere(tab, serving, example, home):
+    example.reviews.confirm("merged-3", example.findings.get("merged-3").fingerprint)
+    tab.page.clock.install()
+    tab.open(serving().base_url, f"{home}/findings/merged-0")
+    tab.shows("4 left to review")
+    example.reviews.undo(1)
+    tab.page.clock.fast_forward("00:06")
+    tab.shows("5 left to review")
+
+
+def test_the_page_of_a_large_finding_is_in_its_address(tab, serving, audit, home):
+    records = [("", str(number)) for number in range(900)]
+    prior = frame({record: f"p{int(record[1]) % 2}" for record in records})
+    audit.load("prior", prior.with_columns(name="RECORD_ID"), show="name")
+    audit.load("newer", frame(dict.fromkeys(records, "n")))
+    tab.open(serving().base_url, f"{home}/findings/merged-n?error=joins")
+    tab.shows("too many records to compare them all", "once among those compared")
+    expect(tab.page.get_by_text("in one record only")).to_be_hidden()
+    tab.button("Next").click()
+    tab.shows("401 to 800")
+    tab.page.reload()
+    tab.shows("401 to 800", "Its parts", "1 left to review")
+    expect(tab.page.locator(".queue a")).to_have_text("in wrong joins")
+    expect(tab.page.locator(".queue a")).to_have_attribute("href", f"{home}/findings?error=joins")
+    tab.button("Previous").click()
+    tab.shows("1 to 400")

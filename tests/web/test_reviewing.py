@@ -42,6 +42,7 @@ def test_accept_shows_a_colleagues_confirmation_first(tab, audit, long_merge):
     tab.button("Reload the finding").click()
     tab.shows("a junk key")
     tab.button("The engine is right").click()
+    tab.button("Overrule review 1").click()
     tab.shows("moved in the baseline")
 
 

@@ -19,3 +19,10 @@ export function queryText(query = {}) {
 export function link({ audit, swap }, path = "", query = {}) {
   return `#/audits/${audit}${path && `/${path}`}${queryText({ swap: swap || null, ...query })}`;
 }
+
+/** Changes these values in the address, and this `state` of its entry, without leaving the view. */
+export function keepInAddress(values, state = {}) {
+  const { path, query } = currentRoute();
+  const address = `#${path}${queryText({ ...query, ...values })}`;
+  history.replaceState({ ...history.state, ...state }, "", address);
+}

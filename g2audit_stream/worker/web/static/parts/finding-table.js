@@ -5,7 +5,7 @@ import { count, counted, NONE } from "../format.js";
 import { column, id, muted } from "./blocks.js";
 import { keyed } from "./keys.js";
 import { entityLink, recordCell } from "./listings.js";
-import { agreementKey, attributeColumns } from "./records.js";
+import { agreementKey, attributeColumns, partlyNote } from "./records.js";
 
 const PARTS = 12;
 const [UNFOLDED_ROWS, FOLDED_ROWS] = [16, 3];
@@ -132,6 +132,7 @@ export function findingTable(page, records, options) {
   const head = columns.map(({ name }) => h("th", { scope: "col" }, name));
   const fold = h("button.small", { onclick: toggleFold }, isUnfolded ? "Fold" : "Show all records");
   return [
+    partlyNote(records),
     h("div.scrolls.records", h("table.blocks", h("thead", h("tr", head)), blocks.map(body))),
     h("div.table-foot", agreementKey(records), blocks.some(isLong) && keyed("a", fold)),
   ];

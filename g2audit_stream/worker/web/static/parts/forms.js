@@ -105,12 +105,10 @@ export function changes(explain = () => null) {
   }
 
   // A change redraws the page, so the second click of a double click may land on another button.
-  const button = (selector, label, work) =>
-    h(
-      selector,
-      { type: "button", onclick: (event) => event.detail > 1 || run(work, event.currentTarget) },
-      label,
-    );
+  function button(selector, label, work, control) {
+    const onclick = (event) => event.detail > 1 || run(work, control ?? event.currentTarget);
+    return h(selector, { type: "button", onclick }, label);
+  }
   return { element, run, button };
 }
 

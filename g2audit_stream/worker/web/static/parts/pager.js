@@ -3,7 +3,7 @@
 import { Refusal } from "../api.js";
 import { h, show } from "../dom.js";
 import { count } from "../format.js";
-import { currentRoute, queryText } from "../routes.js";
+import { currentRoute, keepInAddress } from "../routes.js";
 import { loading, problem } from "./blocks.js";
 
 // The API bounds the work of a request, so a filtered page may be short or empty before the end.
@@ -14,14 +14,15 @@ const START = { cursor: null, before: 0 };
 /**
  * `read(cursor)` gives an answer with `next` and a list under `field`. `draw(rows, answer, more)`
  * gives what to show, and `failed(refusal)` may explain a refusal. `more` has all the page's
- * `answers`, and its `address`. Given the `page`, the place is kept in that address.
+ * `answers`, and its `address`. Given the `page`, the place is kept in that address, under
+ * a `name` if the address has other places too.
  * `reload` reads this page again, `restart` the first, and `redraw` only draws it.
  */
-export function pager({ page, field, read, draw, failed = () => null }) {
+export function pager({ page, name, field, read, draw, failed = () => null }) {
   const body = h("div", loading());
   const controls = h("div.pager");
   const element = h("div", body, controls);
-  let [trail, turn, redraw] = [page ? trailInAddress(page) : [START], 0, () => {}];
+  let [trail, turn, redraw] = [page ? trailInAddress(name) : [START], 0, () => {}];
 
   async function go(wanted) {
     const mine = ++turn;
@@ -44,7 +45,7 @@ export function pager({ page, field, read, draw, failed = () => null }) {
         }
       } while (next !== null && rows.length < ENOUGH_ROWS);
       trail = wanted;
-      if (page) keepInAddress(trail);
+      if (page) keepTrail(name, trail);
       const isFirst = cursor === null;
       const isAll = isFirst && next === null;
       redraw = () => show(body, rows.length || isAll ? drawn() : loading("There are no more."));
@@ -87,15 +88,21 @@ export function pager({ page, field, read, draw, failed = () => null }) {
 
 const addressOf = ({ cursor, before }) => ({ cursor, before: before || null });
 
-function trailInAddress({ query: { cursor, before } }) {
+const keyOf = (name, key) => (name ? `${name}_${key}` : key);
+
+/** Where the address has the place of the pager with this name. */
+export const placeKeys = (name) => ["cursor", "before"].map((key) => keyOf(name, key));
+
+function trailInAddress(name) {
+  const [cursor, before] = placeKeys(name).map((key) => currentRoute().query[key]);
   if (!cursor) return [START];
-  const kept = history.state?.trail;
+  const kept = history.state?.[keyOf(name, "trail")];
   if (String(kept?.at(-1).cursor) === cursor) return kept;
   return [START, { cursor, before: Number(before) || 0, isFromAddress: true }];
 }
 
-function keepInAddress(trail) {
-  const { path, query } = currentRoute();
-  const address = `#${path}${queryText({ ...query, ...addressOf(trail.at(-1)) })}`;
-  history.replaceState({ ...history.state, trail }, "", address);
+function keepTrail(name, trail) {
+  const place = Object.entries(addressOf(trail.at(-1)));
+  const named = place.map(([key, value]) => [keyOf(name, key), value]);
+  keepInAddress(Object.fromEntries(named), { [keyOf(name, "trail")]: trail });
 }

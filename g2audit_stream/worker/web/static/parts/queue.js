@@ -12,11 +12,15 @@ import { countFindings } from "./counts.js";
 import { changes } from "./forms.js";
 import { keyed } from "./keys.js";
 import { categoriesOf, ERRORS, VERDICTS } from "./listings.js";
+import { placeKeys } from "./pager.js";
 import { reviewer } from "./verdicts.js";
 
 export const RECHECK_SECONDS = 5;
 // A count that has to search is done again only after so many times the time that it took.
 const RECOUNT_PATIENCE = 20;
+
+// The name of an item's own pager, whose place the address has beside that of the list.
+export const WITHIN = "records";
 
 export const STATES = [
   ["open", "To review"],
@@ -49,8 +53,9 @@ export const FINDINGS = {
 /** `element` says what is left. Call `reviewed(review)` after a verdict on the item on show. */
 export function queue(page, kind = FINDINGS) {
   const { after, ...listed } = page.query;
+  for (const name of placeKeys(WITHIN)) delete listed[name];
   const filters = {
-    ...filtersOf(page.query),
+    ...filtersOf(listed),
     review: page.swap ? null : (reviewOf(page) ?? "open"),
   };
   const key = JSON.stringify([page.audit, page.swap, kind.section, filters]);
@@ -77,18 +82,18 @@ export function queue(page, kind = FINDINGS) {
 
   async function advance() {
     const href = await following();
-    location.hash = href ?? page.link(kind.section, filtersOf(page.query));
+    location.hash = href ?? page.link(kind.section, filtersOf(listed));
     history.replaceState({ isQueued: true }, "");
   }
 
-  function recount() {
+  async function recount() {
     const began = Date.now();
     const say = (before, n) =>
       show(left, `${before}${count(n)} ${WORDS[filters.review] ?? "in all"}`);
     const known = lastCount?.key === key ? lastCount : null;
     if (known) say(began < known.until ? "About " : "", known.left);
     if (began < known?.until) return;
-    kind
+    await kind
       .count?.(page, filters, (n, isWhole) => {
         if (isWhole || !known) say(isWhole ? "" : "At least ", n);
         const taken = Date.now() - began;
@@ -98,6 +103,18 @@ export function queue(page, kind = FINDINGS) {
       .catch((error) => error instanceof Refusal || Promise.reject(error));
   }
 
+  /** Offers to undo an earlier review of the item on show, and then calls `undone`. */
+  function offerUndo(review, undone) {
+    if (hasUndo()) return;
+    const offer = undoable(page, review, async () => {
+      verdict.replaceChildren();
+      await Promise.all([undone(), recount()]);
+    });
+    verdict.replaceChildren(offer);
+  }
+
+  const verdict = justReviewed(page, recount);
+  const hasUndo = () => Boolean(verdict.querySelector("button"));
   const back = h("button.small", { type: "button", onclick: () => history.back() }, "Back");
   const element = h(
     "div.stack",
@@ -111,12 +128,15 @@ export function queue(page, kind = FINDINGS) {
       ),
     ),
     change.element,
-    justReviewed(page),
+    verdict,
   );
-  recount();
+  // Colleagues review and undo too.
+  every(RECHECK_SECONDS, page.signal, recount);
   return {
     element,
     toList,
+    hasUndo,
+    offerUndo,
     async reviewed(review) {
       lastVerdict = { review, audit: page.audit, href: location.hash };
       if (lastCount?.key === key) lastCount.left = Math.max(0, lastCount.left - 1);
@@ -136,18 +156,24 @@ function described({ error, category, order, review, ...search }) {
   return ["in ", category ?? ERRORS[error]?.name.toLowerCase() ?? "the list", given];
 }
 
-/** The verdict that led to this page, with its undo. Only this page shows it. */
-export function justReviewed(page) {
-  const [element, given] = [h("div", { role: "status" }), lastVerdict];
+/**
+ * The verdict that led to this page, with its undo. Only this page shows it. `undoneElsewhere` is
+ * called if somebody else undoes it.
+ */
+export function justReviewed(page, undoneElsewhere) {
+  const given = lastVerdict;
   lastVerdict = null;
-  if (given?.audit !== page.audit) return element;
-  const { review, href } = given;
-  const change = changes();
+  if (given?.audit !== page.audit) return h("div", { role: "status" });
+  return undoable(page, given.review, () => (location.hash = given.href), undoneElsewhere);
+}
+
+function undoable(page, review, undone, undoneElsewhere = () => {}) {
+  const [element, change] = [h("div", { role: "status" }), changes()];
   const undo = change.button("button", "Undo", async () => {
     await page.send("POST", `reviews/${review.id}/undo`, { reviewer: reviewer() });
     lastCount = null;
     page.feed.refresh();
-    location.hash = href;
+    await undone();
   });
   element.append(
     notice(
@@ -161,8 +187,12 @@ export function justReviewed(page) {
     change.element,
   );
   every(RECHECK_SECONDS, page.signal, async () => {
+    if (!element.contains(undo)) return;
     const { undone_by } = await page.get(`reviews/${review.id}`, { swap: null });
-    if (undone_by) show(element, muted(`Review ${review.id} was undone.`));
+    if (!undone_by) return;
+    show(element, muted(`Review ${review.id} was undone.`));
+    lastCount = null;
+    undoneElsewhere();
   }).catch(() => {});
   return element;
 }

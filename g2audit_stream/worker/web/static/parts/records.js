@@ -10,6 +10,22 @@ const AGREEMENTS = {
   shared: "another value that several share",
   unique: "in one record only",
 };
+const PARTLY = {
+  ...AGREEMENTS,
+  common: "the commonest of those compared",
+  unique: "once among those compared",
+};
+
+const isPartly = (records) => records.some((record) => record.partly_compared);
+const meanings = (records) => (isPartly(records) ? PARTLY : AGREEMENTS);
+
+/** It goes above the table, since the key is a long way down. */
+export const partlyNote = (records) =>
+  isPartly(records) &&
+  h(
+    "p.marks",
+    "There are too many records to compare them all, so a value that is marked red may be on other pages too.",
+  );
 
 export const hasAttributes = (records) => Object.keys(records[0]?.attributes ?? {}).length > 0;
 
@@ -31,7 +47,7 @@ export const ownLink = ({ link, record_id }) =>
 function value(record, name) {
   const [text, agreement] = [record.attributes[name], record.agreement[name]];
   if (!text) return muted(NONE);
-  return h(`bdi.attribute.${agreement ?? "lone"}`, { title: AGREEMENTS[agreement] }, text);
+  return h(`bdi.attribute.${agreement ?? "lone"}`, { title: meanings([record])[agreement] }, text);
 }
 
 /** A column for each attribute, for `table`. */
@@ -43,7 +59,7 @@ export const attributeColumns = (records) =>
 /** What the marks on these records' values mean. */
 export function agreementKey(records) {
   const used = new Set(records.flatMap((record) => Object.values(record.agreement)));
-  const marks = Object.entries(AGREEMENTS).filter(([kind]) => used.has(kind));
+  const marks = Object.entries(meanings(records)).filter(([kind]) => used.has(kind));
   return (
     marks.length > 0 &&
     h(
@@ -55,6 +71,7 @@ export function agreementKey(records) {
 
 /** The table of records: the `before` columns, each attribute, and the `after` columns. */
 export const attributesTable = (records, before, after = [], keyOf = undefined) => [
+  partlyNote(records),
   h("div.records", table([...before, ...attributeColumns(records), ...after], records, keyOf)),
   agreementKey(records),
 ];

@@ -12,6 +12,7 @@ export function regrouping(numberOf, changed) {
   const met = new Map(); // the records of all pages so far
   const typed = new Map();
   const fields = new Map(); // the records that each stands for
+  let [table, lastField] = [null, null];
   const first = (record) => (record.prior ? String(numberOf(record)) : "");
   const present = (record) => typed.get(nameOf(record)) || first(record);
   const isMoved = (record) => present(record) !== first(record);
@@ -46,8 +47,15 @@ export function regrouping(numberOf, changed) {
     });
   }
 
+  /** Gives the focus back to the latest field `within` that part of the table, or to its first. */
+  function focus(within) {
+    const inputs = [...(within ?? table).querySelectorAll("input.group")];
+    (inputs.find((input) => input === lastField) ?? inputs[0])?.focus();
+  }
+
   /** Listens to the fields in `root`. */
   function attach(root) {
+    table = root;
     const all = () => [...root.querySelectorAll("input.group")];
     const recordsOf = (input) => fields.get(input.dataset.field);
     const on = (type, handle) =>
@@ -62,7 +70,7 @@ export function regrouping(numberOf, changed) {
       document.activeElement.select();
     }
 
-    on("focusin", ({ target }) => target.select());
+    on("focusin", ({ target }) => (lastField = target).select());
     on("focusout", ({ target }) => (target.value = common(recordsOf(target))));
     on("keydown", (event) => {
       if (!(event.key in STEPS)) return;
@@ -83,5 +91,6 @@ export function regrouping(numberOf, changed) {
     });
   }
 
-  return { field, moves, attach, reset: () => [met, typed].forEach((each) => each.clear()) };
+  const reset = () => [met, typed].forEach((each) => each.clear());
+  return { field, moves, attach, focus, reset };
 }

@@ -5,6 +5,7 @@ import { score } from "../format.js";
 import { barred, id, muted } from "./blocks.js";
 import { figureColumn, nameColumn, sortable } from "./sortable.js";
 
+export const SEGMENTS = "segments"; // the table's name in the address
 const CHARTED = 12;
 const FLOORS = [0.99, 0.98, 0.96, 0.9, 0.8, 0.6, 0.4, 0.2, 0];
 const TICKS = [0, 1, 2, 3, 4];
@@ -94,7 +95,7 @@ export function segmentScores(page, { segments, sample }) {
       "These are shared-only. The worst case adds the records that one side lacks, and those whose segment is not known.",
   ];
   return [
-    sortable(columns, segments, (rows) => chart(page, rows)),
+    sortable(page, SEGMENTS, columns, segments, (rows) => chart(page, rows)),
     h("p.marks", notes.filter(Boolean).join(" ") || null),
   ];
 }

@@ -1,6 +1,7 @@
 // A table that sorts by any column, a page at a time.
 
 import { h } from "../dom.js";
+import { currentRoute, keepInAddress } from "../routes.js";
 import { column, figure, table } from "./blocks.js";
 import { pager } from "./pager.js";
 
@@ -17,23 +18,35 @@ export const figureColumn = (name, key, format, rising = false) => ({
   rising,
 });
 
-/** Rows stay in their order until a heading is chosen. `above(rows)` draws more for each page. */
-export function sortable(columns, all, above = () => null) {
+/**
+ * Rows stay in their order until a heading is chosen. The address keeps the order and the page,
+ * under `name`. `above(rows)` draws more for each page.
+ */
+export function sortable(page, name, columns, all, above = () => null) {
   let [rows, chosen, rising] = [all, null, false];
+  const [present, key] = [columns.filter(Boolean), `${name}_sort`];
+  const orderOf = (column, rises) => `${rises ? "" : "-"}${column.name}`;
+  for (const column of present)
+    for (const rises of [true, false])
+      if (currentRoute().query[key] === orderOf(column, rises)) sort(column, rises);
 
   function choose(column) {
-    [chosen, rising] = [column, column === chosen ? !rising : column.rising];
+    sort(column, column === chosen ? !rising : column.rising);
+    keepInAddress({ [key]: orderOf(chosen, rising) });
+    list.restart();
+  }
+
+  function sort(column, rises) {
+    [chosen, rising] = [column, rises];
     const compare = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b);
     rows = all.toSorted((first, second) => {
       const [a, b] = [column.key(first), column.key(second)];
       if (a === null || b === null) return (a === null) - (b === null);
       return rising ? compare(a, b) : compare(b, a);
     });
-    list.restart();
   }
 
   function draw(some) {
-    const present = columns.filter(Boolean);
     const headed = present.map((column) => ({
       ...column,
       name: h("button.sort", { onclick: () => choose(column) }, column.name),
@@ -45,10 +58,11 @@ export function sortable(columns, all, above = () => null) {
   }
 
   function read(cursor) {
-    const end = (cursor ?? 0) + ROWS_PER_PAGE;
-    return { rows: rows.slice(cursor ?? 0, end), next: end < rows.length ? end : null };
+    const start = Number(cursor) || 0;
+    const end = start + ROWS_PER_PAGE;
+    return { rows: rows.slice(start, end), next: end < rows.length ? end : null };
   }
 
-  const list = pager({ field: "rows", read, draw });
+  const list = pager({ page, name, field: "rows", read, draw });
   return list.element;
 }

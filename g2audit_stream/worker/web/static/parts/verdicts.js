@@ -8,8 +8,11 @@ const NAME = "g2audit-reviewer";
 
 export const reviewer = () => localStorage.getItem(NAME) ?? "";
 
-/** `logged()` gives what goes with a verdict. `change` is from `changes`. */
-export function verdictBar(change, ...rows) {
+/**
+ * `logged()` gives what goes with a verdict. `change` is from `changes`. `typed` is called when a
+ * field gives up the focus.
+ */
+export function verdictBar(change, buttons, typed = () => {}) {
   const note = input("Note", "note", "", {
     maxlength: 2000,
     placeholder: "Why (press n)",
@@ -26,9 +29,10 @@ export function verdictBar(change, ...rows) {
     if (event.isComposing || !["Enter", "Escape"].includes(event.key)) return;
     event.preventDefault();
     event.target.blur();
+    typed();
   });
   return {
-    element: h("section.verdicts", { "aria-label": "Verdict" }, change.element, rows, fields),
+    element: h("section.verdicts", { "aria-label": "Verdict" }, change.element, buttons, fields),
     logged: () => ({ note: note.querySelector("input").value, reviewer: reviewer() }),
   };
 }

@@ -3,8 +3,10 @@ import { h, show } from "../dom.js";
 import { count, moment, percent } from "../format.js";
 import { barred, card, empty, heading, id, loading, muted, problem } from "../parts/blocks.js";
 import { changes, select } from "../parts/forms.js";
-import { segmentScores } from "../parts/segments.js";
+import { placeKeys } from "../parts/pager.js";
+import { SEGMENTS, segmentScores } from "../parts/segments.js";
 import { figureColumn, nameColumn, sortable } from "../parts/sortable.js";
+import { keepInAddress } from "../routes.js";
 
 const PATIENCE_SECONDS = 600;
 const EXACT_SIZES = 8;
@@ -28,7 +30,7 @@ export async function breakdown(page) {
     body.replaceChildren(
       card("By data source", shares(page, "data_source", found.data_sources)),
       card("By match key", shares(page, "match_key", found.match_keys)),
-      card("Entity sizes", sizes(found.sizes)),
+      card("Entity sizes", sizes(page, found.sizes)),
     );
   }
 
@@ -50,7 +52,7 @@ function segments(page) {
 
   function onchange({ target }) {
     by = target.value;
-    history.replaceState(null, "", page.link("breakdown", { by }));
+    keepInAddress({ by, ...Object.fromEntries(placeKeys(SEGMENTS).map((key) => [key, null])) });
     read();
   }
 
@@ -113,11 +115,11 @@ function shares(page, filter, all) {
     figureColumn("Of those, matched", (row) => row.matched, percent),
     hasStrangers && figureColumn("Strangers", (row) => row.strangers),
   ];
-  return sortable(columns, all);
+  return sortable(page, filter, columns, all);
 }
 
 /** Larger sizes share a row for each doubling. */
-function sizes(all) {
+function sizes(page, all) {
   const bands = Map.groupBy(all, ({ size }) =>
     size <= EXACT_SIZES ? size : 2 ** Math.ceil(Math.log2(size)),
   );
@@ -147,5 +149,5 @@ function sizes(all) {
     figureColumn("Change", (row) => row.newer - row.prior, change),
   ];
   const note = `Bars are on a log scale. The largest prior entity has ${largest("prior")} records, and the largest newer one ${largest("newer")}.`;
-  return [h("div.wide-bars", sortable(columns, rows)), h("p.marks", note)];
+  return [h("div.wide-bars", sortable(page, "sizes", columns, rows)), h("p.marks", note)];
 }

@@ -6,10 +6,10 @@ import { findingTable, nameOf, numbering, partsList } from "../parts/finding-tab
 import { changes } from "../parts/forms.js";
 import { grid } from "../parts/grid.js";
 import { keyed } from "../parts/keys.js";
-import { CATEGORIES, categoryTag } from "../parts/listings.js";
+import { CATEGORIES, categoryTag, ERRORS } from "../parts/listings.js";
 import { pager } from "../parts/pager.js";
-import { previewTable, previewWords } from "../parts/preview.js";
-import { queue, RECHECK_SECONDS } from "../parts/queue.js";
+import { overruledWords, previewTable, previewWords, reviewsIn } from "../parts/preview.js";
+import { queue, RECHECK_SECONDS, WITHIN } from "../parts/queue.js";
 import { hasAttributes } from "../parts/records.js";
 import { regrouping } from "../parts/regroup.js";
 import { headline } from "../parts/scores.js";
@@ -17,11 +17,8 @@ import { reviewer, verdictBar, verdictButton } from "../parts/verdicts.js";
 import { pause } from "../poll.js";
 
 const RECORDS_PER_PAGE = 400;
-// What each side's being right says of the records: the baseline's, then the engine's.
-const CLAIMS = {
-  joins: ["Keep them apart", "One entity"],
-  splits: ["One entity", "Keep them apart"],
-};
+// What the baseline's being right says of the records.
+const CLAIMS = { joins: "Keep them apart", splits: "One entity" };
 
 export async function finding(page) {
   const path = `findings/${page.id}`;
@@ -40,6 +37,8 @@ export async function finding(page) {
   let [edits, previewed] = [0, Promise.resolve()];
 
   const records = pager({
+    page,
+    name: WITHIN,
     field: "records",
     read: (cursor) => page.get(path, { cursor, limit: RECORDS_PER_PAGE }),
     draw(rows, { finding }, { answers, address }) {
@@ -49,8 +48,8 @@ export async function finding(page) {
       shown = finding;
       const isLong = finding.size > RECORDS_PER_PAGE;
       show(title, summary(finding));
-      if (isLong && address.cursor === null)
-        show(parts, card("Its parts", partsList(page, finding, partsIn(answers))));
+      if (isLong && address.cursor === null) showParts(answers);
+      else if (isLong && !parts.hasChildNodes()) readParts();
       update();
       const all = [...answers.flatMap(({ context }) => context), ...rows];
       const distinct = [...new Map(all.map((record) => [nameOf(record), record])).values()];
@@ -69,15 +68,36 @@ export async function finding(page) {
       [shown, isGone] = [null, error.status === 404];
       for (const part of [title, parts]) show(part);
       update();
-      const why = h("p", "Its records have moved, or a review corrected it.");
+      if (isGone && !page.swap) showCorrection();
+      const log = h("a", { href: page.link("reviews", { swap: null }) }, "a review");
+      const why = h("p", "Its records have moved, or ", log, " corrected it.");
       return isGone ? empty("This is no longer a finding", why) : null;
     },
   });
   groups.attach(records.element);
 
-  function toggleFold() {
+  const showParts = (answers) =>
+    show(parts, card("Its parts", partsList(page, answers[0].finding, partsIn(answers))));
+
+  /** Only the first page has the largest parts, and the address may begin at a later one. */
+  async function readParts() {
+    const first = await page.get(path, { limit: 1 }).catch(orRefusal);
+    if (first.parts) showParts([first]);
+  }
+
+  /** Only the latest reviews are searched. For an older one, the page links to the log. */
+  async function showCorrection() {
+    const { reviews, baseline } = await page.get("reviews");
+    const stands = (each) => !each.undoes && !each.undone_by && each.baseline === baseline;
+    const review = reviews.find((each) => stands(each) && settles(each, page.id));
+    if (review) line.offerUndo(review, reload);
+  }
+
+  function toggleFold({ target }) {
+    const block = target.closest("tbody");
     isUnfolded = !isUnfolded;
     records.redraw();
+    groups.focus(block);
   }
 
   async function decide(action, more) {
@@ -86,24 +106,49 @@ export async function finding(page) {
     await line.reviewed(review);
   }
 
+  /**
+   * Asks once more before it overrules a review that is not among those `agreed`. It previews
+   * afresh, since a colleague may just have given one.
+   */
+  async function correct(moves, agreed = []) {
+    const { overrules, fingerprint: now } = await previewOf(moves);
+    const reviews = overrules.map(({ review }) => review);
+    // The server refuses a finding that has changed, and says why.
+    if (now !== fingerprint || reviews.every((review) => agreed.includes(review)))
+      return decide(moves ? "regroup" : "accept", { moves });
+    const [label, again] = [`Overrule ${reviewsIn(overrules)}`, () => correct(moves, reviews)];
+    const overrule = change.button("button", label, again, moves ? save : accept);
+    const keep = change.button("button", "Change nothing", groups.focus);
+    const words = overruledWords(page, overrules);
+    const answers = [keyed("y", overrule), " ", keyed("Escape", keep)];
+    show(change.element, notice("warning", words, answers));
+    change.element.scrollIntoView({ block: "nearest" });
+  }
+
+  const previewOf = (moves) =>
+    moves ? page.send("POST", `${path}/preview`, { moves }) : page.get(`${path}/preview`);
+
   const confirm = verdictButton(change, "b", "The baseline is right", () => decide("confirm"));
   const accept = verdictButton(change, "e", "The engine is right", async () => {
     // Nothing is corrected before its effect is on the page.
-    if (isPreview(accepting)) await decide("accept");
+    if (isPreview(accepting)) await correct();
   });
   const regroup = verdictButton(change, "r", "Each is partly right", () => setRegrouping(true));
   const unsure = verdictButton(change, "u", "Unsure", () => decide("unsure"));
   const save = verdictButton(change, "Enter", "Save the groups", async () => {
     await previewed;
-    if (isPreview(regrouped)) await decide("regroup", { moves: groups.moves() });
+    if (isPreview(regrouped)) await correct(groups.moves());
   });
   const cancel = verdictButton(change, "Escape", "Cancel", () => setRegrouping(false));
-  // Enter belongs to whatever else has the focus.
+  // Enter saves, unless the focus is on something with its own use for it.
   save.removeAttribute("aria-keyshortcuts");
-  records.element.addEventListener("keydown", ({ key, target, repeat }) => {
-    if (key === "Enter" && !repeat && target.matches("input.group")) save.click();
-  });
-  const bar = verdictBar(change, h("div.buttons", confirm, accept, regroup, unsure, save, cancel));
+  function saveOnEnter({ key, target, repeat }) {
+    const isTaken = target.matches("a, button, select, input:not(.group)");
+    if (key === "Enter" && !repeat && !isTaken && !save.hidden) save.click();
+  }
+  addEventListener("keydown", saveOnEnter, { signal: page.signal });
+  const buttons = h("div.buttons", confirm, accept, regroup, unsure, save, cancel);
+  const bar = verdictBar(change, buttons, groups.focus);
 
   function update() {
     const judging = !isRegrouping && !isStale;
@@ -111,14 +156,13 @@ export async function finding(page) {
       button.hidden = !isShown;
       show(button.querySelector("small"), words);
     };
-    const [ifBaseline, ifEngine] = CLAIMS[shown?.error] ?? [];
     const open = !isRegrouping && !shown?.confirmed;
-    say(confirm, open, `${ifBaseline}: changes nothing`);
+    say(confirm, open, `${CLAIMS[shown?.error]}: changes nothing`);
     say(
       accept,
       judging,
       isPreview(accepting)
-        ? `${ifEngine}: ${previewWords(accepting, shown)}`
+        ? previewWords(accepting, shown)
         : accepting
           ? "Too large to accept whole"
           : "…",
@@ -129,7 +173,7 @@ export async function finding(page) {
       save,
       isRegrouping && !isStale,
       isPreview(regrouped)
-        ? capital(previewWords(regrouped, shown))
+        ? previewWords(regrouped, shown)
         : "Type a group's number, or a new one, beside what should move. ↑ ↓ go by record, ← → by block.",
     );
     say(cancel, isRegrouping, "Leave the baseline as it is");
@@ -161,7 +205,7 @@ export async function finding(page) {
   const orRefusal = (error) => (error instanceof Refusal ? error : Promise.reject(error));
 
   async function previewAccept() {
-    accepting = await page.get(`${path}/preview`).catch(orRefusal);
+    accepting = await previewOf().catch(orRefusal);
     isStale ||=
       accepting.status === 404 || (isPreview(accepting) && accepting.fingerprint !== fingerprint);
     update();
@@ -169,10 +213,10 @@ export async function finding(page) {
 
   function previewMoves() {
     const mine = ++edits;
+    show(change.element); // a question there is about the groups as they were
     previewed = (async () => {
       const moves = groups.moves();
-      const ask = () => page.send("POST", `${path}/preview`, { moves }).catch(orRefusal);
-      const found = moves.length ? await ask() : null;
+      const found = moves.length ? await previewOf(moves).catch(orRefusal) : null;
       if (mine !== edits) return;
       regrouped = found;
       update();
@@ -218,11 +262,11 @@ export async function finding(page) {
     });
     return notice(
       tone,
-      `${state} at ${moment(time)}`,
+      h("a", { href: page.link("reviews", { review }) }, `${state} at ${moment(time)}`),
       who ? [" by ", h("bdi", who)] : null,
       `: ${meaning}. `,
       note ? [quote(note), " "] : null,
-      undo,
+      line.hasUndo() ? undo : keyed("z", undo),
     );
   }
 
@@ -247,6 +291,14 @@ export async function finding(page) {
 }
 
 const isPreview = (found) => Boolean(found?.entities);
+
+/** A correction also settles the findings of the other entities that it judged. */
+function settles(review, finding) {
+  const category = finding.split(/[-~]/)[0];
+  const side = ERRORS.joins.categories.includes(category) ? "newer" : "prior";
+  const isIn = (record) => record.group !== null && finding === `${category}-${record[side]}`;
+  return review.records > 0 && (review.finding === finding || review.seen?.records.some(isIn));
+}
 
 /** Lone records have no name to list, so they are counted with the rest. */
 function partsIn(answers) {

@@ -129,7 +129,7 @@ export function findings(page) {
       h("button", { onclick: refresh }, "Refresh"),
       start,
     ),
-    justReviewed(page),
+    justReviewed(page, refresh),
     h("div.filters", kinds, suggesting(page, form)),
     ...blank.map((name) =>
       notice("info", `Only findings with a record that has no ${name} are listed.`),

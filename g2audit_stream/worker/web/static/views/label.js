@@ -36,6 +36,8 @@ export async function label(page) {
       .catch((error) => (error.status === 404 ? null : Promise.reject(error)));
     bar.element.hidden = !pair;
     if (!pair) return show(body, empty("Nothing contradicts this label now"));
+    const mark = pair.confirmed ?? pair.unsure;
+    if (mark) line.offerUndo(await page.get(`reviews/${mark.review}`), read);
 
     function button(key, action, words, meaning) {
       const made = verdictButton(change, key, words, async () => {

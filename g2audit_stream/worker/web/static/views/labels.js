@@ -39,7 +39,7 @@ export function labels(page) {
   const anyKey = h("a", { href: hrefOf({ match_key: null }) }, "Show all");
   page.root.append(
     heading("Labels", about, refresh, start),
-    justReviewed(page),
+    justReviewed(page, list.restart),
     h(
       "div.kinds",
       choices("Review", STATES, review ?? "all", (state) =>
