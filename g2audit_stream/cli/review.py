@@ -257,12 +257,20 @@ def _show_finding(audit: Audit, finding: str) -> str:
 
 
 def _in_turn(audit: Audit, filters: dict[str, Any]) -> Iterator[str]:
-    """Read findings one at a time, since a verdict may settle later ones too."""
-    cursor: str | None = ""
-    while cursor is not None:
-        page = audit.findings.page(cursor=cursor, limit=1, **filters)
-        yield from (finding.id for finding in page.findings)
-        cursor = page.next
+    """Read findings one at a time, since a verdict may settle later ones too.
+
+    It may also move one ahead of the cursor, so the list is read again until it has no new one.
+    """
+    offered, known = set[str](), -1
+    while len(offered) > known:
+        known = len(offered)
+        cursor: str | None = ""
+        while cursor is not None:
+            page = audit.findings.page(cursor=cursor, limit=1, **filters)
+            for finding in {each.id for each in page.findings} - offered:
+                offered.add(finding)
+                yield finding
+            cursor = page.next
 
 
 def _ask_verdict(audit: Audit, finding: str, reviewer: str) -> bool:

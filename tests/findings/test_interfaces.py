@@ -10,11 +10,12 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from g2audit_stream.cli.review import _in_turn
 from g2audit_stream.errors import Conflict
 from g2audit_stream.formats.files.reader import read_entity_map
 from g2audit_stream.queries.export import Export
 from tests.findings.cases import Case, random_case, stream
-from tests.helpers import frame
+from tests.helpers import assignments, frame
 from tests.servers import wait_until
 from tests.web.conftest import serving  # noqa: F401
 
@@ -244,6 +245,19 @@ def test_overruling_a_review_in_a_terminal(run, audit):
     assert len(audit.reviews.log().reviews) == 1
     queue_with(b"e", b"y")
     assert audit.reviews.get(2).action == "accept"
+
+
+@pytest.mark.parametrize("order", ["damage", "recent"])
+def test_the_queue_offers_each_finding_once_though_a_verdict_moves_it_forward(run, audit, order):
+    audit.load("prior", frame("AB C D E F"))
+    audit.load("newer", frame("A B CD E F"))
+    offered = []
+    for finding in _in_turn(audit, {"review": "open", "order": order}):
+        if not offered:
+            audit.send(assignments({("", name): "new" for name in "EFGH"}))
+            audit.send(assignments({("", name): name for name in "GH"}), "prior")
+        offered.append(finding)
+    assert sorted(offered) == ["merged-2", "merged-new", "split-0"]
 
 
 def test_the_queue_in_a_terminal(run, audit):
