@@ -274,9 +274,9 @@ class Audit:
         """Commit events, all or none, and give the figures after them. Makes the audit if need be.
 
         `events` is a dict such as `{"record_id": "a", "entity_id": 7}`, an iterable of those, or a
-        pandas or Polars data frame. NumPy's numbers count as Python's. A frame with a column
-        `deleted`, `version`, `records` or `attributes` has an event in each row. Any other is read
-        as `load` would read it, but the records that it lacks stay as they are.
+        pandas or Polars data frame. NumPy's numbers count as Python's. A frame is read as `load`
+        would read it, but the records that it lacks stay as they are. With a column `deleted`,
+        `version` or `attributes`, each row is an event, and with `records` a whole entity.
         """
         from g2audit_stream.formats.events.decode import decode_request
         from g2audit_stream.formats.events.given import json_lines

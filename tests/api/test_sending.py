@@ -37,8 +37,7 @@ def test_an_entity_map_is_sent_as_load_reads_it(audit, truth, run):
     own = pl.DataFrame({"who": ["f"], "group": [-1]})
     columns = g2.Columns(record="who", entity="group", alone=-1)
     assert audit.send(own, columns=columns).pairs.new_positive == 0
-    with pytest.raises(g2.BadInput, match="`deleted` holds events"):
-        audit.send(own.with_columns(deleted=True), columns=columns)
+    assert audit.send(own.with_columns(deleted=True), columns=columns).records.only_prior == 1
 
 
 def test_an_entity_map_with_the_names_of_events_keeps_its_sources_and_markers(audit):
@@ -55,11 +54,67 @@ def test_numpy_values(audit):
     assert [entity_of(audit, record) for record in "01a"] == ["7", "7", None]
 
 
-@pytest.mark.parametrize("rounded", [np.float64(2**53), np.float32(2**24), np.float64(0.5)])
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("names", [("record_id", "entity_id"), ("unique_id", "Cluster ID")])
+def test_a_frame_is_read_one_way_with_its_versions_and_deletes(audit, make, names):
+    record, entity = names
+    audit.send(make({record: ["a", "a", "b"], entity: [7.0, 8.0, 0.5], "version": [5, 4, 1]}))
+    audit.send(make({record: ["a"], entity: [9], "version": [3]}))
+    assert [entity_of(audit, each) for each in "ab"] == ["7", "0.5"]
+    for marker, real in ((-1, 7), ("nan", "7")):
+        rows = {record: list("bcde"), entity: [real, marker, marker, real]}
+        with pytest.warns(g2.InputWarning, match="read as blank"):
+            snapshot = audit.send(make(rows | {"deleted": [False, False, False, True]}))
+        assert snapshot.records.only_newer == 4
+        assert [entity_of(audit, each) for each in "bcd"] == ["7", None, None]
+    assert audit.send(make({record: ["c"], "deleted": [True]})).records.only_newer == 3
+
+
+def test_frames_that_cannot_be_events_are_refused(audit, scored):
+    with pytest.raises(g2.BadInput, match="holds pairs"):
+        audit.send(scored.drop("score").with_columns(version=1))
+    with pytest.raises(g2.BadInput, match="no entity column"):
+        audit.send(pl.DataFrame({"record_id": ["a", "b"], "deleted": [True, False]}))
+    with pytest.raises(g2.BadInput, match="row 2: a delete needs a record id"):
+        audit.send(pl.DataFrame({"record_id": ["a", None], "deleted": [True, True]}))
+
+
+def test_the_dicts_of_a_frame_with_a_missing_id(audit, client):
+    frame = pd.DataFrame({"record_id": [1, 2], "entity_id": [7, None], "version": [3, None]})
+    audit.send(frame.to_dict("records"))
+    assert [entity_of(audit, record) for record in "12"] == ["7", None]
+    whole = client.audit("whole")
+    whole.send(pd.DataFrame({"id": [5], "entity_id": [7.0], "records": [[{"record_id": 1.0}]]}))
+    assert entity_of(whole, "1") == "7"
+
+
+@pytest.mark.parametrize("index", ["RECORD_ID", ["CLUSTER_ID", "RECORD_ID"]])
+@pytest.mark.parametrize("drop", [True, False])
+def test_a_named_index_is_read_as_columns(audit, truth, index, drop):
+    indexed = truth.reverse().to_pandas().set_index(index, drop=drop)
+    assert g2.compare(truth, indexed).pairs.common == 4
+    audit.load("prior", truth)
+    assert audit.send(indexed.assign(version=1)).pairs.common == 4
+
+
+def test_a_sparse_column(truth):
+    sparse = truth.to_pandas().assign(CLUSTER_ID=pd.arrays.SparseArray([1, 1, 1, 2, 2, np.nan]))
+    assert g2.compare(truth, sparse).scores.pairwise.f1 == 1
+
+
+@pytest.mark.parametrize(
+    "unsafe", [2.0**53, 0.5, np.float64(2**53), np.float32(2**24), np.float64(0.5)]
+)
+def test_an_event_with_a_float_that_is_no_exact_integer_is_refused(audit, unsafe):
+    with pytest.raises(g2.BadInput, match="entity_id"):
+        audit.send({"record_id": "a", "entity_id": unsafe})
+
+
+@pytest.mark.parametrize("rounded", [np.float64(2**53), np.float32(2**24)])
 def test_an_id_that_may_have_lost_digits_is_refused_and_makes_no_audit(client, rounded):
     frame = pd.DataFrame({"record_id": ["a"], "entity_id": [rounded], "version": [1]})
     for events in (frame, pl.from_pandas(frame), {"record_id": "a", "entity_id": rounded}):
-        with pytest.raises(g2.BadInput, match="entity_id"):
+        with pytest.raises(g2.BadInput, match=r"row 1: entity .* lost digits|line 1: entity_id"):
             client.audit("new").send(events)
     assert client.audits() == []
 

@@ -16,7 +16,7 @@ class Messages(NamedTuple):
 
 
 _ENTITY_ID = ids.entity_id_of(pl.col("entity"))
-_MATCH_KEY = ids.plain(pl.col("match_key")).str.replace(r"^([+\s])", "+$1")  # decoding trims these
+MATCH_KEY = ids.plain(pl.col("match_key")).str.replace(r"^([+\s])", "+$1")  # decoding trims these
 
 
 def encode(frame: pl.DataFrame) -> Messages:
@@ -61,7 +61,7 @@ def _with_record(rows: pl.LazyFrame) -> pl.LazyFrame:
     if names := [name for name in rows.collect_schema() if name.startswith(ATTRIBUTE)]:
         given = pl.concat_str(_field(name.removeprefix(ATTRIBUTE), pl.col(name)) for name in names)
         opened = opened + f',"{FIELD}":{{' + given.str.strip_prefix(",") + "}"
-    rows = rows.with_columns(key=key.struct.json_encode(), match_key=_MATCH_KEY)
+    rows = rows.with_columns(key=key.struct.json_encode(), match_key=MATCH_KEY)
     return rows.with_columns(open=opened)
 
 

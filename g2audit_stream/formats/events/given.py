@@ -1,6 +1,7 @@
 """The events that a Python caller gives, as the JSON Lines that a request would have."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -9,18 +10,20 @@ import numpy as np
 import orjson
 import polars as pl
 
+from g2audit_stream.core import ids
 from g2audit_stream.core.names import fold
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.events.attributes import Kept
-from g2audit_stream.formats.events.encode import encode
+from g2audit_stream.formats.events.encode import MATCH_KEY, encode
 from g2audit_stream.formats.files.columns import Columns, candidates
-from g2audit_stream.formats.files.reader import read_entity_map
-from g2audit_stream.formats.files.typed import Frame, PandasFrame
+from g2audit_stream.formats.files.reader import name_of, read_entity_map, read_moves
+from g2audit_stream.formats.files.typed import Frame, PandasFrame, header_of, pandas_values
 
 Event: TypeAlias = Mapping[str, object]
 Sendable: TypeAlias = Frame | Event | Iterable[Event]
 
 _ONLY_IN_EVENTS = {"deleted", "version", "records", "attributes"}
+_WHOLE_FLOAT = re.compile(rb"\.0[,}]")
 
 
 def needs_entity_map(names: Sequence[str]) -> bool:
@@ -30,57 +33,90 @@ def needs_entity_map(names: Sequence[str]) -> bool:
 
 
 def json_lines(events: Sendable, columns: Columns | None, kept: Kept) -> bytes:
-    if isinstance(events, pl.DataFrame | pl.LazyFrame):
-        header = events.collect_schema().names()
-    elif isinstance(events, PandasFrame):
-        header = list(map(str, events.columns))
-    elif columns:
-        raise BadInput("columns is for a data frame: events name their own fields")
-    else:
+    if not isinstance(events, pl.DataFrame | pl.LazyFrame | PandasFrame):
+        if columns:
+            raise BadInput("columns is for a data frame: events name their own fields")
         return _dumped([events] if isinstance(events, Mapping) else events)
-    names = set(map(str.lower, header))
-    has_fields = names & {"record_id", "records"} and names & {"entity_id", "deleted"}
-    if not columns and has_fields and names & _ONLY_IN_EVENTS:
-        return _dumped(_rows(events, header))
-    if "deleted" in map(fold, header):
-        raise BadInput(
-            "a data frame with a column `deleted` holds events: name its other columns as their "
-            "fields, such as record_id and entity_id, and leave out columns="
-        )
-    read = read_entity_map(events, columns, show=kept())
-    records = read.records
-    if read.attributes is not None:
-        records = records.join(read.attributes, on="record", how="left", maintain_order="left")
-    return b"\n".join(encode(records).values)
+    header = header_of(events)
+    roles = candidates(header, columns or Columns())
+    taken = {at for places in roles.values() for at in places}
+    fields = {at: fold(name) for at, name in enumerate(header) if at not in taken}
+    fields = {at: name for at, name in fields.items() if name in _ONLY_IN_EVENTS}
+    # Beside an entity map's columns, `records` may be only a count.
+    if columns or (roles["record"] and "entity_id" not in map(str.lower, header)):
+        fields = {at: name for at, name in fields.items() if name != "records"}
+    if not fields:
+        read = read_entity_map(events, columns, show=kept())
+        records = read.records
+        if read.attributes is not None:
+            records = records.join(read.attributes, on="record", how="left", maintain_order="left")
+        return b"\n".join(encode(records).values)
+    frame = events.collect() if isinstance(events, pl.LazyFrame) else events
+    rows = _rows(frame, [fields.get(at, name) for at, name in enumerate(header)])
+    if "records" in fields.values():
+        return _dumped(rows)
+    return _dumped(_with_ids(rows, frame, columns or Columns()) if rows else [])
 
 
-def _rows(frame: Frame, header: list[str]) -> Iterable[Event]:
+def _with_ids(rows: list[Event], frame: Frame, columns: Columns) -> Iterator[Event]:
+    """The rows as per-record events, with the ids that `load` would read."""
+    if not candidates(header_of(frame), columns)["entity"] and all(r.get("deleted") for r in rows):
+        frame = _with_no_entity(frame)
+    record = pl.col("record")
+    moves = read_moves(frame, columns).select(
+        "place",
+        data_source=ids.data_source_of(record),
+        record_id=ids.record_id_of(record),
+        entity_id=ids.entity_id_of(pl.col("entity")),
+        match_key=MATCH_KEY,
+    )
+    named = set(moves["place"])
+    for place, row in enumerate(rows, 1):
+        if place not in named and row.get("deleted") is True:
+            raise BadInput(f"{name_of(frame)}, row {place}: a delete needs a record id")
+    others = [name for name in rows[0] if name.lower() not in (*moves.columns[1:], "records")]
+    for move in moves.iter_rows(named=True):
+        row = rows[move.pop("place") - 1]
+        yield {name: row[name] for name in others} | move
+
+
+def _with_no_entity(frame: Any) -> Any:
+    """Deletes need no column of entities."""
+    is_polars = isinstance(frame, pl.DataFrame)
+    return frame.with_columns(entity_id=None) if is_polars else frame.assign(entity_id=None)
+
+
+def _rows(frame: pl.DataFrame | PandasFrame, header: list[str]) -> list[Event]:
     """Floats stay NumPy's, which know their own precision."""
     if len(set(header)) < len(header):
         raise BadInput("two of the data frame's columns have one name")
-    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        whole = frame.lazy().collect()
-        columns = [own.to_numpy() if own.dtype.is_float() else own.to_list() for own in whole]
+    if isinstance(frame, pl.DataFrame):
+        columns = [own.to_numpy() if own.dtype.is_float() else own.to_list() for own in frame]
     else:
-        columns = [_from_pandas(frame.iloc[:, at]) for at in range(len(header))]
-    return (dict(zip(header, row, strict=True)) for row in zip(*columns, strict=True))
-
-
-def _from_pandas(column: Any) -> Any:
-    if column.dtype.kind == "f":
-        return column.to_numpy(f"f{column.dtype.itemsize}", na_value=np.nan)
-    values = column.astype(object).where(column.notna(), None)
-    return [np.float64(value) if type(value) is float else value for value in values]
+        columns = [pandas_values(frame, at) for at in range(len(header))]
+    return [dict(zip(header, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _dumped(events: Iterable[Event]) -> bytes:
     lines = []
     for number, event in enumerate(events, 1):
         try:
-            lines.append(orjson.dumps(event, default=_plain))
+            line = orjson.dumps(event, default=_plain)
         except TypeError as error:
             raise BadInput(f"event {number:,} cannot be written as JSON: {error}") from None
+        if _WHOLE_FLOAT.search(line):
+            line = orjson.dumps(_with_numpy_floats(event), default=_plain)
+        lines.append(line)
     return b"\n".join(lines)
+
+
+def _with_numpy_floats(value: object) -> object:
+    """orjson writes Python's floats by itself, and passes only NumPy's to `_plain`."""
+    if isinstance(value, Mapping):
+        return {name: _with_numpy_floats(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_numpy_floats, value))
+    return np.float64(value) if type(value) is float else value
 
 
 def _plain(value: Any) -> object:

@@ -103,6 +103,13 @@ def assemble(
     )
 
 
+def in_order(pieces: Iterable[FileRows], name: str, columns: Columns) -> pl.DataFrame:
+    """Each row's `place` and ENTITY_MAP columns, where a record may have several rows."""
+    seen = markers.Markers(name, columns)
+    read = spill.Spool(seen.seen(members) for _, members in _checked_members(pieces, spill.Spool()))
+    return seen.resolved(read).whole().select("place", *ids.ENTITY_MAP)
+
+
 def numbered(pieces: Iterable[FileRows]) -> Iterator[FileRows]:
     start, number = 1, pl.int_range(pl.len(), dtype=pl.Int64)
     for rows in pieces:

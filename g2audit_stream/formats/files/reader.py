@@ -18,7 +18,13 @@ from g2audit_stream.formats.files.attributes import AttributeExtractor
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.contents import Contents, read_contents
 from g2audit_stream.formats.files.delimited import read_delimited
-from g2audit_stream.formats.files.entity_map import EntityMap, MapParts, assemble, numbered
+from g2audit_stream.formats.files.entity_map import (
+    EntityMap,
+    MapParts,
+    assemble,
+    in_order,
+    numbered,
+)
 from g2audit_stream.formats.files.folders import is_delta, parts_of
 from g2audit_stream.formats.files.locations import (
     Location,
@@ -45,6 +51,7 @@ __all__ = [
     "read_entity_map",
     "read_labels",
     "read_map_parts",
+    "read_moves",
     "read_scored",
 ]
 
@@ -112,6 +119,19 @@ def read_map_parts(
     attributes = AttributeExtractor(name)
     parts = assemble(map(attributes.take, pieces), name, columns, side, sample)
     return replace(parts, attributes=attributes.frames())
+
+
+def read_moves(frame: Frame, columns: Columns) -> pl.DataFrame:
+    """The ids in a frame of per-record events, read as an entity map's are. See `in_order`."""
+    name = name_of(frame)
+    pieces = _read(frame, name, columns)
+    first = next(pieces)
+    if holds_pairs(first):
+        raise BadInput(
+            f"{name}: it holds pairs, which have no `version`, `deleted` or `attributes`"
+        )
+    pieces = chain([first], pieces)
+    return in_order(numbered(pieces) if columns.row_ids else pieces, name, columns)
 
 
 def read_attribute_parts(

@@ -10,7 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 import polars as pl
 
 from g2audit_stream.core import attributes, spill
-from g2audit_stream.core.names import ATTRIBUTE
+from g2audit_stream.core.names import ATTRIBUTE, fold
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns, Roles, layout_of
 from g2audit_stream.formats.files.rows import BadRows, FileRows, checking, headings, shown
@@ -24,6 +24,8 @@ class PandasFrame(Protocol):
     def columns(self) -> Any: ...
     @property
     def iloc(self) -> Any: ...
+    @property
+    def index(self) -> Any: ...
 
 
 Frame = pl.DataFrame | pl.LazyFrame | PandasFrame
@@ -37,16 +39,41 @@ _EXACT_BELOW: dict[type[pl.DataType], int] = {
 _ROUNDED = "has lost digits as a floating-point number; store ids as text"
 
 
-def read_frame(frame: Frame, name: str, columns: Columns) -> Iterator[FileRows]:
+def header_of(frame: Frame) -> list[str]:
+    """The named levels of a pandas index follow the columns."""
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        header = frame.collect_schema().names()
-        layout = layout_of(header, columns, name)
+        return frame.collect_schema().names()
+    return [*map(str, frame.columns), *(str(frame.index.names[i]) for i in _named_levels(frame))]
+
+
+def _named_levels(frame: PandasFrame) -> list[int]:
+    """A level that repeats a column, as after `set_index(drop=False)`, is left out."""
+    taken = {fold(str(label)) for label in frame.columns}
+    levels = enumerate(frame.index.names)
+    return [i for i, name in levels if name is not None and fold(str(name)) not in taken]
+
+
+def pandas_values(frame: PandasFrame, at: int) -> Any:
+    """A column of `header_of`: NumPy's array for floats, which keeps their width, or a list."""
+    if (level := at - len(frame.columns)) < 0:
+        column = frame.iloc[:, at]
+    else:
+        column = frame.index.get_level_values(_named_levels(frame)[level]).to_series()
+    if hasattr(column.array, "to_dense"):
+        column = column.sparse.to_dense()
+    if column.dtype.kind == "f":
+        return column.to_numpy(f"f{column.dtype.itemsize}", na_value=math.nan)
+    return column.astype(object).where(column.notna(), None).tolist()
+
+
+def read_frame(frame: Frame, name: str, columns: Columns) -> Iterator[FileRows]:
+    header = header_of(frame)
+    layout = layout_of(header, columns, name)
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         cells = by_role(frame.lazy(), layout).collect()
     else:
-        header = [str(label) for label in frame.columns]
-        layout = layout_of(header, columns, name)
         cells = pl.DataFrame(
-            [_from_pandas(frame.iloc[:, i], role, name) for role, i in layout.items()]
+            [_from_pandas(pandas_values(frame, i), role, name) for role, i in layout.items()]
         )
     pieces = spill.slices(cells.with_row_index("place", offset=1))
     return as_rows(pieces, name, headings(header, layout))
@@ -68,11 +95,10 @@ def as_rows(pieces: Iterable[pl.DataFrame], name: str, named: dict[str, str]) ->
     return rows
 
 
-def _from_pandas(column: Any, role: str, name: str) -> pl.Series:
+def _from_pandas(values: Any, role: str, name: str) -> pl.Series:
     """Polars' own conversion needs PyArrow, and refuses a column of mixed types."""
-    if column.dtype.kind == "f":
-        return pl.Series(role, column.to_numpy(f"f{column.dtype.itemsize}", na_value=math.nan))
-    values = column.astype(object).where(column.notna(), None).tolist()
+    if not isinstance(values, list):
+        return pl.Series(role, values)
     return texts(values, role, lambda i: f"{name}, row {i + 1}")
 
 
