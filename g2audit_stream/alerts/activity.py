@@ -61,10 +61,12 @@ class Placements(NamedTuple):
     arrived: int = 0  # the judged ones that were never shared before
     newer: int = 0  # wrong joins
     prior: int = 0  # wrong splits
-    unjudged: int = 0
+    unjudged: int = 0  # those that could be a match: arrivals, and one for each merge or split
     onto_baseline: int = 0  # unjudged, and newly matched to an entity with a shared record
     onto_new: int = 0  # likewise, to one without
     returned: int = 0  # the judged ones that had left the newer side
+    carried: int = 0  # the other unjudged ones, which moved with their entity
+    regrouped: int = 0  # those of `unjudged` that are no arrivals
 
 
 class MatchGroup(NamedTuple):
@@ -105,8 +107,7 @@ def summarise(side: Side, before: Standing, block: Block) -> Activity:
     errors: dict[Side, Errors] = {}
     for harmed in SIDES:
         errors[harmed], columns[harmed] = _errors(side, harmed, block, judged)
-    columns["unjudged"] = placed & ~judged
-    columns["onto_baseline"], columns["onto_new"] = _matched(block, columns["unjudged"])
+    columns |= _unjudged(block, placed & ~judged)
 
     # A record that is split off seldom has a key, so it is known by the one that it lost.
     keyless = np.flatnonzero(columns["prior"] & ~columns["newer"] & (moves["key"].lengths == 0))
@@ -181,13 +182,16 @@ def _errors(side: Side, harmed: Side, block: Block, judged: Mask) -> tuple[Error
     made = int(change[change > 0].sum())
     blamed = np.zeros(len(rows), bool)
     if made:
-        # An entity that gained n errors owes them to the n smallest of its new cells.
+        # An entity that gained n errors owes them to n of its new cells: first those with a
+        # record under a new key, since the others may only have a new id, and then the smallest.
         new = np.flatnonzero((sizes > 0) & (change[rows] > 0))
         new = new[moves["id"][new].order()]  # rows are in the order of the audit's seeded hash
-        new = new[(~judged[new]).argsort(kind="stable")]  # a judged record speaks for its cell
+        kept = moves["key"].equals(moves["former_key"]).astype(np.int64)
+        # A judged record speaks for its cell.
+        new = new[(2 * ~judged[new] + kept[new]).argsort(kind="stable")]
         cells = cell_keys({each: moves[f"{each}_to"][new] for each in SIDES})
         new = new[np.sort(grouped(cells)[0])]
-        new = new[stable_order(rows[new] << 32 | sizes[new])]
+        new = new[stable_order(rows[new] << 32 | kept[new] << 31 | sizes[new])]
         blamed[new[_ranks_within(rows[new]) < change[rows[new]]]] = True
     return Errors(made, made - int(change.sum()), revised), blamed & judged
 
@@ -200,25 +204,45 @@ def _ranks_within(groups: Ints) -> Ints:
     return ranks
 
 
-def _matched(block: Block, unjudged: Mask) -> tuple[Mask, Mask]:
-    """The unjudged records that newly joined an entity with shared records, and one without.
+def _unjudged(block: Block, placed: Mask) -> dict[str, Mask]:
+    """The Placements of the records that the prior side lacks.
 
-    A new entity's first record is no match, so the counts do not depend on where batches are cut.
+    A new entity's first record is no match, so arrivals count alike wherever batches are cut.
+    A new id for the same records counts for nothing.
     """
-    if not unjudged.any():
-        return unjudged, unjudged
-    entities, origins, rows = (
-        block.entities["newer"],
-        block.moves["newer_from"],
-        block.moves["newer_to"],
-    )
-    was_alone = (origins == ABSENT) | (entities["size_before"][origins] == 1)
-    matched = unjudged & was_alone & (entities["size"][rows] > 1)
-    with_shared = entities["shared"][rows] > 0
-    founders = np.flatnonzero(matched & ~with_shared & (entities["size_before"][rows] == 0))
-    founders = founders[block.moves["id"][founders].order()]
-    matched[founders[grouped(rows[founders])[0]]] = False
-    return matched & with_shared, matched & ~with_shared
+    if not placed.any():
+        return dict.fromkeys(
+            ("unjudged", "onto_baseline", "onto_new", "carried", "regrouped"), placed
+        )
+    moves, entities = block.moves, block.entities["newer"]
+    origins, rows = moves["newer_from"], moves["newer_to"]
+    returned = placed & (moves["returned"] == 1)
+    arrived = placed & (origins == ABSENT) & ~returned
+    is_new, with_shared = entities["size_before"][rows] == 0, entities["shared"][rows] > 0
+
+    # Of the records that go the same way, one speaks for all.
+    moved, leads = np.flatnonzero(placed & (origins != ABSENT)), np.zeros_like(placed)
+    moved = moved[moves["id"][moved].order()]
+    leads[moved[grouped(origins[moved] << 32 | rows[moved])[0]]] = True
+    is_emptied = entities["size"][origins] == 0
+    joined = leads & is_emptied & (entities["degree_before"][origins] == 0) | returned & ~is_new
+    parted = leads & ~is_emptied & is_new & ~with_shared
+
+    # An entity is founded by records that were together before, if it has any.
+    founders = np.flatnonzero((arrived | returned | leads) & is_new & ~with_shared)
+    founders = founders[moves["id"][founders].order()]
+    founders = founders[(joined + 2 * arrived)[founders].argsort(kind="stable")]
+    founds = np.zeros_like(placed)
+    founds[founders[grouped(rows[founders])[0]]] = True
+    matched = (arrived | joined) & ~founds & (entities["size"][rows] > 1)
+    counted = arrived | parted | matched
+    return {
+        "unjudged": counted,
+        "onto_baseline": matched & with_shared,
+        "onto_new": matched & ~with_shared,
+        "carried": placed & ~counted,
+        "regrouped": counted & ~arrived,
+    }
 
 
 def _groups(

@@ -127,6 +127,10 @@ def or_worst(
     return merged(Blame(worst), blame, summed)
 
 
+def are_mostly_right(view: RuleInput, blame: Blame) -> bool:
+    return 2 * len(_still_wrong(view, blame.suspects)) < len(blame.suspects)
+
+
 def with_strangers(view: RuleInput, parts: Iterable[Activity], blame: Blame) -> Blame:
     """Add the entities that gained a sample's strangers. Most matches touch no labelled record."""
     gained = [each._replace(harm="strangers") for each in suspects(parts, "unjudged")]

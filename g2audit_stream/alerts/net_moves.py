@@ -46,11 +46,17 @@ def since(tables: Tables, first: int) -> tuple[Totals, Block] | None:
 def _moves(tables: Tables, span: Regrouped) -> pl.DataFrame | None:
     """The records that still moved once `before` is in the present ids. None if too many did."""
     before, now = pl.col("before"), pl.col("now")
+    has_same_key = pl.col("before_key").eq_missing(pl.col("after_key"))
     moves = spill.Spool(
-        part.select("record", outright(before), now, "before_key").filter(before.ne_missing(now))
+        part.select(
+            "record", outright(before), now, "before_key", has_same_key=has_same_key
+        ).filter(before.ne_missing(now))
         for part in log_frames.net_moves(span.logged, tables.head.log.next)
     )
-    pieces = spill.Spool(part.group_by(before, now).len() for part in moves.groups("now", _WORK))
+    pieces = spill.Spool(
+        part.group_by(before, now).agg(pl.len(), same_keys=pl.sum("has_same_key"))
+        for part in moves.groups("now", _WORK)
+    )
     if spill.parts_for(_WORK * pieces.size) > 1:  # about a third of them at least have moved
         return None
     moved = _renamed(tables, span, pieces.whole())
@@ -72,9 +78,10 @@ def _renamed(tables: Tables, span: Regrouped, pieces: pl.DataFrame) -> pl.DataFr
     came = sizes.join(pieces.group_by(now).agg(pl.sum("len")), "now", "left")
     has_stayers = pl.col("size") > pl.col("len").fill_null(0)
     lasting = span.without_left_out(came.filter(has_stayers), "now")["now"].implode()
+    # Records with a new match key are the ones that the engine moved, however many they are.
     heirs = (
         both.filter(~before.is_in(lasting) & ~now.is_in(lasting))
-        .sort("len", before, now, descending=True)
+        .sort("same_keys", "len", before, now, descending=True)
         .filter(before.is_first_distinct() & now.is_first_distinct())
         .select(before, heir=now)
     )

@@ -79,14 +79,17 @@ class Trade(NamedTuple):
 class BurstState:
     """What has happened since a burst was noticed."""
 
-    initial: float  # its unexplained errors then
+    initial: float  # its unexplained errors, when it was noticed or last grew
     shown: float  # those that its suspects were chosen for
     rate: float  # the errors that an arrival brought before it
     dispersion: float
     damage: int  # the most wrong pairs that it has added
     wrong_pairs: int  # in the audit, at the last look
+    density: float = 0  # the most errors that the audit has had for each shared record
+    # These three count from when `initial` was last set.
     errors: Errors = field(default_factory=Errors)
     arrived: int = 0
+    missing: int = 0  # the shared records that have left, less those that came back
     calm: bool = False  # no window shows it any longer
     past: Spans = ()  # its slices, up to the last calm
     earlier: Blame = field(default_factory=Blame)  # up to the last calm

@@ -37,7 +37,7 @@ class Slice:
 
     @property
     def placed(self) -> int:
-        return sum(each.judged + each.unjudged for _, _, each in self.activity.groups)
+        return sum(each.judged + each.unjudged + each.carried for *_, each in self.activity.groups)
 
 
 class Window(NamedTuple):

@@ -121,6 +121,41 @@ def test_unjudged_matches_do_not_depend_on_batches(audit, batch):
     assert group.placements[4:7] == (6, 1, 2)
 
 
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"B": "z", "C": "z", "D": "z"}, (0, 0, 0)),  # a new id
+        ({"B": "z", "C": "z", "D": "z", "H": "z"}, (1, 0, 1)),  # that comes with an arrival
+        ({"A": "z", "G": "z"}, (0, 0, 0)),
+        ({"B": "y", "C": "y", "D": "y"}, (1, 0, 1)),  # a merge
+        (dict.fromkeys("BCDEF", "z"), (1, 0, 1)),
+        ({"E": "old", "F": "old"}, (1, 1, 0)),
+        ({"B": "z", "C": "z"}, (1, 0, 0)),  # a split
+    ],
+)
+def test_unjudged_records_count_by_what_the_engine_did_and_not_by_their_ids(
+    audit, change, expected
+):
+    audit.load("prior", frame({("S", "A"): "1"}))
+    homes = dict(zip("AGBCDEF", ["old"] * 2 + ["x"] * 3 + ["y"] * 2, strict=True))
+    for entities in (homes, change):
+        drain(audit)
+        audit.send(assignments({("S", record): entity for record, entity in entities.items()}))
+    [group] = combined(drain(audit)).groups
+    assert group.placements[4:7] == expected
+
+
+@pytest.mark.parametrize("key", ["NAME", "WRONG"])
+def test_a_merge_under_a_new_id_is_put_down_to_the_record_whose_key_changed(audit, key):
+    audit.load("prior", frame("ABC D"))
+    audit.send(assignments("ABC D", match_key="NAME"))
+    drain(audit)
+    larger = assignments("ABC", entity_id="new", match_key=key)
+    audit.send([*larger, *assignments("D", entity_id="new", match_key="NAME")])
+    [gain] = drain(audit)[-1].gains["newer"]
+    assert gain.match_key == key
+
+
 @pytest.mark.parametrize(("delay", "expected"), [(10, Errors(made=1)), (3600, Errors(revised=1))])
 def test_a_label_that_soon_follows_its_record_judges_the_engine(audit, delay, expected):
     commit(audit, "newer", assignments("AB"))

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import redis
 
@@ -274,13 +276,73 @@ def test_records_that_leave_before_they_join_make_the_same_burst(rig, form, away
     assert rig.open()["precision_burst"].summary.startswith("About 10 more wrong joins")
 
 
-@pytest.mark.parametrize("away", [0, 1, 15, 400])
-def test_records_that_return_with_their_old_errors_are_no_burst(audit, away):
-    newer = pairs_of(4000) | OLD_ERRORS
+@pytest.fixture
+def erring(audit):
+    """An engine that has always had 400 wrong joins in 8,000 records."""
     audit.load("prior", frame(pairs_of(4000)))
-    audit.load("newer", frame(newer))
+    audit.load("newer", frame(pairs_of(4000) | OLD_ERRORS))
+    made = Rig(audit)
+    made.restart(coverage_fall={"enabled": False}, precision_fall={"enabled": False})
+    made.wait(1)
+    return made
+
+
+@pytest.mark.parametrize("share", [0.6, 1])
+def test_a_burst_stays_open_while_records_are_deleted_and_added_again(erring, share):
+    newer, fault = pairs_of(4000) | OLD_ERRORS | glued(range(0, 40, 2)), range(0, 40, 2)
+    erring.audit.send(merging(fault))
+    assert erring.wait(400, step=20) == [("precision_burst", "opened")]
+    part = dict(list(newer.items())[: int(share * len(newer))])
+    erring.audit.send(leaving(part))
+    assert erring.wait(30, step=10) == []
+    assert erring.open()["precision_burst"].summary.startswith("About 20 more")
+    erring.audit.send(assignments(part))
+    assert erring.wait(400, step=20) == []
+    erring.audit.send(restoring(fault))
+    assert erring.wait(1) == [("precision_burst", "resolved")]
+
+
+def test_records_that_return_late_hide_no_burst_under_another_key(erring):
+    part = dict(list(pairs_of(4000).items())[6000:])
+    erring.audit.send(leaving(part))
+    erring.wait(400, step=20)
+    erring.audit.send([*assignments(part, match_key="NAME"), *merging(range(0, 120, 2), "BAD")])
+    assert erring.wait(11) == [("precision_burst", "opened")]
+
+
+@pytest.mark.parametrize("churn", [0, 3])
+def test_a_burst_that_came_slowly_resolves_when_it_is_slowly_repaired(erring, churn):
+    fault, heard, steps = range(0, 120, 2), [], itertools.count(3000, 2 * churn)
+
+    def step(events):
+        at = next(steps)
+        made, fixed = (range(n, n + 2 * churn, 2) for n in (at, at - 2 * churn))
+        erring.audit.send([*events, *merging(made), *restoring(fixed), *restoring([3999])])
+        heard.extend(erring.wait(10, step=10))
+
+    for part in range(3):
+        step(merging(fault[part::3], "BAD"))
+    for _ in range(10):
+        step([])
+    assert list(erring.open()) == ["precision_burst"]
+    for part in range(20):
+        step(restoring(fault[part::20]))
+    assert erring.open() == {}
+    assert [event for _, event in heard if event != "worsened"] == ["opened", "resolved"]
+
+
+def test_merging_and_parting_unjudged_records_is_no_shift_without_arrivals(audit):
+    audit.load("prior", frame(pairs_of(100, "WEB")))
+    audit.load("newer", frame(pairs_of(100, "WEB") | pairs_of(1000)))
     rig = Rig(audit)
-    rig.restart(coverage_fall={"enabled": False}, precision_fall={"enabled": False})
+    for events in (merging(range(0, 400, 2)), restoring(range(0, 400, 2))):
+        audit.send(events)
+        assert rig.wait(60, step=10) == []
+
+
+@pytest.mark.parametrize("away", [0, 1, 15, 400])
+def test_records_that_return_with_their_old_errors_are_no_burst(erring, away):
+    rig, audit, newer = erring, erring.audit, pairs_of(4000) | OLD_ERRORS
     part = {record: newer[record] for record in list(newer)[2400:4400]}
     audit.send(leaving(part))
     heard = rig.wait(away, step=20 if away > 20 else 1)

@@ -29,6 +29,26 @@ def keyed(entities, bad=()):
     return [e | {"match_key": "PHONE"} if e["record_id"] in bad else e for e in events]
 
 
+@pytest.mark.parametrize("rule", ["recall_burst", "recall_fall"])
+def test_a_renumbered_load_blames_the_key_that_changed_and_not_old_errors(audit, rule):
+    truth = {("CRM", f"{n}-{m}"): f"e{n}" for n in range(500) for m in range(4)}
+    truth |= {("CRM", f"old{n}-{m}"): f"old{n}" for n in range(5) for m in range(8)}
+    newer = {r: f"{e}-{int(r[1][-1]) % 2}" if "old" in e else e for r, e in truth.items()}
+    parted = {("CRM", f"{n}-{m}"): f"part{n}" for n in range(60) for m in range(3)}
+    audit.load("prior", frame(truth))
+    rig = Rig(audit)
+    for night, change in enumerate([{}, parted]):
+        keys = ["BAD" if record in change else "NAME" for record in newer]
+        run = frame(newer | change).with_columns(
+            pl.col("CLUSTER_ID") + f"/{night}", MATCH_KEY=pl.Series(keys)
+        )
+        audit.load("newer", run)
+        rig.wait(70, 10)
+    evidence = rig.open()[rule].evidence
+    assert [(key.name, key.count) for key in evidence.match_keys] == [("BAD", 60)]
+    assert {entity.match_key for entity in evidence.entities} == {"BAD"}
+
+
 def in_halves(rig, events):
     """The notices of the half minute after each."""
     notices = []

@@ -16,7 +16,8 @@ and for records that return after leaving before the window.
 `noise` is about sqrt(dispersion * (expected + fixed) + 1), where `dispersion` is how bursty errors
 have been. One match key is judged in the same way, against its due share of the errors.
 
-A burst resolves when it is half undone, was just repaired, or has jumped back with a load.
+A burst resolves when it is half undone, was just repaired, or has jumped back with a load. Errors
+that go with deleted records are not undone, since the records may come back.
 """
 
 from collections import Counter
@@ -71,8 +72,10 @@ class Burst(SparesRollbacks):
         burst = _counted(view, self.side, held.burst)
         worse, noise = _change(burst.errors, _MOST_RATE * burst.rate * burst.arrived, burst)
         peak = max(held.peak, found.excess if found else 0, burst.initial + worse - noise)
-        if _is_half_undone(burst, peak) or _was_just_repaired(view, self.side, burst, peak):
+        if _is_undone(view, burst, peak) or _was_just_repaired(view, self.side, burst, peak):
             return None
+        if found and worse > noise:
+            burst = _grown(burst)
         held = replace(held, peak=peak, burst=burst)
         return self._told(
             view, _joined(view, self.side, held, found) if found else _calm(view, held)
@@ -81,8 +84,9 @@ class Burst(SparesRollbacks):
     def gone_since(self, view: RuleInput, state: RuleState, moment: int) -> float:
         recent = view.since(moment - 1)
         made, fixed, _ = _errors(recent, self.side)
-        density = ratio(view.errors(self.side), view.snapshot.records.shared)
-        return fixed - max(0, made - density * sum(each.arrived for each in recent))
+        return fixed - max(
+            0, made - _density(view, self.side) * sum(each.arrived for each in recent)
+        )
 
     def less(self, view: RuleInput, state: RuleState, breach: Breach, errors: float) -> Breach:
         burst = breach.burst
@@ -142,20 +146,45 @@ def _has_jumped_back(view: RuleInput, side: Side, held: Breach) -> bool:
     return wrong == 0 or (view.jumped and kept > _WHOLE and half > 0 and wrong <= worst - half)
 
 
-def _is_half_undone(burst: BurstState, peak: float) -> bool:
+def _is_undone(view: RuleInput, burst: BurstState, peak: float) -> bool:
+    """By half, beyond what churn could have done. Or by more, if its suspects are right too."""
     change, noise = _change(burst.errors, _LEAST_RATE * burst.rate * burst.arrived, burst)
-    return burst.initial + change + noise <= peak / 2
+    left = burst.initial + change + _away(burst, burst.missing)
+    blame = evidence.merged(burst.earlier, burst.lately, evidence.summed)
+    return left + noise <= peak / 2 or (left <= peak / 4 and evidence.are_mostly_right(view, blame))
 
 
 def _was_just_repaired(view: RuleInput, side: Side, burst: BurstState, peak: float) -> bool:
     """Long churn blurs the sum since the burst, but a quick repair still stands out."""
     latest = [Slice(0, 0, view.latest)] if view.latest else []
-    for recent in (latest, *(view.since(view.now - span) for span in WINDOWS_MS[:2])):
+    for recent in filter(None, (latest, *(view.since(view.now - span) for span in WINDOWS_MS[:2]))):
         brought = burst.rate * sum(each.arrived for each in recent)
         change, noise = _change(_errors(recent, side), brought, burst)
-        if -change >= max(peak / 2, noise):
+        if -change - _away(burst, _missing(view, recent)) >= max(peak / 2, noise):
             return True
     return False
+
+
+def _density(view: RuleInput, side: Side) -> float:
+    return ratio(view.errors(side), view.snapshot.records.shared)
+
+
+def _missing(view: RuleInput, recent: list[Slice]) -> int:
+    """How many more shared records left in these slices than came back."""
+    before = recent[0].activity.before.shared
+    return before + sum(each.arrived for each in recent) - view.snapshot.records.shared
+
+
+def _away(burst: BurstState, missing: int) -> float:
+    """The errors that so many records may have taken along. Either of two records can take one."""
+    return max(0, missing) * min(1, 2 * burst.density)
+
+
+def _grown(burst: BurstState) -> BurstState:
+    """Take the fault's later errors into its size, or they would pass for churn in its repair."""
+    change, _ = _change(burst.errors, burst.rate * burst.arrived, burst)
+    initial = burst.initial + change + _away(burst, burst.missing)
+    return replace(burst, initial=initial, errors=Errors(), arrived=0, missing=0)
 
 
 def _errors_left(burst: BurstState) -> float:
@@ -164,18 +193,26 @@ def _errors_left(burst: BurstState) -> float:
         _change(burst.errors, bound * burst.rate * burst.arrived, burst)
         for bound in (_LEAST_RATE, 1, _MOST_RATE)
     )
-    is_clear = least > noise or most < -noise
-    return burst.initial + change if is_clear else max(burst.initial, burst.shown)
+    away = _away(burst, burst.missing)
+    is_clear = least > noise or most + away < -noise
+    return (
+        burst.initial + change + away * (change < 0)
+        if is_clear
+        else max(burst.initial, burst.shown)
+    )
 
 
 def _counted(view: RuleInput, side: Side, burst: BurstState) -> BurstState:
     burst = replace(burst, wrong_pairs=view.wrong_pairs(side))
     if not view.latest:
         return burst
+    latest = Slice(0, 0, view.latest)
     return replace(
         burst,
         errors=Errors(*map(add, burst.errors, view.latest.errors[side])),
-        arrived=burst.arrived + Slice(0, 0, view.latest).arrived,
+        arrived=burst.arrived + latest.arrived,
+        missing=burst.missing + _missing(view, [latest]),
+        density=max(burst.density, _density(view, side)),
     )
 
 
@@ -241,8 +278,9 @@ class _Judgement:
         strangers = arrived.total() - sum(familiar.values())
         # A record that left within the window took its errors along, so its return is a move.
         returned = sum(group.placements.returned for group in self._recent)
-        strangers += min(returned, max(0, shared - self.before.shared - arrived.total()))
-        self._unfamiliar = strangers * max(_UNFAMILIAR_RATE, 2 * density)
+        self._back = min(returned, max(0, -_missing(view, window.recent)))
+        self._allowed = max(_UNFAMILIAR_RATE, 2 * density)  # for each of those records
+        self._unfamiliar = (strangers + self._back) * self._allowed
 
         expected = self._usual + self._drift + self._unfamiliar
         excess = self._errors.made - expected
@@ -255,13 +293,15 @@ class _Judgement:
         """A key's due share is as in the past, or as of the right matches."""
         found, past = self._counts("match_key")
         placed = counts(self._recent, "match_key", attrgetter("judged"))
+        returned = counts(self._recent, "match_key", attrgetter("returned"))
         for key, count in found.most_common():
             share = max(
                 (past[key] + 1) / (past.total() + 1), ratio(placed[key] - count, placed.total())
             )
             # If other keys have more errors too, more are expected under this key.
             pace = max(self._usual + self._drift, self._churn, found.total() - count)
-            due = pace * share + self._unfamiliar
+            under_others = max(0, self._back - returned[key])
+            due = pace * share + self._unfamiliar - under_others * self._allowed
             stands_out = count - due >= self._sigmas * self._noise(due, 0)
             if stands_out and not self._came_from_other_keys(count, share):
                 return count - due
@@ -288,7 +328,9 @@ class _Judgement:
             start=self._window.recent[0].start,
             before=self.before,
             burst=BurstState(
-                excess, excess, self._rate, self._dispersion, damage, wrong, lately=self.blame()
+                *(excess, excess, self._rate, self._dispersion, damage, wrong),
+                density=_density(self._view, side),
+                lately=self.blame(),
             ),
         )
 

@@ -88,11 +88,13 @@ class OnScore(Rule):
             shown = view.as_evidence(figures[0], side, held.before)
         elif side:
             figures += evidence.pair_figures(view, side, held.before)[1:]
-            blame = evidence.merged(blame, self._blame(view, side, parts), evidence.summed)
+            latest = self._blame(view, side, parts)
+            blame = evidence.merged(blame, latest, evidence.summed)
             strangers = self._has_strangers(view, side)
             unit = "matches" if strangers else evidence.ERRORS[side]
-            # A load leaves no activity to blame, so the worst findings are the evidence.
-            blame = evidence.or_worst(view, side, blame, always=view.jumped, strangers=strangers)
+            # Where a load leaves no activity to blame, the worst findings are the evidence.
+            is_unseen = view.jumped and not latest.suspects
+            blame = evidence.or_worst(view, side, blame, always=is_unseen, strangers=strangers)
             shown = evidence.present(view, blame, figures, unit, worst_first=True)
         else:
             shown = Evidence(figures + evidence.pair_figures(view, "newer", held.before)[2:])

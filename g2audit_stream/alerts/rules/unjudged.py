@@ -5,6 +5,7 @@ other, with earlier arrivals from the same data source, in all and by match key.
 
     |matched - expected| >= max(at_least, by * arrivals, sigmas * noise)
 
+A merge of such records counts as one more arrival that matched, and a split as one that did not.
 The noise is that of a difference between two shares. The rule waits for 50 earlier arrivals, and
 while the baseline's own records are still arriving.
 """
@@ -108,7 +109,8 @@ class _Arrivals:
         }
 
     def has_history(self) -> bool:
-        return self.known >= max(_LEAST_HISTORY, self.placed / 2)
+        arrived = self.known - sum(group.placements.regrouped for group in self._past)
+        return arrived >= _LEAST_HISTORY and self.known >= self.placed / 2
 
     def by(self, label: Label, measure: Measure) -> tuple[Counter[str], dict[str, float]]:
         expected: dict[str, float] = {}
