@@ -162,7 +162,7 @@ def with_queries(*files: str, each: bool = False) -> Callable[[Callback], Callba
             if unused:
                 raise click.UsageError(
                     f"{min(unused)} has no database to read: give its URL in place of a file, as "
-                    "in postgresql://HOST/DATABASE"
+                    "in postgresql://HOST/DATABASE or sqlite:///FILE"
                 )
             return command(**options)
 

@@ -14,6 +14,7 @@ from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.data import Data
 from g2audit_stream.formats.files.locations import Location, reporting
 from g2audit_stream.formats.files.unpacking import ZIP, Allowance, Archive, unpacked
+from g2audit_stream.spelling import spelled
 
 FileKind = Literal["parquet", "arrow", "workbook", "json", "delimited"]
 
@@ -31,8 +32,6 @@ _NOT_READ = {
     rb"Obj\x01": "an Avro file",
     rb"\xff\xff\xff\xff": "an Arrow stream",
     rb"FEA1": "a file of Feather's first version",
-    rb"SQLite format 3\x00": "a SQLite database",
-    rb".{8}DUCK[\x00-\x7f]\x00": "a DuckDB database",
     rb"\x80[\x02-\x05]": "a Python pickle",
     rb"(RDX\d\n)?X\n\x00": "an R data file",
     rb"<stata_dta>": "a Stata file",
@@ -46,6 +45,11 @@ _NOT_READ = {
     rb"\xff\x06\x00\x00sNaPpY|\x82SNAPPY": "a Snappy file",
     rb"\x1f\x8b": "compressed twice",
     rb"version https://git-lfs": "a Git LFS pointer in place of the file",
+}
+# Each with its URL's scheme, and what it needs.
+_DATABASES = {
+    rb"SQLite format 3\x00": ("SQLite", "sqlite", "the `sql` extra"),
+    rb".{8}DUCK..\x00\x00": ("DuckDB", "duckdb", "the `sql` extra and duckdb-engine"),
 }
 # Hadoop's codecs begin with nothing to know them by.
 _NOT_READ_SUFFIXES = {".snappy": "a Snappy file", ".lz4": "an LZ4 file", ".deflate": "a zlib file"}
@@ -75,6 +79,13 @@ def contents_of(file: bytes | Data, name: str, columns: Columns, allowance: Allo
         for magic, kind in _BINARY.items():
             if start.startswith(magic):
                 return Contents(name, kind, data)
+        for magic, (engine, scheme, needs) in _DATABASES.items():
+            if re.match(magic, start, re.DOTALL):
+                path = name if Path(name).is_file() else "PATH"
+                raise BadInput(
+                    f"{name}: it is a {engine} database; give the URL {scheme}:///{path} in its "
+                    f"place, with {spelled('--query SQL')}. That needs {needs}"
+                )
         found = (what for magic, what in _NOT_READ.items() if re.match(magic, start, re.DOTALL))
         if what := next(found, _NOT_READ_SUFFIXES.get(Path(name).suffix)):
             raise BadInput(f"{name}: it is {what}, which is not read; give CSV, JSON or Parquet")

@@ -198,7 +198,8 @@ REFUSED = {
     "zipped with bzip2": (archive(zipfile.ZIP_BZIP2, "a.csv"), "does not use deflate"),
     "gzipped twice": (gzip.compress(gzip.compress(b"a")), "compressed twice"),
     "pickle": (pickle.dumps({}), "pickle"),
-    "sqlite": (b"SQLite format 3\0", "SQLite"),
+    "sqlite": (b"SQLite format 3\0", r"SQLite .* sqlite:///.* Query"),
+    "duckdb": (b"\xec" * 8 + b"DUCK\xe7\x03\0\0", r"DuckDB .* duckdb:///.* Query"),
 }
 
 
