@@ -13,6 +13,7 @@ _IN_PYTHON = {
     "--prior-matches-only": "prior_matches_only=True",
     "--newer-matches-only": "newer_matches_only=True",
     "--sample entities|records": "sample='entities' or 'records'",
+    "--sample records": "sample='records'",
     "--newer": "side='newer'",
     "--query SQL": "Query(url, sql)",
     "--pair-sources": "Columns(pair_sources=)",

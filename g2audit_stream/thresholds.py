@@ -20,6 +20,7 @@ from g2audit_stream.core.sides import Side
 from g2audit_stream.core.sweep import Sweep, swept
 from g2audit_stream.errors import BadInput, note
 from g2audit_stream.formats.files.columns import Columns
+from g2audit_stream.formats.files.entity_map import UndeclaredSample
 from g2audit_stream.formats.files.overlap import Overlap, labels_meeting
 from g2audit_stream.formats.files.reader import (
     EntityMap,
@@ -104,10 +105,11 @@ def sweep(
 def _read_truth(prior: Input | None, columns: Columns | None) -> EntityMap | None:
     if prior is None:
         return None
-    truth = read_entity_map(prior, columns, side="prior")
-    if truth.drawn is not None:
-        raise BadInput(f"{name_of(prior, 'prior')} has a column DRAWN, and {spelled(NO_SAMPLE)}")
-    return truth
+    try:
+        return read_entity_map(prior, columns, side="prior")
+    except UndeclaredSample:
+        name = name_of(prior, "prior")
+        raise BadInput(f"{name} has a column DRAWN, and {spelled(NO_SAMPLE)}") from None
 
 
 def _both_sides(truth: EntityMap, graph: Graph) -> pl.DataFrame:

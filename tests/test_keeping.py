@@ -2,9 +2,10 @@
 
 import time
 
+import polars as pl
 import pytest
 
-from g2audit_stream import times
+from g2audit_stream import compare, times
 from g2audit_stream.errors import Conflict
 from tests import oracle
 from tests.helpers import assert_exact, assignments, frame
@@ -78,3 +79,20 @@ def test_whole_entities_since_the_export_are_not_dropped_unasked(audit):
     assert_exact(audit, oracle.grouping(PRIOR), oracle.grouping("AC B D EF"))
     audit.load("newer", frame(PRIOR), as_of=as_of, discard=True)
     assert_exact(audit, oracle.grouping(PRIOR), oracle.grouping(PRIOR))
+
+
+@pytest.mark.parametrize("draws", [[1, 0, 0, 0, 1, 0], [0, 0, 2, 0, 1, 0]])
+def test_an_exported_sample_loads_back_after_a_split_is_accepted(audit, tmp_path, draws):
+    sheet, path = frame("ABCD EF").with_columns(DRAWN=pl.Series(draws)), tmp_path / "export.csv"
+    audit.load("newer", frame("AB CD EFX"))
+    audit.load("prior", sheet, sample="records")
+    accept(audit, "split-0")
+    before = audit.snapshot()
+    for _ in range(2):
+        audit.export.entity_map("prior", path)
+        after = audit.load("prior", path, sample="records")
+        assert (after.scores, after.records) == (before.scores, before.records)
+        with pytest.raises(Conflict, match="lacks the corrections"):
+            audit.load("prior", sheet, sample="records")
+    elsewhere = compare(path, frame("AB CD EFX"), sample="records")
+    assert elsewhere.scores.estimated == before.scores.estimated

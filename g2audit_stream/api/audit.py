@@ -224,6 +224,7 @@ class Audit:
         from g2audit_stream.core.matches_only import check_no_sample
         from g2audit_stream.formats.files.attributes import check_shown
         from g2audit_stream.formats.files.reader import name_of, read_map_parts
+        from g2audit_stream.pipeline.keeping import corrected_in_sample
         from g2audit_stream.pipeline.load import load_side
 
         if sample and side != "prior":
@@ -244,7 +245,11 @@ class Audit:
         read = read_map_parts(source, columns, side=side, sample=bool(sample), show=show)
         first = next(iter(read.attributes)) if read.attributes else None
         check_shown(show, first, name_of(source, side))
-        records = labelled(read.records.whole(), read.drawn) if sample else read.records.last()
+        keeps = sample and not discard and self.store.exists()
+        reviewed = corrected_in_sample(self.store) if keeps else []
+        records = (
+            labelled(read.records.whole(), read.drawn, reviewed) if sample else read.records.last()
+        )
         self._create()
         load_side(
             self.store,
@@ -302,11 +307,11 @@ class Audit:
 
         With attributes, it lists so many `candidates` for each entity's missing members.
         """
-        from g2audit_stream.formats.files.writer import write_entity_map
+        from g2audit_stream.formats.files.writer import write_sheet
         from g2audit_stream.queries.sheet import draw_sheet
 
         sheet = draw_sheet(self.store, count, seed, candidates, self.progress)
-        write_entity_map(sheet, path)
+        write_sheet(sheet, path)
         return len(sheet)
 
     def report(

@@ -132,6 +132,7 @@ def sample(settings: Settings, count: int, seed: int, candidates: int, output: s
         text(f"Wrote {output}: {count:,} draws, with {rows:,} records in all."),
         "For each DRAWN record, give any stranger in its entity another CLUSTER_ID,",
         *search,
+        "If two of the sheet's entities prove to be one, give all their rows one CLUSTER_ID.",
         "Then load it. That replaces the baseline, which `g2audit export --side prior` can keep:",
         text(f"  {shlex.join(loading)}"),
     )

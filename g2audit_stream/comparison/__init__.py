@@ -19,8 +19,8 @@ from g2audit_stream.formats.changes import check_replaceable
 from g2audit_stream.formats.files.locations import on_disk
 from g2audit_stream.formats.files.pair_writer import check_pairs_replaceable
 from g2audit_stream.formats.files.reader import Input, name_of
+from g2audit_stream.formats.spreadsheet import check_output
 from g2audit_stream.formats.sz_audit import check_report_replaceable, report_paths
-from g2audit_stream.formats.urls import check_local
 from g2audit_stream.spelling import spelled
 from g2audit_stream.tabular import Rows
 
@@ -155,7 +155,7 @@ def check_report_file(file: str | Path, inputs: Sequence[Input | None]) -> None:
 
 def _check_inputs_stay(target: Path, inputs: Sequence[Input | None]) -> None:
     """`-p truth.csv -o truth` would replace the truth set with the report."""
-    check_local(target)
+    check_output(target)
     for path in filter(
         None, (on_disk(each) for each in inputs if isinstance(each, str | PathLike))
     ):

@@ -176,7 +176,9 @@ class Comparison:
             options.get("prior_columns") if prior.matches_only else options.get("newer_columns")
         )
         of_pairs = (columns or Columns()) if prior.matches_only or newer.matches_only else None
-        overlap = Overlap({"prior": self._prior_name, "newer": name}, of_pairs)
+        overlap = Overlap(
+            {"prior": self._prior_name, "newer": name}, of_pairs, sample=bool(self._sample)
+        )
         only_totals = self._lacks(*_LISTING, "sample", "attributes") and not self._by
         kept = None if only_totals else spill.Spool()
 

@@ -35,11 +35,18 @@ def of_recall(unjudged: int, worst: float, *, estimated: bool, swapped: bool) ->
     )
 
 
-def of_estimate(stranger_pairs: int) -> str:
+def of_estimate(stranger_pairs: int, late_pairs: int) -> str:
+    method = (
+        "weighs each labelled entity by how it was drawn, and counts as wrong the "
+        f"{pairs(stranger_pairs)} of a labelled record with a stranger, which no shared-only "
+        "score sees."
+    )
+    if not late_pairs:
+        return f"The estimate is of the whole newer side: it {method}"
     return (
-        "The estimate is of the whole newer side: it weighs each labelled entity by how it was "
-        f"drawn, and counts as wrong the {pairs(stranger_pairs)} of a labelled record with a "
-        "stranger, which no shared-only score sees."
+        f"The estimate leaves out {pairs(late_pairs)} of a labelled record with a late one, which "
+        "the audit first saw after the labelling. If those records are not really new, precision "
+        f"is overstated: load the sample again without --labelled-at TIME. The estimate {method}"
     )
 
 

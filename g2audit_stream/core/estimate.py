@@ -3,6 +3,7 @@
 This is the ratio estimator of Binette and others (er-evaluation), without its bias correction.
 """
 
+from collections.abc import Sequence
 from math import fsum, sqrt
 
 import polars as pl
@@ -14,18 +15,21 @@ from g2audit_stream.core.sides import Drawing
 from g2audit_stream.errors import BadInput, TooLarge
 
 
-def labelled(entity_map: pl.DataFrame | spill.Frames, drawn: pl.Series | None) -> pl.DataFrame:
+def labelled(
+    entity_map: pl.DataFrame | spill.Frames, drawn: pl.Series | None, reviewed: Sequence[str] = ()
+) -> pl.DataFrame:
     """The ENTITY_MAP rows of a sample's entities, with how often each record was drawn.
 
     On a corrected sheet, an entity with no drawn record holds those that the labeller moved out.
-    Nobody looked for its other members, so it is no part of the sample.
+    Nobody looked for its other members, so it is no part of the sample. One with a `reviewed`
+    record stays, to keep that correction, but has no weight in the estimate.
     """
     frames = spill.spooled(entity_map)
     if drawn is not None:
         if drawn.is_empty():
             raise BadInput("the DRAWN column marks no record: restore it, or remove the column")
-        is_drawn = pl.col("record").is_in(drawn.implode())
-        entities = pl.concat(frames.where(is_drawn))["entity"].implode()
+        kept = pl.concat([drawn, pl.Series(reviewed, dtype=pl.String)]).implode()
+        entities = pl.concat(frames.where(pl.col("record").is_in(kept)))["entity"].implode()
         frames = spill.Spool(frames.where(pl.col("entity").is_in(entities)))
     if frames.rows > limits.SAMPLE_RECORDS:
         raise TooLarge(

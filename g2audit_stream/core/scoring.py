@@ -125,7 +125,8 @@ def with_labels(known: F, labels: LabelTotals | None) -> F:
 def _caveat(totals: Totals, scores: Scores, swapped: bool) -> str | None:
     sentences, estimated = [], bool(scores.estimated)
     if estimated:
-        sentences.append(caveats.of_estimate(totals.newer.stranger_pairs))
+        strangers = totals.newer.stranger_pairs
+        sentences.append(caveats.of_estimate(strangers, totals.newer.outside - strangers))
     elif (precision := scores.worst_case_precision) is not None:
         sentences.append(caveats.of_precision(totals.newer.unjudged, precision, swapped=swapped))
     if (recall := scores.worst_headline_recall) is not None:

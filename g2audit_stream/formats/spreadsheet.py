@@ -19,6 +19,10 @@ from g2audit_stream.formats.urls import check_local
 # What a spreadsheet saves in place of a number of 12 digits or more, or of a failed formula.
 MANGLED = r"(?:-?\d(?:[.,]\d+)?E\+[1-9]\d|#N/A|#NAME\?|#(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)"
 _RISKY = rf"(?:\s*[=+\-@＝＋－＠]|{MANGLED})"  # noqa: RUF001 (Excel also runs full-width signs)
+# A spreadsheet rewrites these as numbers or dates, so that `1.1` and `1.10` become one id.
+_NUMERIC = r"[-.]*[0-9][-+0-9.,:/eE%]*"
+_PLAIN_INTEGER = r"^(?:0|-?[1-9][0-9]{0,10})$"
+_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NEGATIVE_NUMBER = r"^-[0-9]+(?:\.[0-9]+)?$"
 # A spreadsheet that also splits at semicolons and tabs starts a cell here, unless it is quoted.
 _HIDDEN_FORMULA = r"[;\t]\s*[=+\-@]"
@@ -27,18 +31,39 @@ _NEEDS_QUOTES = r'^$|[,"\r\n]'
 
 def _guard(text: pl.Expr) -> pl.Expr:
     risky = text.str.contains(f"^{_RISKY}") & ~text.str.contains(_NEGATIVE_NUMBER)
+    return _guard_where(risky, text)
+
+
+def guard_number(entity: pl.Expr) -> pl.Expr:
+    """For the entity ids of a file that is meant to be saved by a spreadsheet."""
+    risky = entity.str.contains(f"^{_NUMERIC}$") & ~entity.str.contains(_PLAIN_INTEGER)
+    return _guard_where(risky, entity)
+
+
+def _guard_where(risky: pl.Expr, text: pl.Expr) -> pl.Expr:
     return pl.when(risky).then(pl.lit("'") + text + pl.lit(" ")).otherwise(text)
 
 
-def unguard(text: pl.Expr) -> pl.Expr:
-    guarded = text.str.contains(f"^'{_RISKY}") & text.str.contains(r"\S $")
+def unguard(role: str) -> pl.Expr:
+    """The column of this role, without its guards."""
+    text, risky = pl.col(role), f"(?:{_RISKY}|{_NUMERIC} $)" if role == "entity" else _RISKY
+    guarded = text.str.contains(f"^'{risky}") & text.str.contains(r"\S $")
     return pl.when(guarded).then(text.str.slice(1).str.strip_suffix(" ")).otherwise(text)
+
+
+def check_output(path: str | Path) -> None:
+    check_local(path)
+    if Path(path).suffix.lower() in _SUFFIXES:
+        raise BadInput(
+            f"cannot write {path}: workbooks are not written; name a .csv file, which a "
+            "spreadsheet opens"
+        )
 
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """A draft to write, which takes the place of `path` only once it is whole."""
-    check_local(path)
+    check_output(path)
     target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:

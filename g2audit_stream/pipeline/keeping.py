@@ -64,6 +64,18 @@ class SameGrouping:
         return bool(self._cells) and all(regrouped(part.unique()).is_empty() for part in parts)
 
 
+def corrected_in_sample(store: Store) -> list[str]:
+    """The records that `Corrections` will look for, if the present baseline is a sample."""
+    with store.pinned() as connection:
+        head = store.read_head(connection)
+        if not head.sample:
+            return []
+        tables = Tables(connection, store.keys, head)
+        entities = list(ReviewLog(View(store, tables)).corrected_entities())
+        records = tables.prior_records().filter(pl.col("prior").is_in(entities))
+        return [*records["record"], *tables.whole("prior:corrected").counts("earlier")["record"]]
+
+
 class Corrections:
     """A new baseline must group corrected entities as the present one does, as must each after."""
 

@@ -9,8 +9,8 @@ from g2audit_stream.core.columns import Blobs
 from g2audit_stream.core.counts import Ints, Mask
 from g2audit_stream.core.sides import SIDES, Side
 from g2audit_stream.core.spill import Frames
-from g2audit_stream.errors import note
-from g2audit_stream.formats.files.overlap import renamed_sources
+from g2audit_stream.errors import BadInput, note
+from g2audit_stream.formats.files.overlap import blank_sources, renamed_sources
 from g2audit_stream.formats.files.respellings import Respellings
 from g2audit_stream.pipeline import keeping
 from g2audit_stream.spelling import spelled
@@ -61,6 +61,8 @@ class LoadChecks:
         """Warn, refuse the load, or store what outlives it."""
         stage, old, new = self._stage, self._stage.began, self._stage.head
         self._respellings.note()
+        if new.sample:
+            self._check_blank_sources()
         if self._respellings.each_lacks_some:
             self._note_renamed_sources()
         if as_of is not None:
@@ -78,6 +80,13 @@ class LoadChecks:
         if self._corrections:
             counted["prior:corrected"] = self._corrections.checked()
         stage.write(_counted(table, rows) for table, rows in counted.items() if rows is not None)
+
+    def _check_blank_sources(self) -> None:
+        """A fault of the sample does not stop a load of the newer side."""
+        if blank := blank_sources("the sample", self._respellings.only, self._shared_sources):
+            if self._side == "prior":
+                raise BadInput(blank)
+            note(f"Records count twice: {blank}.")
 
     def _note_renamed_sources(self) -> None:
         """Only warn, since the other side may be the next to be replaced."""

@@ -10,12 +10,12 @@ from g2audit_stream.core import attributes, ids, similar, spill
 from g2audit_stream.core.names import fold
 from g2audit_stream.errors import BadInput, Conflict
 from g2audit_stream.formats.files import columns
+from g2audit_stream.formats.files.writer import CANDIDATE_FOR
 from g2audit_stream.store import attributes as stored
 from g2audit_stream.store.consistent_scan import consistent_scan
 from g2audit_stream.store.store import Store
 from g2audit_stream.store.tables import TABLE_OF
 
-CANDIDATE_FOR = "CANDIDATE_FOR"
 _OWN = ("entity", "record", CANDIDATE_FOR, "LINK")
 _WORK, _SEARCH_WORK = 3, 20
 

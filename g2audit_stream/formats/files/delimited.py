@@ -64,7 +64,7 @@ def read_delimited(data: Data, name: str, columns: Columns) -> Iterator[FileRows
             pieces = checking(partial(_not_mangled, role), pieces)
     if ord("'") not in signs:
         return pieces
-    plain = [spreadsheet.unguard(pl.col(role)).alias(role) for role in layout]
+    plain = [spreadsheet.unguard(role) for role in layout]
     return (replace(rows, cells=rows.cells.with_columns(plain)) for rows in pieces)
 
 

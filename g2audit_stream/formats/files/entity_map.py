@@ -19,6 +19,14 @@ from g2audit_stream.formats.files.rows import FileRows, LongRows, checking, coun
 from g2audit_stream.spelling import spelled
 
 _TIDY_ROWS = 50_000
+_JOINED_SAMPLE = (
+    "In a sample, that makes them one entity: give all the rows of both one id. If the record "
+    "belongs to only one of them, give it that id in each of its rows"
+)
+
+
+class UndeclaredSample(BadInput):
+    """A sample scored as a whole baseline hides each wrong join to an unlabelled record."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,11 @@ def assemble(
         files.append(FileRows(rows.name, rows.unit, pl.DataFrame()))
     if not read.rows:
         raise BadInput(f"{name}: it holds no records")
+    if has_draws and side == "prior" and not sample:
+        raise UndeclaredSample(
+            f"{name}: it has a column DRAWN, so it is a sample: give {spelled('--sample records')}"
+            ". To use it as a plain baseline, which judges only its own records, remove that column"
+        )
     absent = pl.lit(None, pl.Int64)
     given = read.map(lambda rows: rows if "drawn" in rows else rows.with_columns(drawn=absent))
     given = given.map(lambda rows: rows.select("place", "file", *ids.ENTITY_MAP, "drawn"))
@@ -94,7 +107,7 @@ def assemble(
     if has_blanks or records is not given:
         records = _without_blanks(records, name, columns, side, sample)
     if not spill.are_distinct(hashes):
-        records = _one_row_each(records, files, columns)
+        records = _one_row_each(records, files, columns, sample)
     return MapParts(
         records.map(lambda rows: rows.select(ids.ENTITY_MAP.names())),
         related if related.rows else None,
@@ -238,7 +251,7 @@ def _without_blanks(
 
 
 def _one_row_each(
-    members: spill.Frames, files: Sequence[FileRows], columns: Columns
+    members: spill.Frames, files: Sequence[FileRows], columns: Columns, sample: bool
 ) -> spill.Frames:
     earliest, count = list[pl.DataFrame](), 0
 
@@ -273,8 +286,9 @@ def _one_row_each(
         .rows()
     ):
         affected = counted(count, "record is", "records are")
-        fix = (
-            f"Keep one row for each. If these are not the record ids, give "
+        fix = _JOINED_SAMPLE if sample else "Keep one row for each"
+        fix += (
+            ". If these are not the record ids, give "
             f"{columns.option('record')}, or {columns.option('row_ids')} if the file has none"
         )
         if not source:

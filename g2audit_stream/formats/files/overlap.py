@@ -24,23 +24,28 @@ class Overlap:
     `columns` are those of a side that was read from pairs, if there is one.
     """
 
-    def __init__(self, names: Mapping[Side, str], columns: Columns | None) -> None:
-        self._names, self._columns = names, columns
+    def __init__(
+        self, names: Mapping[Side, str], columns: Columns | None, *, sample: bool = False
+    ) -> None:
+        self._names, self._columns, self._sample = names, columns, sample
         self._respellings = Respellings(prior=names["prior"], newer=names["newer"])
         self._rows, self._shared_sources = 0, set[str]()
 
     def add(self, rows: pl.DataFrame) -> None:
         self._respellings.add(rows)
         self._rows += len(rows)
-        if self._columns:
+        if self._columns or self._sample:
             self._shared_sources.update(_split(rows.drop_nulls(SIDES))["source"].unique())
 
     def check(self) -> None:
         self._respellings.note()
+        only, shared = self._respellings.only, self._shared_sources
+        if self._sample and (blank := blank_sources(self._names["prior"], only, shared)):
+            raise BadInput(blank)
         if not self._respellings.each_lacks_some:
             return
-        prior, newer = ((self._names[side], self._respellings.only[side]) for side in SIDES)
-        if self._columns and (renamed := renamed_sources(prior, newer, self._shared_sources)):
+        prior, newer = ((self._names[side], only[side]) for side in SIDES)
+        if self._columns and (renamed := renamed_sources(prior, newer, shared)):
             raise BadInput(f"{renamed}; {_naming(self._columns)}")
         if prior[1].rows + newer[1].rows == self._rows:
             examples = (f"{name} has {_example(records)}" for name, records in (prior, newer))
@@ -117,6 +122,23 @@ def renamed_sources(
     return (
         f"the same record ids have other data sources in {one[0]} ({listed[0]}) than in "
         f"{other[0]} ({listed[1]})"
+    )
+
+
+def blank_sources(name: str, only: Mapping[str, spill.Frames], shared: Set[str]) -> str | None:
+    """Says so if a labeller added rows with no data source, and the newer side has none such.
+
+    `only` has each side's one-sided records, and `shared` the data sources of the others.
+    """
+    if not shared or "" in shared:
+        return None
+    is_blank = pl.col("record").str.starts_with(ids.PART)
+    prior, newer = (spill.Spool(rows.filter(is_blank) for rows in only[side]) for side in SIDES)
+    if newer.rows or not prior.rows:
+        return None
+    return (
+        f"{name} has {_example(prior)} ({prior.rows:,} in all), but every record of the newer "
+        "side has one; fill in the data source of each row"
     )
 
 

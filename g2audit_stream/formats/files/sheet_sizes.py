@@ -4,7 +4,8 @@ fastexcel holds every cell between a sheet's first and last, and a copy of the t
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import polars as pl
 
@@ -65,22 +66,38 @@ def _check_xlsx(sheet: pl.Series, filled: int, name: str) -> None:
         _check_span(rows, last + 1, filled, name)
 
 
-def _check_ods(xml: bytes, name: str) -> int:
-    """Gives the bytes that its repeated rows and cells stand for."""
-    row = column = height = rows = columns = filled = copies = 0
+class OdsCell(NamedTuple):
+    """One with a value. It stands for `copies` cells, and the last is at `row` and `column`."""
+
+    tag: re.Match[bytes]
+    sheet: int  # all count from 1
+    row: int
+    column: int
+    copies: int
+
+
+def ods_cells(xml: bytes) -> Iterator[OdsCell]:
+    sheet = row = column = height = 0
     for tag in _ODS_TAG.finditer(xml):
         attributes = tag[2] or b""
         repeats = int(found[1]) if (found := _ODS_REPEAT.search(attributes)) else 1
         if tag[1] == b"table":
-            row = 0
+            sheet, row = sheet + 1, 0
         elif tag[1] == b"table-row":
             row, column, height = row + repeats, 0, repeats
         else:
             column += repeats
             if b"value" in attributes:
-                rows, columns, filled = max(rows, row), max(columns, column), filled + 1
-                if height * repeats > 1:
-                    end = _ODS_TAG.search(xml, tag.end())
-                    copies += height * repeats * ((end.start() if end else len(xml)) - tag.start())
+                yield OdsCell(tag, sheet, row, column, height * repeats)
+
+
+def _check_ods(xml: bytes, name: str) -> int:
+    """Gives the bytes that its repeated rows and cells stand for."""
+    rows = columns = filled = copies = 0
+    for cell in ods_cells(xml):
+        rows, columns, filled = max(rows, cell.row), max(columns, cell.column), filled + 1
+        if cell.copies > 1:
+            end = _ODS_TAG.search(xml, cell.tag.end())
+            copies += cell.copies * ((end.start() if end else len(xml)) - cell.tag.start())
     _check_span(rows, columns, filled, name)
     return copies

@@ -14,6 +14,7 @@ from g2audit_stream.formats.files.columns import (
 )
 from g2audit_stream.formats.files.data import Data
 from g2audit_stream.formats.files.error_cells import error_cells
+from g2audit_stream.formats.files.merged_cells import Merged, filled, merged_ranges
 from g2audit_stream.formats.files.names import numbered
 from g2audit_stream.formats.files.rows import (
     BadRows,
@@ -72,9 +73,9 @@ def _read(data: bytes, parts: dict[str, bytes], name: str, columns: Columns) -> 
     cells = sheets[sheet].select(pl.nth(i).alias(role) for role, i in layout.items())
     rows = FileRows(name, "row", cells.with_row_index("place", offset=1))
     errors = error_cells(parts, sheet)
+    own = {role: loaded[sheet].selected_columns[i].absolute_index for role, i in layout.items()}
     for role in layout.keys() & _NAMES.keys():
-        own = loaded[sheet].selected_columns[layout[role]].absolute_index
-        if failed := [at for column, at in errors if column == own and at > row]:
+        if failed := [at for column, at in errors if column == own[role] and at > row]:
             cause = f"the {_NAMES[role]} is an error such as #N/A"
             raise BadRows(
                 f"{rows.where(min(failed))}: {cause}; correct it, or leave the cell empty",
@@ -91,6 +92,24 @@ def _read(data: bytes, parts: dict[str, bytes], name: str, columns: Columns) -> 
                 long & numeric.is_not_null(),
                 f"is a number of over {_DIGITS_KEPT} digits, which Excel rounds; store it as text",
             )
-    cells = without_repeats(rows.cells.slice(row), header, layout)
-    unguarded = (spreadsheet.unguard(pl.col(role)).alias(role) for role in layout)
+    merged = [each for each in merged_ranges(parts, book.sheet_names, sheet) if each.top > row]
+    cells = _unmerged(rows, merged, own)
+    cells = without_repeats(cells.slice(row), header, layout)
+    unguarded = (spreadsheet.unguard(role) for role in layout)
     return [FileRows(name, "row", cells.with_columns(unguarded), headings(header, layout))]
+
+
+def _unmerged(rows: FileRows, merged: list[Merged], own: dict[str, int]) -> pl.DataFrame:
+    """`own` has each role's column. A range across columns may be a subheading, and not an id."""
+    cells = rows.cells
+    for role, at in own.items():
+        across = [each.top for each in merged if each.left < at <= each.right]
+        if across and role in _NAMES:
+            cause = f"the {_NAMES[role]} is merged with the cell to its left"
+            raise BadRows(
+                f"{rows.where(min(across))}: {cause}; unmerge them, or remove the row",
+                cause,
+                len(across),
+            )
+        cells = cells.with_columns(filled(cells[role], (m for m in merged if m.left == at)))
+    return cells

@@ -11,6 +11,7 @@ from g2audit_stream.core import ids, spill
 from g2audit_stream.errors import BadInput
 from g2audit_stream.formats import spreadsheet
 
+CANDIDATE_FOR = "CANDIDATE_FOR"
 _ROW_GROUP = 2**14  # fixed, or a file's bytes would depend on where its frames were cut
 
 
@@ -23,6 +24,19 @@ def write_entity_map(records: pl.DataFrame, path: str | Path) -> None:
     if any(records.schema.get(name) != kind for name, kind in ids.ENTITY_MAP.items()):
         raise BadInput("records must be the `records` of what read_entity_map gives")
     write_table(_table(records), path)
+
+
+def write_sheet(sheet: pl.DataFrame, path: str | Path) -> None:
+    """`write_entity_map` for a labelling sheet, whose entity ids must survive a spreadsheet."""
+    table = _table(sheet)
+    if not _is_parquet(path):
+        entities = [name for name in ("CLUSTER_ID", CANDIDATE_FOR) if name in table]
+        table = table.with_columns(spreadsheet.guard_number(pl.col(n)).alias(n) for n in entities)
+    write_table(table, path)
+
+
+def _is_parquet(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".parquet"
 
 
 def write_grouped(records: Iterable[pl.DataFrame], path: str | Path) -> int:
@@ -46,7 +60,7 @@ def _table(records: pl.DataFrame) -> pl.DataFrame:
 
 def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | Path) -> None:
     """One or more frames as CSV, or as Parquet if `path` ends so."""
-    if Path(path).suffix.lower() != ".parquet":
+    if not _is_parquet(path):
         spreadsheet.write_csv(table, path)
         return
     # Polars would wrap an error that the frames raise, so they are all made first.

@@ -252,6 +252,23 @@ def test_workbooks(tmp_path):
         read_entity_map(workbook(path, rows, rows))
 
 
+def test_merged_cells(tmp_path):
+    def entities(*more):
+        with xlsxwriter.Workbook(tmp_path / "map.xlsx") as book:
+            book.add_worksheet("Notes").merge_range("B6:B7", "other")
+            sheet = book.add_worksheet()
+            sheet.merge_range("B2:C2", "Title")
+            sheet.write_row("B3", ["cluster_id", "record_id"])
+            sheet.write_column("C4", list("abcdef"))
+            for cells, value in [("B4:B6", 1), ("B8:B9", 2), *more]:
+                sheet.merge_range(cells, value)
+        return read_entity_map(tmp_path / "map.xlsx").records["entity"].to_list()
+
+    assert entities() == ["1", "1", "1", "\x1ed", "2", "2"]
+    with pytest.raises(BadInput, match="row 10: the record id is merged with the cell to its left"):
+        entities(("B10:C10", "Checked"))
+
+
 @pytest.mark.parametrize("error", ["#N/A", "#DIV/0!"])
 def test_a_failed_formula_in_place_of_an_id_is_refused(tmp_path, read, error):
     def read_with_error(sheet, cell):

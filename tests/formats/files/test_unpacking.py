@@ -178,3 +178,15 @@ def test_a_changed_byte_in_a_zip_file_is_refused_or_harmless(tmp_path):
         path.write_bytes(whole[:at] + b"\xf0" + whole[at + 1 :])
         with suppress(BadInput):
             assert read_entity_map(path).records.equals(expected)
+
+
+def test_merged_ods_cells(tmp_path):
+    merged = ods_cell("7").replace(" office:", ' table:number-rows-spanned="2" office:')
+    rows = [
+        ods_cell("cluster_id") + ods_cell("record_id"),
+        merged + ods_cell("a"),
+        "<table:covered-table-cell/>" + ods_cell("b"),
+        ods_cell("8") + ods_cell("c"),
+    ]
+    (path := tmp_path / "map.ods").write_bytes(ods((2, ods_cell("")), *((1, row) for row in rows)))
+    assert read_entity_map(path).records["entity"].to_list() == ["7", "7", "8"]

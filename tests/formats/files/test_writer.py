@@ -8,7 +8,7 @@ from g2audit_stream.errors import BadInput
 from g2audit_stream.formats import spreadsheet
 from g2audit_stream.formats.files.reader import read_entity_map
 from g2audit_stream.formats.files.writer import write_entity_map, write_table
-from tests.helpers import entity_map
+from tests.helpers import entity_map, frame
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\uff1d1", '=X("a,b")', "=a\nb", "x;=1", "x\t=1"]
 OTHERS = ["'", "'=1+1", "''=1", "'007", "-5", "NA", "1.5E+18", "#N/A", "a\x1eb", "a\rb", '"', "é"]
@@ -66,3 +66,11 @@ def test_parquet_does_not_depend_on_where_frames_were_cut(tmp_path):
     for size in (700, 9000):
         write_table(rows.iter_slices(size), tmp_path / f"{size}.parquet")
     assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
+
+
+@pytest.mark.parametrize("command", ["sample", "export --side newer"])
+@pytest.mark.parametrize("name", ["s.xlsx", "s.ODS"])
+def test_a_workbooks_name_is_refused(audit, g2audit, tmp_path, command, name):
+    audit.load("newer", frame("AB"))
+    code, _, errors = g2audit(f"{command} -o {name}")
+    assert (code, "name a .csv file" in errors, (tmp_path / name).exists()) == (2, True, False)
