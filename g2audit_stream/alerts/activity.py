@@ -183,17 +183,27 @@ def _errors(side: Side, harmed: Side, block: Block, judged: Mask) -> tuple[Error
     blamed = np.zeros(len(rows), bool)
     if made:
         # An entity that gained n errors owes them to n of its new cells: first those with a
-        # record under a new key, since the others may only have a new id, and then the smallest.
-        new = np.flatnonzero((sizes > 0) & (change[rows] > 0))
-        new = new[moves["id"][new].order()]  # rows are in the order of the audit's seeded hash
-        kept = moves["key"].equals(moves["former_key"]).astype(np.int64)
-        # A judged record speaks for its cell.
-        new = new[(2 * ~judged[new] + kept[new]).argsort(kind="stable")]
+        # record under a new key, and then the smallest.
+        new = _telling_first(moves, (sizes > 0) & (change[rows] > 0))
+        new = new[(~judged[new]).argsort(kind="stable")]  # a judged record speaks for its cell
         cells = cell_keys({each: moves[f"{each}_to"][new] for each in SIDES})
         new = new[np.sort(grouped(cells)[0])]
-        new = new[stable_order(rows[new] << 32 | kept[new] << 31 | sizes[new])]
+        new = new[stable_order(rows[new] << 32 | _has_same_key(moves, new) << 31 | sizes[new])]
         blamed[new[_ranks_within(rows[new]) < change[rows[new]]]] = True
     return Errors(made, made - int(change.sum()), revised), blamed & judged
+
+
+def _telling_first(moves: Table, chosen: Mask) -> Ints:
+    """Those under a new match key first, since the others may only have a new entity id."""
+    rows = np.flatnonzero(chosen)
+    rows = rows[moves["id"][rows].order()]  # they were in the order of the audit's seeded hash
+    ordered: Ints = rows[stable_order(_has_same_key(moves, rows))]
+    return ordered
+
+
+def _has_same_key(moves: Table, rows: Ints) -> Ints:
+    keys: Blobs = moves["key"][rows]
+    return keys.equals(moves["former_key"][rows]).astype(np.int64)
 
 
 def _ranks_within(groups: Ints) -> Ints:
@@ -221,16 +231,14 @@ def _unjudged(block: Block, placed: Mask) -> dict[str, Mask]:
     is_new, with_shared = entities["size_before"][rows] == 0, entities["shared"][rows] > 0
 
     # Of the records that go the same way, one speaks for all.
-    moved, leads = np.flatnonzero(placed & (origins != ABSENT)), np.zeros_like(placed)
-    moved = moved[moves["id"][moved].order()]
+    moved, leads = _telling_first(moves, placed & (origins != ABSENT)), np.zeros_like(placed)
     leads[moved[grouped(origins[moved] << 32 | rows[moved])[0]]] = True
     is_emptied = entities["size"][origins] == 0
     joined = leads & is_emptied & (entities["degree_before"][origins] == 0) | returned & ~is_new
     parted = leads & ~is_emptied & is_new & ~with_shared
 
     # An entity is founded by records that were together before, if it has any.
-    founders = np.flatnonzero((arrived | returned | leads) & is_new & ~with_shared)
-    founders = founders[moves["id"][founders].order()]
+    founders = _telling_first(moves, (arrived | returned | leads) & is_new & ~with_shared)[::-1]
     founders = founders[(joined + 2 * arrived)[founders].argsort(kind="stable")]
     founds = np.zeros_like(placed)
     founds[founders[grouped(rows[founders])[0]]] = True

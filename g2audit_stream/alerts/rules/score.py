@@ -92,8 +92,8 @@ class OnScore(Rule):
             blame = evidence.merged(blame, latest, evidence.summed)
             strangers = self._has_strangers(view, side)
             unit = "matches" if strangers else evidence.ERRORS[side]
-            # Where a load leaves no activity to blame, the worst findings are the evidence.
-            is_unseen = view.jumped and not latest.suspects
+            # A load may leave no activity to blame, and activity does not count strangers' pairs.
+            is_unseen = view.jumped and (strangers or not latest.suspects)
             blame = evidence.or_worst(view, side, blame, always=is_unseen, strangers=strangers)
             shown = evidence.present(view, blame, figures, unit, worst_first=True)
         else:
