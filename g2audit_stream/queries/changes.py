@@ -15,6 +15,7 @@ import polars as pl
 from g2audit_stream import times
 from g2audit_stream.core import spill
 from g2audit_stream.core.change import LISTED, Change
+from g2audit_stream.core.columns import HashFilter
 from g2audit_stream.core.ids import PART, STRANGERS
 from g2audit_stream.core.matches_only import outright
 from g2audit_stream.core.regrouping import MOVES, Regrouping, Unlisted, id_map
@@ -153,7 +154,7 @@ def _regrouping(tables: Tables, first: int, end: int) -> Regrouping:
     head = tables.head
     span = regrouped(tables, first, end)
     moves, shared, ends = spill.Spool(), spill.Spool(), spill.Spool()
-    records, judged = head.totals.newer.records, head.totals.newer.shared
+    records, judged, arrived = head.totals.newer.records, head.totals.newer.shared, 0
     for touched in log_frames.net_moves(span.logged, end):
         touched = past.with_strangers(tables, past.with_priors(tables, touched), "prior")
         listed = touched.select("prior", newer="now").drop_nulls()
@@ -161,14 +162,24 @@ def _regrouping(tables: Tables, first: int, end: int) -> Regrouping:
         judged -= len(listed.filter(pl.col("prior") != STRANGERS))
         own = _completed(touched, head.matches_only).select(*MOVES)
         own = own.with_columns(outright(pl.col("before", "after")))
+        # A record that has arrived was in no pair, so it is only counted.
+        is_new = pl.col("before").is_null()
+        arrived += own.filter(is_new)["after"].count()
+        own = spill.compact(own.filter(~is_new))
         moves.add(own)
         shared.add(listed)
         ends.add(_cells_left_and_entered(own))
+    hashes = (part["newer"].hash().to_numpy() for part in ends)
+    wanted = HashFilter(hashes, min(ends.rows, spill.piece_bytes() // 2))
+    shared = spill.Spool(
+        spill.compact(part.filter(wanted.may_have(part["newer"].hash().to_numpy())))
+        for part in shared.drain()
+    )
     stayed = spill.Spool(
         spill.compact(span.without_left_out(_stayed(tables, *part), "entity"))
         for part in spill.together("newer", _WORK, ends, shared)
     )
-    return Regrouping(moves, Unlisted(records, judged, stayed, span.renamed))
+    return Regrouping(moves, Unlisted(records, judged, stayed, span.renamed, arrived))
 
 
 def _completed(moves: pl.DataFrame, matches_only: list[Side]) -> pl.DataFrame:
