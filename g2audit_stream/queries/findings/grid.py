@@ -137,10 +137,12 @@ def _compared(
     subject = outline.subject
     if not view.head.attributes.names:
         return [], False
-    if subject.entity.size > GIANT:
-        return outline.records, True
-    records, more = _page(view, subject.entity, survey, GridCursor(finding=subject.id), GIANT)
-    return records, more is not None
+    is_giant = subject.entity.size > GIANT
+    if is_giant or not any(map(_adds_records, outline.neighbours)):
+        return outline.records, is_giant
+    start = GridCursor(finding=subject.id, stage=2)  # of the neighbours
+    others, more = _page(view, subject.entity, survey, start, GIANT - len(outline.records))
+    return [*outline.records, *others], more is not None
 
 
 def _adds_records(neighbour: Entity) -> bool:
