@@ -11,9 +11,9 @@ import polars as pl
 
 from g2audit_stream import limits
 from g2audit_stream.errors import TooLarge
-from g2audit_stream.formats.files.error_cells import column_number
 from g2audit_stream.formats.files.unpacking import Allowance
 
+ODS_BOOK = "content.xml"
 _FILLED_CELL = r"<(?:\w+:)?c\s[^>]*[^/>]>"
 _PLACE = r"""\sr=["'](?<column>[A-Z]{1,7})(?<row>[0-9]{1,10})"""
 _SHARED_TEXT_CELL = r"""\st=["']s["'][^>]*>\s*<(?:\w+:)?v>[0-9]{1,10}"""
@@ -30,7 +30,7 @@ def check_sizes(parts: Mapping[str, bytes], name: str, allowance: Allowance) -> 
     text_bytes = pl.Series(map(len, _SHARED_TEXT_END.split(shared)), dtype=pl.Int64)
     for part, xml in parts.items():
         copies = 0
-        if part == "content.xml":
+        if part == ODS_BOOK:
             copies = _check_ods(xml, name)
         elif "worksheets/" in part and part.endswith(".xml"):
             sheet = pl.Series([xml.decode(errors="replace")])
@@ -51,6 +51,10 @@ def _check_span(rows: int, columns: int, filled: int, name: str) -> None:
             f"{name}: a sheet spans {rows:,} rows and {columns:,} columns, but is nearly empty; "
             "delete the stray cells, or save the sheet as CSV"
         )
+
+
+def column_number(letters: bytes) -> int:
+    return sum((letter - ord("@")) * 26**power for power, letter in enumerate(letters[::-1])) - 1
 
 
 def _check_xlsx(sheet: pl.Series, filled: int, name: str) -> None:

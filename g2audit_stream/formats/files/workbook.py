@@ -14,7 +14,7 @@ from g2audit_stream.formats.files.columns import (
 )
 from g2audit_stream.formats.files.data import Data
 from g2audit_stream.formats.files.error_cells import error_cells
-from g2audit_stream.formats.files.merged_cells import Merged, filled, merged_ranges
+from g2audit_stream.formats.files.merged_cells import Merged, filled, merged_ranges, shows_merges
 from g2audit_stream.formats.files.names import numbered
 from g2audit_stream.formats.files.rows import (
     BadRows,
@@ -72,7 +72,7 @@ def _read(data: bytes, parts: dict[str, bytes], name: str, columns: Columns) -> 
     layout = layout_of(header, columns, f"{name}, row {row or 1}")
     cells = sheets[sheet].select(pl.nth(i).alias(role) for role, i in layout.items())
     rows = FileRows(name, "row", cells.with_row_index("place", offset=1))
-    errors = error_cells(parts, sheet)
+    errors = list(error_cells(loaded[sheet], parts, book.sheet_names))
     own = {role: loaded[sheet].selected_columns[i].absolute_index for role, i in layout.items()}
     for role in layout.keys() & _NAMES.keys():
         if failed := [at for column, at in errors if column == own[role] and at > row]:
@@ -92,11 +92,25 @@ def _read(data: bytes, parts: dict[str, bytes], name: str, columns: Columns) -> 
                 long & numeric.is_not_null(),
                 f"is a number of over {_DIGITS_KEPT} digits, which Excel rounds; store it as text",
             )
+    if not shows_merges(parts):
+        _refuse_gaps(rows, row)
     merged = [each for each in merged_ranges(parts, book.sheet_names, sheet) if each.top > row]
     cells = _unmerged(rows, merged, own)
     cells = without_repeats(cells.slice(row), header, layout)
     unguarded = (spreadsheet.unguard(role) for role in layout)
     return [FileRows(name, "row", cells.with_columns(unguarded), headings(header, layout))]
+
+
+def _refuse_gaps(rows: FileRows, header_row: int) -> None:
+    """Where merges cannot be read, a blank under a value may be that value or none."""
+    body = rows.cells.slice(header_row)
+    used = pl.any_horizontal(pl.exclude("place").is_not_null())
+    for role in (role for role in _NAMES if role in body.columns):
+        gaps = body.filter(used, pl.col(role).is_null(), pl.col(role).forward_fill().is_not_null())
+        if gaps.height:
+            cause = f"the {_NAMES[role]} may be blank or merged, which is unclear in .xls and .xlsb"
+            where = rows.where(gaps["place"][0])
+            raise BadRows(f"{where}: {cause}; save the workbook as .xlsx", cause, gaps.height)
 
 
 def _unmerged(rows: FileRows, merged: list[Merged], own: dict[str, int]) -> pl.DataFrame:
