@@ -1,6 +1,6 @@
 """Workbooks of the kinds that no library here writes. LibreOffice Calc 7.4 saved them."""
 
-from datetime import datetime, time
+from datetime import date, time
 from pathlib import Path
 
 import pytest
@@ -33,7 +33,7 @@ def test_merged_cells_fill_their_rows_or_are_refused():
 
 
 def test_no_kind_of_value_is_taken_for_an_error(tmp_path):
-    values = [True, 1.5, "#N/A text", datetime(2020, 1, 2), time(3, 4), 1.25]
+    values = [True, 1.5, "#N/A text", date(2020, 1, 2), time(3, 4), 1.25]
     formats = ["General", "General", "@", "yyyy-mm-dd", "hh:mm", "[h]:mm"]
     with xlsxwriter.Workbook(tmp_path / "map.xlsx") as book:
         sheet = book.add_worksheet()
