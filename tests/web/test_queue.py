@@ -207,6 +207,7 @@ def test_notices_follow_the_finding_and_slow_work_shows(tab, serving, example, h
     example.reviews.confirm("merged-3", example.findings.get("merged-3").fingerprint)
     tab.open(serving().base_url, f"{home}/findings/merged-3")
     tab.shows("Confirmed at")
+    tab.shows("This overrules")  # The preview comes later, and `e` does nothing without it.
     example.send(assignments({("", "N"): "apart"}))
     page.clock.fast_forward("00:06")
     tab.shows("This finding has changed")
