@@ -5,6 +5,7 @@ Each step is a commit that can be repeated, so a run that is killed is finished 
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -20,7 +21,7 @@ from g2audit_stream.core.claims import set_rivals
 from g2audit_stream.core.columns import Blobs
 from g2audit_stream.core.sides import SIDES
 from g2audit_stream.core.state import RECORD, blank_rows
-from g2audit_stream.errors import BadInput, Conflict
+from g2audit_stream.errors import BadInput, Conflict, NotFound
 from g2audit_stream.pipeline.commit import PendingCommit, writing
 from g2audit_stream.pipeline.labels import forget_labels
 from g2audit_stream.queries.findings import naming
@@ -37,6 +38,7 @@ from g2audit_stream.store.transaction import Transaction, being_replaced
 from g2audit_stream.store.view import View, viewing
 from g2audit_stream.tabular import Tabular
 
+_ENTITY = pl.col("entity")
 _ENDS = [f"{side}_{end}" for side in SIDES for end in ("from", "to")]
 _BY_RECORD = ("prior:drawn", "prior:corrected", "attributes", "attributes:released")
 _SPLINK_SEPARATOR = "-__-"  # between a source and a record's id, in a cluster's id
@@ -69,23 +71,26 @@ def forget(
 
     progress("Reading the change log")
     moves = scrubbing.logged(store, pl.col("record").is_in(records))
-    # Rewriting the log hides the namesakes from a second attempt, so they are stored meanwhile.
+    # Rewriting the log hides some namesakes from a second attempt, so they are stored meanwhile.
     unfinished = store.keys.of("forgetting")
     found = store.call("HGETALL", unfinished)
-    new_ids = {name: f"forgotten-{unique()}" for name in _namesakes(moves)}
-    new_ids |= {k.decode(): v.decode() for k, v in zip(found[::2], found[1::2], strict=True)}
+    new_ids = {k.decode(): v.decode() for k, v in zip(found[::2], found[1::2], strict=True)}
+    known = {*new_ids, *_named_homes(moves)}
+    is_namesake = _ENTITY.is_in(known) | _is_named_after(records)
+    logged = scrubbing.logged_entities(store, is_namesake)
+    known |= {*logged["entity"], *_entities_in_json(store).filter(is_namesake)["entity"]}
+    new_ids = {name: f"forgotten-{unique()}" for name in known} | new_ids
     if namesakes := list(new_ids):
         store.call("HSET", unfinished, *chain(*new_ids.items()))
-    in_use = writing(store, partial(_remove_emptied, namesakes), len(namesakes))
+    possible = [*known | _spellings(records)]
+    in_use = writing(store, partial(_remove_emptied, possible), len(possible))
     renamed = {old: new for old, new in new_ids.items() if old not in in_use}
-    entries = set(moves["entry"])
-    if renamed:
-        names_one = pl.any_horizontal(pl.col(_ENDS).is_in([*renamed]))
-        entries |= set(scrubbing.logged(store, names_one)["entry"])
+    entries = {*moves["entry"], *logged.filter(_ENTITY.is_in([*renamed]))["entry"]}
 
     progress("Rewriting the logs")
     redact = _redaction(plain_ids, renamed)
-    scrubbing.rewrite_json(store, _json_keys(store), redact, AlertKeys(store.keys).token)
+    for keys in _json_keys(store):
+        scrubbing.rewrite_json(store, keys, redact, AlertKeys(store.keys).token)
     scrubbing.rewrite_log(store, sorted(entries), set(records), renamed)
     if namesakes:
         store.call("HDEL", unfinished, *namesakes)
@@ -144,12 +149,45 @@ def _remove(records: list[str], transaction: Transaction) -> pl.DataFrame:
     return stored
 
 
-def _namesakes(moves: pl.DataFrame) -> list[str]:
-    """Some engines, such as Splink, give an entity the id of one of its records."""
-    homes = moves.unpivot(_ENDS, index="record")
-    own, entity = pl.col("record").str.split_exact(ids.PART, 1).struct[1], pl.col("value")
-    named = homes.filter((entity == own) | entity.str.ends_with(_SPLINK_SEPARATOR + own))
-    return named["value"].unique().to_list()
+def _spellings(records: list[str]) -> set[str]:
+    """The ids that Splink, a match list and others give an entity, after one of these records.
+
+    A bare number is left out, since an engine that counts its entities gives those too.
+    """
+    names = set()
+    for source, own in (record.split(ids.PART) for record in records):
+        names |= set() if own.isdecimal() else {own}
+        if source:
+            names.add(f"{source}:{own}")
+            names |= {each + _SPLINK_SEPARATOR + own for each in (source, source.lower())}
+    return names
+
+
+def _is_named_after(records: list[str]) -> pl.Expr:
+    """One of the `_spellings`, or Splink's id with the source in any case, or with any for none."""
+    source, own = (_ENTITY.str.splitn(_SPLINK_SEPARATOR, 2).struct[at] for at in (0, 1))
+    named = (each + ids.PART + own for each in (source.str.to_uppercase(), ""))
+    return pl.any_horizontal(_ENTITY.is_in(_spellings(records)), *(n.is_in(records) for n in named))
+
+
+def _named_homes(moves: pl.DataFrame) -> list[str]:
+    """For an entity that held the record, a bare number or another source's name is enough."""
+    homes = moves.unpivot(_ENDS, index="record", value_name="entity")
+    own = pl.col("record").str.split_exact(ids.PART, 1).struct[1]
+    named = homes.filter(_ENTITY.eq(own) | _ENTITY.str.ends_with(_SPLINK_SEPARATOR + own))
+    return named["entity"].unique().to_list()
+
+
+def _entities_in_json(store: Store) -> pl.DataFrame:
+    """Reviews and incidents name entities that the change log has lost, or never had."""
+    entities = []
+    for field, text in scrubbing.json_texts(store, [*chain(*_json_keys(store))]):
+        if field in _ENTITY_FIELDS:
+            entities.append(text)
+        elif field == "finding":
+            with suppress(NotFound):  # it is a label's id
+                entities.append(naming.parse_finding_id(text)[1])
+    return pl.DataFrame({"entity": entities}, {"entity": str})
 
 
 def _remove_emptied(entities: list[str], transaction: Transaction) -> set[str]:
@@ -168,10 +206,10 @@ def _remove_emptied(entities: list[str], transaction: Transaction) -> set[str]:
     return in_use
 
 
-def _json_keys(store: Store) -> list[str]:
+def _json_keys(store: Store) -> tuple[list[str], list[str]]:
+    """For two transactions, since a worker writes the alerts' keys while a long log is read."""
     alerts = AlertKeys(store.keys)
-    return [
-        *map(store.keys.of, ("reviews", "reviews:marks", "reviews:undo")),
+    return [*map(store.keys.of, ("reviews", "reviews:marks", "reviews:undo"))], [
         *(alerts.open, alerts.resolved, alerts.memory, alerts.slices),
         *(alerts.silence, alerts.adoption, *map(alerts.outbox, RECEIVER_KINDS)),
     ]

@@ -28,3 +28,5 @@ def forget(settings: Settings, record_ids: tuple[str, ...], data_source: str) ->
         show("The audit had no row or move of the others. Check their ids and --data-source.")
     for entity in done.namesakes:
         show(text(f"Entity {entity} has other records, so it keeps that id."))
+    if done.namesakes:
+        show("Forget the records again once no entity is named after them.")

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from g2audit_stream.core.columns import Blobs
+from g2audit_stream.core.columns import Blobs, stacked
 from g2audit_stream.core.ids import PART
 from g2audit_stream.errors import Unavailable
 from g2audit_stream.store import change_log, codec, log_frames
@@ -29,15 +29,32 @@ _DECODED_BYTES = 2**23  # at a time
 
 def logged(store: Store, wanted: pl.Expr) -> pl.DataFrame:
     """The log's moves that are `wanted`, those from before a gap too."""
+    return pl.concat(log_frames.frame_of(blocks).filter(wanted) for blocks in _blocks(store))
+
+
+def logged_entities(store: Store, wanted: pl.Expr) -> pl.DataFrame:
+    """Each `wanted` `entity` and its `entry`, which keeps it after its moves are dropped."""
+    found = []
+    for blocks in _blocks(store):
+        tables = [(n, rows) for n, block in blocks for rows in codec.unpack(block)[1:]]
+        ids = codec.decode(MOVED_ENTITY, stacked([Blobs.blank(0), *(t for _, t in tables)]), ["id"])
+        entry = np.array([n for n, _ in tables], int).repeat([len(t) for _, t in tables])
+        frame = pl.DataFrame({"entry": entry, "entity": ids["id"].text_series()})
+        found.append(frame.filter(wanted))
+    return pl.concat(found)
+
+
+def _blocks(store: Store) -> Iterator[list[tuple[int, bytes]]]:
+    """The whole log, in parts. There is always at least one."""
     with store.pinned() as connection:
         tables = Tables(connection, store.keys, store.read_head(connection))
-        log, found, blocks, size = tables.head.log, [], [], 0
+        log, blocks, size = tables.head.log, [], 0
         for number, block in log_frames.unpacked(tables, range(log.first, log.next)):
             blocks.append((number, block))
             if (size := size + len(block)) > _DECODED_BYTES:
-                found.append(log_frames.frame_of(blocks).filter(wanted))
+                yield blocks
                 blocks, size = [], 0
-    return pl.concat([*found, log_frames.frame_of(blocks).filter(wanted)])
+    yield blocks
 
 
 def rewrite_log(
@@ -73,6 +90,20 @@ def rewrite_json(store: Store, keys: Sequence[str], redact: Redact, token: str) 
             renewal = [("SET", token, unique())] * bool(writes)
             if connection.atomically([*writes, *renewal]) is not None:
                 return
+
+
+def json_texts(store: Store, keys: Sequence[str]) -> set[tuple[str, str]]:
+    """Each field and text that `rewrite_json` would offer to be redacted."""
+    found = set()
+
+    def note(field: str, text: str) -> str:
+        found.add((field, text))
+        return text
+
+    with store.pinned() as connection:
+        for key in keys:
+            list(_rewritten(connection, key, note))
+    return found
 
 
 def _rewritten(connection: PinnedConnection, key: str, redact: Redact) -> Iterator[Command]:

@@ -192,3 +192,79 @@ def test_the_embedded_servers_files_lose_it(tmp_path):
     with connect(data_dir=tmp_path) as client:
         client.audit().forget("", [GONE])
     assert not on_disk()
+
+
+def crm(**entities):
+    return frame({("CRM", GONE if name == "me" else name): e for name, e in entities.items()})
+
+
+@pytest.mark.filterwarnings("ignore::g2audit_stream.errors.InputWarning")
+def test_an_entity_of_a_match_list_is_a_namesake(audit):
+    matches = pl.DataFrame({"unique_id_l": [GONE, "b", "c"], "unique_id_r": ["b", "c", "d"]})
+    matches = matches.with_columns(source_dataset_l=pl.lit("crm"), source_dataset_r=pl.lit("crm"))
+    audit.load("prior", crm(me="1", b="1", c="2", d="2"))
+    audit.load("newer", matches)
+    [finding] = audit.findings.all()
+    review(audit, "confirm", finding.id)
+    audit.load("newer", matches[1:])
+    audit.forget("crm", [GONE])
+    assert keys_with(audit, GONE) == set()
+    assert audit.reviews.log().reviews[0].finding.startswith("merged-forgotten-")
+
+
+@pytest.mark.parametrize("home", [GONE, f"Crm-__-{GONE}"])
+def test_a_namesake_that_empties_later_goes_with_another_forget(audit, home):
+    audit.load("newer", crm(me=home, b=home))
+    audit.load("newer", crm(b=home))
+    assert audit.forget("crm", [GONE]).namesakes == [home]
+    assert audit.forget("crm", [GONE]).namesakes == [home]
+    audit.load("newer", crm(b="b"))
+    assert audit.forget("crm", [GONE]).namesakes == []
+    assert keys_with(audit, GONE) == set()
+
+
+def test_a_namesake_that_only_a_review_knows_goes_too(audit):
+    home = f"Crm-__-{GONE}"
+    audit.load("prior", crm(me=home, b=home))
+    audit.load("newer", crm(me="1", b="2"))
+    review(audit, "confirm", f"split-{home}")
+    audit.load("newer", crm(b="2"))
+    audit.freeze()
+    audit.forget("crm", [GONE])
+    assert keys_with(audit, GONE) == set()
+
+
+def test_a_namesake_that_the_log_never_had_is_reported(audit):
+    audit.load("prior", crm(me="1", b="1"))
+    audit.load("newer", crm(b=f"crm-__-{GONE}"))
+    assert audit.forget("crm", [GONE]).namesakes == [f"crm-__-{GONE}"]
+
+
+def test_entities_that_only_resemble_a_namesake_keep_their_ids(audit):
+    olds = {"a": "17", "b": "web-__-17", "c": "crm-__-170"}
+    audit.send(assignments({("CRM", "17"): "own"}))
+    for entities in (olds, dict.fromkeys(olds, "new")):
+        audit.send(assignments({("CRM", name): entity for name, entity in entities.items()}))
+    audit.send(assignments({("CRM", "17"): "own"}, deleted=True))
+    audit.forget("crm", ["17"])
+    assert {name: audit.record_history("crm", name).moves[0].old_id for name in olds} == olds
+
+
+def test_a_busy_workers_alerts_do_not_restart_the_reading_of_the_reviews(audit, monkeypatch):
+    """A long log takes more time to read than passes between two looks of the alert rules."""
+    audit.load("prior", crm(me="1", b="1"))
+    rewritten, reads = scrubbing._rewritten, []
+
+    def slowly(connection, key, redact):
+        if key.endswith(":reviews"):
+            reads.append(audit.store.call("SET", audit.store.keys.of("alerts:memory"), "{}"))
+            assert len(reads) < 10
+        return rewritten(connection, key, redact)
+
+    monkeypatch.setattr(scrubbing, "_rewritten", slowly)
+    audit.forget("crm", [GONE])
+
+
+def test_an_audit_with_no_log_has_nothing_to_forget(audit):
+    audit.store.create()
+    assert audit.forget("crm", [GONE]).records == 0
