@@ -1,8 +1,9 @@
 """Fold a batch of per-record events into one change for each record, in their right order.
 
 A *route* is one partition of one topic, or HTTP. Within a route, events apply as they are read.
-Partitions are read in no fixed order, so between them the events' timestamps decide. HTTP has
-another clock, so an event from Kafka follows one from HTTP, unless it is only being read again.
+Partitions are read in no fixed order, so between them the events' timestamps decide, unless both
+events have a version. HTTP has another clock, so an event from Kafka follows one from HTTP, unless
+it is only being read again.
 """
 
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from g2audit_stream.core.state import Numbering, State
 HTTP = 0  # the route of events that come by request
 _PARTITIONS = 100_000
 _NEVER = 2**62
+# In the column `versioned`: the row's last event had a version, or only an earlier one did.
+_LAST, _EARLIER = 1, 2
 
 
 def kafka_route(topic_number: int, partition: int) -> int:
@@ -126,21 +129,29 @@ def order(
     `keys` has each event's row there, and `prefix` begins the columns' names. For records,
     `entity` has each event's, which tells a repeated event from a different one.
     """
-    stale, crossed, tied = _crossings(events, offered, keys, table, prefix, entity)
-    offered = offered[~stale[offered]]
-    # An event applies unless it is below its row's highest version. One with none always does.
-    places = offered[events.versioned[offered]]
+    # 1. Drop the events that are below their row's highest version.
+    places, stale = offered[events.versioned[offered]], np.zeros(len(keys), bool)
     rows, versions = keys[places], events.version[places]
-    stored, is_stored = table[f"{prefix}version"], table[f"{prefix}versioned"]
+    stored, versioned = table[f"{prefix}version"], table[f"{prefix}versioned"]
     if len(places):
         # With rows rising, a running maximum of (row, rank of version) stays within each row.
         by_row = stable_order(rows)
         ranks = (rows << 32 | unique(versions)[1])[by_row]
         stale[places[by_row]] = ranks < np.maximum.accumulate(ranks)
-        stale[places] |= (is_stored[rows] == 1) & (versions < stored[rows])
-        stored[rows[is_stored[rows] == 0]], is_stored[rows] = np.iinfo(np.int64).min, 1
+        first = rows[versioned[rows] == 0]
+        stored[first], versioned[first] = np.iinfo(np.int64).min, _EARLIER
+        stale[places] |= versions < stored[rows]
         np.maximum.at(stored, rows, versions)
-    return Ordered(offered[~stale[offered]], crossed, tied)
+        offered = offered[~stale[offered]]
+
+    # 2. Drop those that a later one from another route outranks.
+    stale, crossed, tied = _crossings(events, offered, keys, table, prefix, entity)
+    taken = offered[~stale[offered]]
+    if versioned.any():
+        last = last_of(keys[taken], taken, len(versioned))
+        rows = np.flatnonzero((last != ABSENT) & (versioned != 0))
+        versioned[rows] = np.where(events.versioned[last[rows]], _LAST, _EARLIER)
+    return Ordered(taken, crossed, tied)
 
 
 def _crossings(
@@ -157,13 +168,16 @@ def _crossings(
     mixed[rows[routes != usual[rows]]] = True
 
     places = offered[mixed[rows]]
-    known: dict[int, tuple[int, int, int]] = {}
-    count, tied = 0, set[int]()
-    columns = (column[places].tolist() for column in (keys, events.route, events.time))
-    for at, row, route, time in zip(places.tolist(), *columns, strict=True):
+    known: dict[int, tuple[int, int, int, bool]] = {}
+    count, tied, had_version = 0, set[int](), table[f"{prefix}versioned"] == _LAST
+    columns = (
+        each[places].tolist() for each in (keys, events.route, events.time, events.versioned)
+    )
+    for at, row, route, time, versioned in zip(places.tolist(), *columns, strict=True):
         stored_in, into = (0, 1) if entity is None else (table[prefix[:-1]][row], entity[at])
-        was_route, was_time, was_in = known.get(row, (last_route[row], last_time[row], stored_in))
-        if events.versioned[at] or route == HTTP or was_route in (route, ABSENT):
+        was = known.get(row) or (last_route[row], last_time[row], stored_in, had_version[row])
+        was_route, was_time, was_in, was_versioned = was
+        if (versioned and was_versioned) or route == HTTP or was_route in (route, ABSENT):
             pass
         elif was_route == HTTP:
             stale[at] = events.reread[at]
@@ -175,15 +189,16 @@ def _crossings(
         if not stale[at]:
             if time > was_time:
                 tied.discard(row)
-            known[row] = route, max(time, was_time), into
+            known[row] = route, max(time, was_time), into, versioned
     return stale, count, len(tied)
 
 
 def note_events(table: Table, prefix: str, rows: Ints, times: Ints, routes: Ints) -> None:
-    """Each row's latest time, and its last route. That is ABSENT where an event did not apply."""
-    np.maximum.at(table[f"{prefix}time"], rows, np.maximum(times, 0))
+    """Each row's latest time and last route. An event whose route is ABSENT did not apply."""
     applied = np.flatnonzero(routes != ABSENT)
-    last = last_of(rows[applied], applied, len(table["id"]))
+    rows = rows[applied]
+    np.maximum.at(table[f"{prefix}time"], rows, np.maximum(times[applied], 0))
+    last = last_of(rows, applied, len(table["id"]))
     table[f"{prefix}route"][last != ABSENT] = routes[last[last != ABSENT]]
 
 

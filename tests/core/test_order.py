@@ -45,9 +45,10 @@ def whole(entity, records):
     return {"entity_id": entity, "records": [{"record_id": each} for each in records]}
 
 
+@pytest.mark.parametrize("versioned", [False, True], ids=["no versions", "some versions"])
 @pytest.mark.parametrize("form", ["record", "entity"])
 @seeded(8)
-def test_any_order_of_reading_gives_the_latest_event(audit, seed, form):
+def test_any_order_of_reading_gives_the_latest_event(audit, seed, form, versioned):
     chance, newer, claims = random.Random(seed), {}, {}
     queues = {kafka_route(topic, partition): [] for topic in range(2) for partition in range(2)}
     for time in sorted(chance.sample(range(10**12, 10**12 + 3000), 80)):
@@ -60,6 +61,8 @@ def test_any_order_of_reading_gives_the_latest_event(audit, seed, form):
             claims[entity] = chance.sample(list(PRIOR), chance.randint(0, 3))
             event = whole(entity, [record for _, record in claims[entity]])
             newer = {record: entity for entity, records in claims.items() for record in records}
+        if versioned and chance.random() < 0.7:
+            event["version"] = time
         route = chance.choice(list(queues))
         queues[route].append((route, time, event))
 
@@ -85,6 +88,26 @@ def test_a_partition_and_a_version_outrank_timestamps(audit):
     assert audit.store.head().sides["newer"].crossings == 0
 
 
+@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize(
+    ("read", "stays"),
+    [
+        ([(2, 20, None), (1, 10, 1)], False),
+        ([(1, 10, 1), (2, 30, None), (1, 20, 2)], False),
+        ([(2, 30, 2), (1, 10, 1), (1, 20, None)], True),
+        ([(1, 10, 2), (2, 20, None), (3, 50, 1), (1, 30, 3)], True),
+        ([(2, 20, None), (1, 10, 2), (3, 30, 1)], False),
+    ],
+)
+def test_a_tombstone_among_versioned_events_goes_by_its_timestamp(audit, read, stays, together):
+    """Each is a partition, a time and a version. A tombstone can have no version."""
+    gone = {"record_id": "A", "deleted": True}
+    messages = [(*at, put("A", "p", version=version) if version else gone) for *at, version in read]
+    for batch in [messages] if together else zip(messages):
+        assert commit(audit, batch) == 0
+    assert_exact(audit, {}, {("", "A"): "p"} if stays else {})
+
+
 def test_a_tie_matters_only_if_the_events_differ_and_none_follows(audit):
     assert commit(audit, [(1, 5, put("A", "p")), (2, 5, put("A", "p"))]) == 0
     assert commit(audit, [(1, 5, put("B", "p")), (2, 5, put("B", "q")), (2, 6, put("B", "r"))]) == 0
@@ -97,6 +120,13 @@ def test_kafka_follows_http_whatever_its_clock_unless_it_is_read_again(audit, re
     audit.send([put("A", "p"), put("B", "p")])
     commit(audit, [(1, 5, put("A", "q"))], reread=reread)
     assert_exact(audit, PRIOR, oracle.grouping(expected))
+
+
+def test_a_versioned_event_that_is_read_again_leaves_a_later_request_in_force(audit):
+    audit.send([put("A", "p")])
+    commit(audit, [(1, 5, put("A", "q", version=1))], reread=True)
+    assert_exact(audit, {}, {("", "A"): "p"})
+    assert stored_ids(audit, "newer") == ["p"]
 
 
 def test_emptied_entities_are_forgotten_after_a_week(audit):
