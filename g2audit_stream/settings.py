@@ -196,6 +196,23 @@ class Settings(SettingsSection):
         return (self.public_url or own).rstrip("/")
 
 
+_CONFIG = f"{VARIABLE_PREFIX}CONFIG"
+_VARIABLES = {
+    VARIABLE_PREFIX + name.upper(): name for name in Settings.model_fields if name != "audits"
+}
+
+
+def _variable(name: str) -> str | None:
+    """A value that came from a file, as a Kubernetes secret may, often keeps its line's end."""
+    return os.environ.get(name, "").rstrip("\r\n") or None
+
+
+def unknown_variables() -> list[str]:
+    """The `G2AUDIT_*` variables that name no setting. Other tools set some, so they are allowed."""
+    ours = {name for name in os.environ if name.startswith(VARIABLE_PREFIX)}
+    return sorted(ours - {*_VARIABLES, _CONFIG})
+
+
 def load_settings(config: Path | str | None = None, **flags: object) -> Settings:
     """A flag that is None, or a variable that is empty, is not set.
 
@@ -207,11 +224,8 @@ def load_settings(config: Path | str | None = None, **flags: object) -> Settings
         )
     if config == "":
         raise BadInput("setting config is empty: give it a value, or leave it out")
-    config = config or os.environ.get(f"{VARIABLE_PREFIX}CONFIG")
-    variables = {
-        name: os.environ.get(VARIABLE_PREFIX + name.upper()) or None
-        for name in Settings.model_fields.keys() - {"audits"}
-    }
+    config = config or _variable(_CONFIG)
+    variables = {name: _variable(variable) for variable, name in _VARIABLES.items()}
     merged: dict[str, object] = {}
     for layer in (_read(Path(config)) if config else {}, variables, flags):
         given = {name: value for name, value in layer.items() if value is not None}
@@ -232,9 +246,14 @@ def load_settings(config: Path | str | None = None, **flags: object) -> Settings
 def first_problem(error: ValidationError) -> str:
     """One line, and never the value, which may be a secret."""
     problem = error.errors()[0]
-    unknown = problem["type"] in ("extra_forbidden", "unexpected_keyword_argument")
-    place = ".".join(map(str, problem["loc"]))
-    return f"{place}: {'there is no such key' if unknown else problem['msg']}"
+    return f"{'.'.join(map(str, problem['loc']))}: {in_words(problem)}"
+
+
+def in_words(problem: Mapping[str, Any]) -> str:
+    """What one of Pydantic's errors says is wrong."""
+    if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return "there is no such key"
+    return str(problem["msg"]).removeprefix("Value error, ")
 
 
 def _read(path: Path) -> Mapping[str, object]:

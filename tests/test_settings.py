@@ -2,6 +2,8 @@ import pytest
 
 from g2audit_stream.errors import BadInput
 from g2audit_stream.settings import load_settings
+from g2audit_stream.worker.service import serving
+from tests.servers import free_port
 
 FILE = """
 port = 1
@@ -56,6 +58,7 @@ def test_a_named_topic_replaces_only_its_sides_topics(config):
         ("port = 0", "setting port: Input should be greater"),
         ("token = ['hunter2']", "setting token: Input should be a valid string$"),
         ('public_url = "http://[x"', "setting public_url"),
+        ('public_url = "audit.example"', "setting public_url: write it as https://HOST"),
         ("port = ", "not valid TOML"),
         (FILE.replace("record_id", "record"), "topics.0.fields.record: there is no such key"),
     ],
@@ -69,3 +72,16 @@ def test_a_gate_waits_for_a_plain_topic_unless_it_may_be_another_audits():
     assert load_settings(topic="events").awaited("default") == ["events"]
     assert load_settings(topic="events").awaited("nightly") == []
     assert load_settings(topic="events", audit="nightly").awaited("nightly") == []
+
+
+async def test_a_worker_names_variables_that_are_no_setting(redis_url, config, monkeypatch, caplog):
+    monkeypatch.setenv("G2AUDIT_CONFIG", str(config("")))
+    monkeypatch.setenv("G2AUDIT_LOG_LEVEL", "info")
+    monkeypatch.setenv("G2AUDIT_WEBHOOK_URL", "hunter2")
+    monkeypatch.setenv("G2AUDIT_token", "hunter2")
+    async with serving(redis=redis_url, port=free_port()):
+        pass
+    assert [message for message in caplog.messages if "G2AUDIT" in message] == [
+        "The variable G2AUDIT_WEBHOOK_URL is not a setting, and is ignored",
+        "The variable G2AUDIT_token is not a setting, and is ignored",
+    ]

@@ -20,7 +20,7 @@ from g2audit_stream.arguments import checked
 from g2audit_stream.errors import AuditError, BadInput
 from g2audit_stream.logs import log
 from g2audit_stream.loops import Loop, Schedule, in_thread, together
-from g2audit_stream.settings import Settings, load_settings
+from g2audit_stream.settings import Settings, load_settings, unknown_variables
 from g2audit_stream.spelling import spelled
 from g2audit_stream.store.store import Store
 from g2audit_stream.worker import tuning
@@ -98,6 +98,8 @@ def serving(
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Client]:
     """Serve from the caller's event loop. If a part dies, the block is ended with its error."""
+    for name in unknown_variables():
+        log.warning("The variable %s is not a setting, and is ignored", name)
     check_access(settings)
     rules_of(settings, settings.audit)  # a mistake in any audit's rules is refused
     served = [settings.of(audit) for audit in settings.served]

@@ -42,6 +42,14 @@ def test_tokens(serving, audit):
     ]
 
 
+def test_a_token_from_a_file_works_without_its_line_end(serving, audit, monkeypatch):
+    monkeypatch.setenv("G2AUDIT_TOKEN", f"{TOKEN}\n")
+    monkeypatch.setenv("G2AUDIT_READ_TOKEN", f"{READ_TOKEN}\r\n")
+    http = serving()
+    assert statuses(http, audit, authorization=f"Bearer {READ_TOKEN}") == (200, 403)
+    assert statuses(http, audit, authorization=f"Bearer {TOKEN}") == (200, 200)
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
@@ -50,6 +58,8 @@ def test_tokens(serving, audit):
         ({"token": TOKEN, "read_token": TOKEN}, "a different"),
         ({"public_url": "https://audit.example"}, "needs a bearer token"),
         ({"token": "short"}, "16 characters"),
+        ({"token": f"{TOKEN} "}, "white space"),
+        ({"token": TOKEN, "read_token": f"{READ_TOKEN}\n"}, "white space"),
     ],
 )
 def test_unsafe_settings_are_refused(flags, cause):

@@ -8,7 +8,7 @@ import pytest
 from g2audit_stream import limits, migration
 from g2audit_stream.store.generations import staging
 from tests import oracle
-from tests.helpers import assert_exact, assignments
+from tests.helpers import assert_exact, assignments, frame
 from tests.servers import free_port
 
 WHOLE = {"entity_id": "1", "records": [{"record_id": "Q"}]}
@@ -108,6 +108,34 @@ def test_history_listing_and_mistakes(serving, audit, audit_name):
     assert http.get("/audits/a%7Bb/snapshot").status_code == 400
     schema = http.get("/openapi.json").json()
     assert "pairs" in schema["components"]["schemas"]["Snapshot"]["properties"]
+
+
+def test_a_write_with_a_mistake_changes_nothing(http, audit):
+    audit.load("prior", frame("AB C"))
+    audit.load("newer", frame("ABC"))
+    before = audit.snapshot().sequence
+    finding = "/findings/merged-0"
+    seen = {"fingerprint": http.get(finding).json()["fingerprint"]}
+    move = {"record": {"record_id": "B"}, "into": {"record_id": "C"}}
+    answers = [
+        http.post("/events?Side=prior", json=assignments("D")),
+        http.delete("/labels?label=1"),
+        http.post("/events/", json=assignments("D")),
+        http.post(f"{finding}/confirm", json={**seen, "notes": "twins"}),
+        http.post(f"{finding}/regroup", json={**seen, "moves": [move]}),
+        http.post(f"{finding}/preview", json={"moves": [move]}),
+        http.post(f"{finding}/accept", content="{,", headers={"content-type": "application/json"}),
+    ]
+    assert [(each.status_code, each.text and each.json()["detail"]) for each in answers] == [
+        (400, "Side: there is no such parameter. This route takes side"),
+        (400, "label: there is no such parameter. This route takes none"),
+        (404, "Not Found"),
+        (400, "notes: there is no such key"),
+        (400, "into: there is no such key"),
+        (400, "into: there is no such key"),
+        (400, "the body is not valid JSON, at character 2"),
+    ]
+    assert (audit.snapshot().sequence, audit.reviews.log().reviews) == (before, [])
 
 
 def test_every_route_is_described(serving):

@@ -37,6 +37,8 @@ def check_access(settings: Settings) -> None:
             raise BadInput(
                 f"a token needs {_TOKEN_CHARACTERS} characters: try `openssl rand -hex 24`"
             )
+        if token.get_secret_value()[-1].isspace():
+            raise BadInput("a token cannot end with white space, which HTTP drops")
 
 
 class Access:

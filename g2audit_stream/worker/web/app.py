@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse
 
 from g2audit_stream.api import Client
 from g2audit_stream.errors import AuditError, BadInput, Conflict, NotFound, TooLarge
+from g2audit_stream.settings import in_words
 from g2audit_stream.worker.health import Health
 from g2audit_stream.worker.web import (
     alerts,
@@ -30,8 +31,15 @@ _STATUSES = {TooLarge: 413, BadInput: 400, NotFound: 404, Conflict: 409, AuditEr
 
 def create_app(client: Client, health: Health = Health()) -> FastAPI:  # noqa: B008
     check_access(client.settings)
-    # FastAPI's documentation pages load scripts from other hosts. /openapi.json stays.
-    app = FastAPI(title="g2audit", version=version("g2audit-stream"), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="g2audit",
+        version=version("g2audit-stream"),
+        # FastAPI's documentation pages load scripts from other hosts. /openapi.json stays.
+        docs_url=None,
+        redoc_url=None,
+        # `curl --fail` takes a redirect for success, though its events were never committed.
+        redirect_slashes=False,
+    )
     app.state.client, app.state.intake = client, events.Intake(client.settings.served)
     app.state.health = health
     app.add_middleware(Access, client.settings)
@@ -59,8 +67,13 @@ def create_app(client: Client, health: Health = Health()) -> FastAPI:  # noqa: B
     @app.exception_handler(RequestValidationError)
     async def refuse_argument(_: Request, error: RequestValidationError) -> JSONResponse:
         problem = error.errors()[0]
+        place = problem["loc"][-1]
         if isinstance(problem.get("input"), bytes):  # as `curl -d` sends it
-            return JSONResponse({"detail": "send the header Content-Type: application/json"}, 400)
-        return JSONResponse({"detail": f"{problem['loc'][-1]}: {problem['msg']}"}, 400)
+            detail = "send the header Content-Type: application/json"
+        elif problem["type"] == "json_invalid":
+            detail = f"the body is not valid JSON, at character {place + 1}"
+        else:
+            detail = f"{place}: {in_words(problem)}"
+        return JSONResponse({"detail": detail}, 400)
 
     return app

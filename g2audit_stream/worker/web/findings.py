@@ -150,7 +150,7 @@ async def segments(
     return await asyncio.wrap_future(_SCANS.submit(audit.segments, by, swapped=swap, fresh=fresh))
 
 
-class Note(BaseModel):
+class Note(BaseModel, extra="forbid"):
     note: str = ""
     reviewer: str = ""
 
@@ -159,7 +159,7 @@ class Decision(Note):
     fingerprint: str
 
 
-class Moves(BaseModel):
+class Moves(BaseModel, extra="forbid"):
     moves: list[Move]
 
 
