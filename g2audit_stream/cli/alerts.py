@@ -162,6 +162,10 @@ def test(settings: Settings) -> None:
 
     from g2audit_stream.alerts.trial import trial
 
+    if click.get_current_context().params["webhook"] and settings.own.webhook:
+        click.echo(
+            f"Audit {settings.audit} has its own webhook, which replaces --webhook.", err=True
+        )
     outcomes = asyncio.run(trial(settings))
     for receiver, problem in outcomes.items():
         click.echo(text(f"{receiver}: {problem or 'delivered'}"))

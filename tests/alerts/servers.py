@@ -1,5 +1,6 @@
 """Receivers on loopback."""
 
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -15,7 +16,7 @@ SECRET = "T000-very-secret"
 class Webhook:
     """Answers with each of `statuses` in turn, and then 200. None never answers."""
 
-    def __init__(self):
+    def __init__(self, certificates=None):
         self.bodies, self.statuses, self._closing = [], [], threading.Event()
         own = self
 
@@ -35,7 +36,12 @@ class Webhook:
                 pass
 
         self._server = ThreadingHTTPServer((HOST, 0), Handler)
-        self.url = f"http://{HOST}:{self._server.server_port}/{SECRET}"
+        if certificates:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificates.cert, certificates.key)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        scheme = "https" if certificates else "http"
+        self.url = f"{scheme}://{HOST}:{self._server.server_port}/{SECRET}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

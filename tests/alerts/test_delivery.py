@@ -18,6 +18,7 @@ from tests.alerts.rig import load_both, merging, pairs_of, restoring
 from tests.alerts.servers import SECRET, Alertmanager, Webhook
 from tests.helpers import assignments
 from tests.servers import HOST, free_port, wait_until
+from tests.servers.certificates import Certificates
 from tests.servers.redis import RedisServer
 
 FAULT = range(0, 20, 2)
@@ -70,13 +71,16 @@ def test_a_notice_is_sent_again_with_its_id_and_in_order_and_no_url_is_kept(rig,
     assert "HTTP 500" in caplog.text and SECRET not in caplog.text
 
 
-def test_a_notice_that_is_refused_does_not_block_the_next(rig, webhook):
+def test_a_notice_that_is_refused_is_logged_and_does_not_block_the_next(rig, webhook, caplog):
     webhook.statuses = [400]
     with watching(rig.audit, webhook=webhook.url):
         rig.audit.send(merging(FAULT))
         wait_until(lambda: webhook.bodies)
         rig.audit.send(restoring(FAULT))
         wait_until(lambda: counted(rig.audit, "webhook") == (0, 1, 1, 1))
+    assert [message for message in caplog.messages if "dropped" in message] == [
+        f"Notice {webhook.bodies[0]['id']} is dropped, since webhook refused it"
+    ]
 
 
 def test_a_receiver_that_hangs_holds_up_no_other_and_gets_its_notices_later(
@@ -157,10 +161,30 @@ def test_ids_stay_text_in_slack(rig):
 async def test_a_trial_reports_on_each_receiver_without_its_url(webhook):
     closed = f"http://{HOST}:{free_port()}/{SECRET}"
     outcomes = await trial(Settings(webhook=webhook.url, slack_webhook=closed))
-    assert outcomes == {"webhook": None, "slack": "no answer (ConnectError)"}
+    assert outcomes == {"webhook": None, "slack": "no answer (Connection refused)"}
     assert webhook.bodies[0]["event"] == "test"
     with pytest.raises(BadInput, match="no receiver"):
         await trial(Settings())
     with pytest.raises(BadInput, match=r"^setting webhook: write a URL") as refusal:
         await trial(Settings(webhook=SECRET))
     assert SECRET not in str(refusal.value)
+
+
+async def test_a_trial_says_why_a_receiver_cannot_be_used(tmp_path, monkeypatch):
+    files = Certificates(tmp_path)
+    with Webhook(files) as secure, Webhook() as plain:
+        mistaken = plain.url.replace("http:", "https:")
+        outcomes = await trial(Settings(webhook=secure.url, slack_webhook=mistaken))
+        assert outcomes["webhook"].startswith("its certificate is not trusted (")
+        assert outcomes["slack"].startswith("TLS failed (")
+        monkeypatch.setenv("SSL_CERT_FILE", str(files.ca))
+        assert await trial(Settings(webhook=secure.url)) == {"webhook": None}
+    with pytest.raises(BadInput, match=r"^setting webhook: its port"):
+        await trial(Settings(webhook=f"http://{HOST}:80800/"))
+
+
+def test_a_trial_says_when_it_passes_over_the_flag(g2audit, audit_name, webhook, tmp_path):
+    (tmp_path / "own.toml").write_text(f'audits.{audit_name}.webhook = "{webhook.url}"')
+    assert g2audit("alerts test --config own.toml") == (0, "webhook: delivered\n", "")
+    *_, errors = g2audit(f"alerts test --config own.toml --webhook http://{HOST}:{free_port()}")
+    assert errors == f"Audit {audit_name} has its own webhook, which replaces --webhook.\n"

@@ -77,11 +77,12 @@ class Outbox:
 
     def settle(self, stored: bytes, outcome: Literal["delivered", "dropped"]) -> None:
         """Removes by value, so a worker that was frozen cannot take out a later notice."""
-        if not stored:
-            self.unstored.popleft()
-            return
-        with self._store.pinned() as connection:
-            connection.atomically([("LREM", self._queue, 1, stored), self._count(outcome)])
+        if stored:
+            with self._store.pinned() as connection:
+                connection.atomically([("LREM", self._queue, 1, stored), self._count(outcome)])
+        notice = parsed(Notice, stored) if stored else self.unstored.popleft()
+        if outcome == "dropped":
+            log.warning("Notice %s is dropped, since %s refused it", notice.id, self.receiver)
 
     def note_failure(self) -> None:
         with suppress(AuditError):

@@ -2,6 +2,9 @@
 
 import asyncio
 import logging
+import os
+import socket
+import ssl
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
@@ -58,6 +61,8 @@ class HttpReceiver:
             self._url = httpx.URL()
         if self._url.scheme not in ("http", "https") or not self._url.host:
             raise BadInput(f"setting {setting}: write a URL that begins with http:// or https://")
+        if not 0 <= (self._url.port or 0) <= 65535:
+            raise BadInput(f"setting {setting}: its port must be from 1 to 65535")
         if kind == "alertmanager":
             base = self._url.path.rstrip("/").removesuffix(_ALERTMANAGER_PATH)
             self._url = self._url.copy_with(path=base + _ALERTMANAGER_PATH)
@@ -87,13 +92,34 @@ class HttpReceiver:
         except TimeoutError:
             raise Undelivered(f"no answer within {TIMEOUT_SECONDS:g} s") from None
         except Exception as error:
-            raise Undelivered(f"no answer ({type(error).__name__})") from None
+            raise Undelivered(_why_unreached(error)) from None
         if not 200 <= status < 300:
             raise Undelivered(
                 f"it answered HTTP {status}",
                 for_good=status in _REFUSALS,
                 retry_after=float(wait) if wait.isdecimal() else 0,
             )
+
+
+def _why_unreached(error: BaseException) -> str:
+    """The cause in the system's words, since an error's own message may quote the URL."""
+    cause: BaseException | None = error
+    while cause and not (isinstance(cause, OSError) and cause.errno):
+        if isinstance(cause, ExceptionGroup):  # with an error for each address
+            cause = cause.exceptions[0]
+        else:
+            cause = cause.__cause__ or cause.__context__
+    match cause:
+        case ssl.SSLCertVerificationError(verify_message=why):
+            # A wrong name is followed by the host's.
+            return f"its certificate is not trusted ({why.partition(',')[0]})"
+        case ssl.SSLError(reason=why):
+            return f"TLS failed ({why})"
+        case socket.gaierror():
+            return "its host's name cannot be resolved"
+        case OSError(errno=int(number)):
+            return f"no answer ({os.strerror(number)})"
+    return f"no answer ({type(error).__name__})"
 
 
 Receiver = KafkaReceiver | HttpReceiver
