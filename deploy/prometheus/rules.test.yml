@@ -120,3 +120,19 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, audit: crm, receiver: slack}
             exp_annotations: {summary: Alerts of audit crm to slack were dropped.}
+
+  - name: Redis loses a baseline, which is loaded again, beside an audit that never had one
+    interval: 1m
+    input_series:
+      - {series: 'g2audit_records{instance="a", audit="crm", kind="shared"}', values: 9x4 stale}
+      - {series: 'g2audit_records{instance="b", audit="crm", kind="shared"}', values: _x6 0x20}
+      - {series: 'g2audit_records{instance="b", audit="crm", kind="only_prior"}', values: _x6 0x9 9x10}
+      - {series: 'g2audit_records{instance="b", audit="crm", kind="only_newer"}', values: _x6 9x20}
+      - {series: 'g2audit_records{instance="b", audit="new", kind="shared"}', values: 0x25}
+    alert_rule_test:
+      - alertname: G2AuditBaselineLost
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, audit: crm}
+            exp_annotations: {summary: Audit crm has lost its baseline.}
+      - {alertname: G2AuditBaselineLost, eval_time: 17m, exp_alerts: []}

@@ -44,6 +44,16 @@ groups:
         annotations:
           summary: Audit {{ $labels.audit }} cannot be read.
 
+      # A Redis that loses its data also loses all that the service's own rules measure from.
+      - alert: G2AuditBaselineLost
+        expr: >-
+          max by (audit) (g2audit_records{kind=~"shared|only_prior"}) == 0
+          and max by (audit) (max_over_time(g2audit_records{kind=~"shared|only_prior"}[1d])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Audit {{ $labels.audit }} has lost its baseline.
+
       # Lag is measured every second, by a worker that reaches Kafka and can write to Redis.
       - alert: G2AuditStreamStalled
         expr: max by (audit) (g2audit_status{status="stalled"}) == 1
