@@ -161,7 +161,7 @@ class KafkaDelivery(Delivery):
         rejections = list(batch.rejections(reasons, withheld=bool(cursor.attributes)))
         if rejections:
             self.reject(rejections)
-        head.rejected += len(rejections)
+        head.rejected += _count_new(rejections, positions)
         read = {(batch.topic, fetched.partition) for fetched in batch.fetches}
         for topic, partition in (
             cursor.offsets.keys() if self.backlog else read
@@ -190,6 +190,19 @@ def _follow_run(batch: Batch, head: Head, now: int) -> None:
     for _, mark in End.among(marked, head.topics[batch.topic]):
         if head.run and head.run.mark == mark.id and head.run.until is None:
             head.run.until, head.run.expected = mark.offsets, mark.records
+
+
+def _count_new(rejections: Sequence[Rejection], positions: Mapping[int, Position]) -> int:
+    """Count those outside their partition's span of earlier rejections, and widen that span."""
+    offsets, new = defaultdict(list), 0
+    for each in rejections:
+        offsets[each.partition].append(each.message.offset)
+    for partition, own in offsets.items():
+        at = positions[partition]
+        start, end = at.rejected or (own[0], own[0])
+        new += sum(not start <= offset < end for offset in own)
+        at.rejected = min(start, own[0]), max(end, own[-1] + 1)
+    return new
 
 
 def _losses(rejections: Sequence[Rejection]) -> Iterator[Lost]:

@@ -156,6 +156,9 @@ def _begin(survey: TopicSurvey, topic: Topic, side: SideState, now: int) -> None
     offsets, unproven = survey.at_export or (log.starts, set())
     topic.id, topic.epoch = log.id, unique()
     topic.positions = {each: Position(offset=at, read_at=now) for each, at in offsets.items()}
+    for each, earlier in topic.read_before(log.id).items():
+        if earlier.offset <= log.ends.get(each, -1):  # a log that has shrunk reuses its offsets
+            topic.positions[each].rejected = earlier.rejected
     for each in unproven:
         topic.positions[each].unproven = Start(offset=log.ends[each], since=survey.asked)
     if as_of is not None and as_of < (topic.remade_at or 0):
@@ -185,7 +188,7 @@ def _keep_within(log: Log, partition: int, at: Position, side: SideState, *, fre
         at.offset = start
     elif at.offset > end and not fresh:  # a first position may be younger than `end`
         _lose(side, log, partition, end, at.offset, "the log no longer has events that were read")
-        at.offset = end
+        at.offset, at.rejected = end, None
 
 
 def _lose(

@@ -49,6 +49,8 @@ class Position(_Stored):
     read_at: int = 0  # when it last moved, or waited only for its turn in a backlog
     # The partition's end when reading began, if only timestamps said what an export had seen.
     unproven: Start | None = None
+    # From the first rejected offset to past the last. A load keeps it, for the replay.
+    rejected: tuple[int, int] | None = None
 
 
 class Former(_Stored):

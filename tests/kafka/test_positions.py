@@ -148,6 +148,23 @@ def test_a_position_past_the_end_is_loss(audit, topic, settled, write):
     assert state(audit, topic) == ("incomplete", 3, 0, [(3, 9)])
 
 
+def test_offsets_that_a_shrunken_log_reuses_are_not_taken_for_rejected(
+    audit, topic, settled, write
+):
+    write(3)
+    settled()
+
+    def overshoot(head):
+        position = head.topics[topic].positions[0]
+        position.offset, position.rejected = 9, (1, 8)
+
+    edit_head(audit, overshoot)
+    assert settled().topics[topic].positions[0].rejected is None
+    edit_head(audit, overshoot)
+    audit.load("newer", frame("AB"), as_of="1h")
+    assert settled().topics[topic].positions[0].rejected is None
+
+
 def test_repeated_loss_widens_one_range(kafka, audit, topic, settled, write):
     settled()
     for _ in range(2):
