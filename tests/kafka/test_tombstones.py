@@ -1,11 +1,14 @@
 """A native tombstone with a bare key, which could name a record or an entity."""
 
 import asyncio
+from types import SimpleNamespace
 
 import orjson
 import pytest
 
 from g2audit_stream import times
+from g2audit_stream.formats.events.source import Source
+from g2audit_stream.kafka.decoding import Decoder
 from g2audit_stream.kafka.outputs import REJECTED
 from g2audit_stream.settings import Settings
 from g2audit_stream.worker.service import running
@@ -104,3 +107,31 @@ def test_messages_from_before_the_first_load_show_the_form(stream, serving, earl
     serving(lambda: stream.read(TOMBSTONE))
     assert_exact(stream.audit, LOADED, after)
     assert stream.audit.snapshot().stream.rejected == (after == LOADED)
+
+
+@pytest.mark.parametrize("size", [4, 8])
+def test_a_key_from_javas_serializers_of_numbers_is_named_as_such(size):
+    tombstone = SimpleNamespace(key=(661).to_bytes(size), value=None, timestamp=1, headers=[])
+    decoded = Decoder(Source("senzing"))([tombstone])
+    assert decoded.events.is_empty()
+    assert "not a binary number" in decoded.rejected[0]
+
+
+def test_a_rejected_message_counts_once_however_often_it_is_read(stream, serving):
+    junk = TOMBSTONE | {"value": b"junk"}
+
+    def reload(*messages):
+        """Gives the count once the whole topic has been read again."""
+        stream.audit.load("newer", frame(LOADED), as_of="1h")
+        return stream.read(*messages)
+
+    def check():
+        assert stream.read(junk, PER_RECORD, junk) == 2
+        assert reload() == 2
+        assert reload(junk) == 3
+        stream.load()  # which frees the side's form
+        assert stream.read(WHOLE) == 3
+        assert reload() == 4  # that event is now rejected for the first time
+        assert reload() == 4
+
+    serving(check)

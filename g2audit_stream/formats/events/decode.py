@@ -36,6 +36,7 @@ from g2audit_stream.formats.events.source import Fields, Source
 NATIVE = Source()
 _NATIVE_FIELDS = Fields(version="version", deleted="deleted")
 _MIXED_FORMS = "per-record and whole-entity events cannot be mixed"
+_NO_KEY = "a tombstone needs a key that names what is gone: UTF-8 text, not a binary number"
 _AMBIGUOUS = (
     "a tombstone's bare key could name a record or an entity: "
     'key it as {"data_source": ..., "record_id": ...} or as {"entity_id": ...}'
@@ -75,13 +76,14 @@ def decode(
         """A tombstone's key is a JSON object, or else text, less the quotes of a JSON string."""
         gone = [] if all(values) else [i for i, value in enumerate(values) if value is None]
         for index, key in zip(gone, parse([keys[i] for i in gone], {}), strict=True):
-            if type(key) not in (dict, str) and (text := keys[index]):
+            # A number in binary can pass for UTF-8, but text begins with no byte below a tab.
+            if type(key) not in (dict, str) and (text := keys[index] or b"") >= b"\t":
                 with suppress(UnicodeDecodeError):
                     key = text.decode()
             if type(key) in (dict, str):
                 parsed[index] = tombstone(key)
             else:
-                rejected[index] = "a tombstone needs a key, in UTF-8, that names what is gone"
+                rejected[index] = _NO_KEY
             if type(key) is str:
                 bare.append(index)
         return Objects.of(parsed, rejected)

@@ -57,7 +57,8 @@ def why_unread(data: bytes | None, headers: Headers, part: MessagePart) -> str |
             f"the {part} is Avro, Protobuf or JSON in a schema registry's format: "
             "give the topic a schema_registry"
         )
-    if framed.startswith(b"\0" + _NO_ID) and any(framed[5:9]):  # an id of eight bytes
+    # An id of eight bytes. Without the byte before it, that is only a number.
+    if framed.startswith(b"\0" + _NO_ID) and len(framed) > 8 and any(framed[5:9]):
         return (
             f"the {part} is in Apicurio's own format: give the topic a schema_registry, and the "
             "producer apicurio.registry.use-id=contentId and apicurio.registry.as-confluent=true"
