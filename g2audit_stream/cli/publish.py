@@ -9,6 +9,7 @@ from g2audit_stream.cli.columns import show_option, showing_notes, with_columns,
 from g2audit_stream.cli.help import FILE, HelpCommand
 from g2audit_stream.cli.memory import memory_option
 from g2audit_stream.cli.output import progress, text
+from g2audit_stream.errors import BadInput
 from g2audit_stream.formats.files.columns import Columns
 from g2audit_stream.formats.files.locations import Query
 from g2audit_stream.settings import load_settings
@@ -47,14 +48,20 @@ def publish(
     from g2audit_stream.kafka import publishing
 
     settings = load_settings(config, kafka=kafka, topic=topic, memory_limit=memory_limit)
-    topics = [each.name for each in settings.topics if each.side == "newer"]
+    topics = [each for each in settings.topics if each.side == "newer"]
     if not settings.kafka or len(topics) != 1:
         raise click.UsageError("say where to send it, with --kafka HOST:PORT and --topic NAME")
+    topic = topics[0].name
+    if not topics[0].source.reads_native:
+        raise BadInput(
+            f"publish writes native events, and the settings give topic {topic} a format or fields "
+            "that would reject them: use `g2audit load --newer`, or another topic"
+        )
     logs.configure(settings)
     with showing_notes(), progress() as step:
         sent = publishing.publish(
             settings,
-            topics[0],
+            topic,
             file,
             columns=columns,
             show=shown,
@@ -62,7 +69,7 @@ def publish(
             create=create,
             progress=step,
         )
-    click.echo(f"Sent {sent:,} events to topic {topics[0]}.")
+    click.echo(f"Sent {sent:,} events to topic {topic}.")
     if shown:
         naming = f"g2audit attributes --show {shlex.quote(','.join(shown))}"
         click.echo(text(f"An audit keeps those columns if it has been told to: {naming}"))

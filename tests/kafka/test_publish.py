@@ -170,3 +170,21 @@ def test_a_file_of_many_pieces_is_one_run_or_sends_nothing(
     assert [offset for offset, mark in marks if "name" in mark] == [0, 0, 0]
     [end] = [mark for _, mark in marks if "records" in mark]
     assert (end["records"], sum(end["offsets"].values())) == (70, len(messages) - 1)
+
+
+@pytest.mark.parametrize(
+    ("described", "code"),
+    [
+        ('format = "senzing"', 2),
+        ('format = "debezium"\nfields = { record_id = "rid" }', 2),
+        ('format = "json"\nfields = { data_source = "src" }', 2),
+        ('format = "json"\nfields = { entity_id = "ENTITY_ID", deleted = "deleted" }', 0),
+    ],
+)
+def test_a_topic_that_could_not_read_the_events_gets_none(
+    publish, kafka, topic, audit_name, described, code
+):
+    Path("a.toml").write_text(f'[[audits.{audit_name}.topics]]\nname = "{topic}"\n{described}')
+    found, _, error = publish(EVENTS, "--config a.toml")
+    assert (found, "would reject" in error) == (code, bool(code))
+    assert len(topics.read(kafka, topic)) == (0 if code else 3)

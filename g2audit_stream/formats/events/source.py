@@ -64,3 +64,10 @@ class Source:
             )
         if self.alone and self.format.startswith("senzing"):
             raise BadInput("Senzing gives every record a real entity: remove alone")
+
+    @property
+    def reads_native(self) -> bool:
+        """Whether it finds the ids in a native per-record event."""
+        names = "data_source", "record_id", "entity_id"
+        is_renamed = any(getattr(self.fields, name).lower() != name for name in names)
+        return not (is_renamed or self.format.startswith("senzing"))
