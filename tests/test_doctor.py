@@ -208,6 +208,18 @@ def test_keys(faults_of):
     assert "several partitions" in faults_of(scattered)["problem keys"]
 
 
+@pytest.mark.parametrize("name", ["version", "deleted", "match_key"])
+def test_an_optional_field_that_no_message_has(faults, kafka, topic, name):
+    def found(path):
+        own = {"topics": [{"name": topic, "format": "json", "fields": {name: path}}]}
+        return faults(kafka=kafka.address, audits={"default": own})
+
+    topics.produce(kafka, topic, keyed(meta={"Given": None}))
+    assert found("meta.given") == {}
+    assert set(found("meta.givn")) == {"warning fields"}
+    assert f"meta.givn, which fields.{name} names" in found("meta.givn")["warning fields"]
+
+
 def test_mixed_forms(faults_of):
     whole = {"entity_id": "77", "records": [{"data_source": "CRM", "record_id": "1"}]}
     message = {"key": b"77", "value": orjson.dumps(whole)}

@@ -10,11 +10,18 @@ from g2audit_stream.core import ids
 from g2audit_stream.formats.events import debezium
 from g2audit_stream.formats.events.decode import decode
 from g2audit_stream.formats.events.objects import Needs
+from g2audit_stream.formats.events.schemas import last_name
+from g2audit_stream.formats.events.source import Fields
 from g2audit_stream.formats.files.markers import MISSING
 from g2audit_stream.settings import TopicSettings
 
 _NUMBERS = ["0", "-1"]  # which may be real ids, so it takes more records to doubt them
 _MANY_RECORDS = 5
+_WITHOUT = {
+    "version": "late events undo newer ones",
+    "deleted": "deleted records stay in the audit",
+    "match_key": "findings name no match key",
+}
 _KEEP_NULL = "value.converter.replace.null.with.default=false"
 _KEEP_NULL_FRAMED = "value.converter.ignore.default.for.nullables=true (Confluent's converters)"
 
@@ -26,11 +33,25 @@ def check_source(
     events: pl.DataFrame,
     partitions: int,
 ) -> Iterator[Check]:
+    yield from _fields(subject, topic, messages)
     if not topic.format.startswith("senzing"):
         yield from _alone(subject, topic, events)
     if topic.format == "debezium":
         yield from _row_key(subject, topic, messages, partitions)
         yield from _unsent(subject, topic, messages, events)
+
+
+def _fields(
+    subject: Checked, topic: TopicSettings, messages: Sequence[ConsumerRecord]
+) -> Iterator[Check]:
+    """A message may lack these fields, so a misspelt name rejects nothing."""
+    for name, effect in _WITHOUT.items():
+        if (path := getattr(topic.fields, name)) == getattr(Fields, name):
+            continue
+        quoted = f'"{last_name(path)}"'
+        if not any(quoted in (m.value or b"").decode(errors="replace").lower() for m in messages):
+            found = f"None of the latest messages has {path}, which fields.{name} names."
+            yield subject.warning("fields", found, f"If it is misspelt, {effect}: correct it.")
 
 
 def _keep_null(topic: TopicSettings) -> str:
