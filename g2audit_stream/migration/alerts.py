@@ -15,6 +15,7 @@ from g2audit_stream.store.tables import Tables
 Json = dict[str, Any]
 
 _ACTIVITY = TypeAdapter(Activity)
+_FALL = 0.02  # a rule's definition leaves out its defaults
 
 
 def upgrade(old: Tables) -> Iterator[Command]:
@@ -65,9 +66,13 @@ def _state(track: Json, definition: str) -> Json:
     mark, breach = track["mark"], track["breach"]
     reference, scale = None, 1
     if mark and '"kind":"fall"' in definition:
-        value, shared = mark["value"], mark["shared"]
+        value, shared, rule = mark["value"], mark["shared"], orjson.loads(definition)
+        # A deep gap that was excused as too narrow must grow before it counts as a fall.
+        is_deep = value - mark["last"] >= rule.get("by", _FALL)
+        is_excused = is_deep and not breach and rule["score"] != "coverage"
+        lenient = mark["last"] if is_excused else value
         # Its pairs were not kept, so its records stand for them.
-        reference = (value, value, (1 - value) * shared, shared, shared, 3 * shared)
+        reference = (value, lenient, (1 - value) * shared, shared, shared, 3 * shared)
         scale = max(1, shared)  # a fall's peak was in records
     if breach:
         breach = _breach(breach, definition) | {
