@@ -29,6 +29,7 @@ from g2audit_stream.queries.findings.categories import CATEGORIES
 from g2audit_stream.store import breakdowns, scrubbing
 from g2audit_stream.store.codec import Edit
 from g2audit_stream.store.generations import sweep
+from g2audit_stream.store.label_figure import follower_of
 from g2audit_stream.store.redis.pinned import Command
 from g2audit_stream.store.reviews import ReviewLog
 from g2audit_stream.store.schema import unique
@@ -66,6 +67,7 @@ def forget(
     viewing(store, lambda view: _deleted(view.tables, records))
     sweep(store)  # a loader that was killed has left a copy of the tables
     plain_ids = [each.strip() for each in record_ids]
+    labelled = follower_of(store).follow(store).given.records.ids
     forget_labels(store, records, partial(_redaction(plain_ids, {}), "note"))
     stored = writing(store, partial(_remove, records), len(records))
 
@@ -95,7 +97,9 @@ def forget(
     if namesakes:
         store.call("HDEL", unfinished, *namesakes)
     return Forgotten(
-        records=len({*stored["record"], *moves["record"]}),
+        records=len(
+            {*stored["record"], *moves["record"], *labelled.filter(labelled.is_in(records))}
+        ),
         from_baseline=stored["prior"].count(),
         moves=len(moves),
         namesakes=sorted(map(naming.plain, in_use)),
@@ -164,10 +168,10 @@ def _spellings(records: list[str]) -> set[str]:
 
 
 def _is_named_after(records: list[str]) -> pl.Expr:
-    """One of the `_spellings`, or Splink's id with the source in any case, or with any for none."""
+    """One of the `_spellings`, or Splink's with the source in any letter case."""
     source, own = (_ENTITY.str.splitn(_SPLINK_SEPARATOR, 2).struct[at] for at in (0, 1))
-    named = (each + ids.PART + own for each in (source.str.to_uppercase(), ""))
-    return pl.any_horizontal(_ENTITY.is_in(_spellings(records)), *(n.is_in(records) for n in named))
+    record = source.str.to_uppercase() + ids.PART + own
+    return _ENTITY.is_in(_spellings(records)) | record.is_in(records)
 
 
 def _named_homes(moves: pl.DataFrame) -> list[str]:

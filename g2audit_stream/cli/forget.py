@@ -25,7 +25,7 @@ def forget(settings: Settings, record_ids: tuple[str, ...], data_source: str) ->
         f"and {done.moves:,} moves in the change log."
     )
     if done.records < given:
-        show("The audit had no row or move of the others. Check their ids and --data-source.")
+        show("No row, move or label names the others. Check their ids and --data-source.")
     for entity in done.namesakes:
         show(text(f"Entity {entity} has other records, so it keeps that id."))
     if done.namesakes:

@@ -12,6 +12,7 @@ from g2audit_stream.errors import Conflict, Loading
 from g2audit_stream.store import scrubbing
 from tests.alerts.rig import Rig, merging, pairs_of
 from tests.helpers import assert_exact, assignments, frame
+from tests.labels.brute import labels_frame
 
 GONE = "ada-lovelace"
 
@@ -268,3 +269,16 @@ def test_a_busy_workers_alerts_do_not_restart_the_reading_of_the_reviews(audit, 
 def test_an_audit_with_no_log_has_nothing_to_forget(audit):
     audit.store.create()
     assert audit.forget("crm", [GONE]).records == 0
+
+
+def test_a_record_that_only_labels_name_counts_as_known(audit):
+    audit.labels.load(labels_frame([(("", GONE), ("", "b"), True), (("", "b"), ("", "c"), True)]))
+    assert audit.forget("", [GONE, "nobody"]).records == 1
+    assert keys_with(audit, GONE) == set()
+
+
+def test_a_forget_that_lacks_the_data_source_renames_no_sources_entity(audit):
+    for entity in ("crm-__-17", "new"):
+        audit.send(assignments({("CRM", "17"): entity}))
+    assert audit.forget("", ["17"]).records == 0
+    assert audit.record_history("crm", "17").moves[0].old_id == "crm-__-17"
