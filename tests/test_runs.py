@@ -5,7 +5,7 @@ import random
 import orjson
 import pytest
 
-from g2audit_stream.errors import BadInput, Behind, Conflict
+from g2audit_stream.errors import BadInput, Behind, BeyondLog, Conflict
 from g2audit_stream.pipeline import runs
 from g2audit_stream.pipeline.load import load_side
 from tests import oracle
@@ -188,6 +188,20 @@ def test_the_command_lists_loads_by_their_files_names(g2audit):
     assert "=the [b]second" in g2audit("runs")[1]
     assert "give --run with --newer" in g2audit("load --prior truth.csv --run x")[2]
     assert "no run of audit" in g2audit("runs abandon")[2]
+
+
+def test_a_run_with_none_of_the_last_ones_records_has_no_count_of_broken_pairs(g2audit):
+    for name, entities in {"truth": "AB CD", "strangers": "WX YZ", "glued": "ABCD"}.items():
+        frame(entities).write_csv(f"{name}.csv")
+        g2audit(f"load --{'prior' if name == 'truth' else 'newer'} {name}.csv")
+    [row] = (line for line in g2audit("runs")[1].splitlines() if line.startswith("#2"))
+    assert row.split()[-3:] == ["-", "-", "-"]
+
+
+def test_a_first_load_has_no_change_to_show(audit):
+    audit.load("newer", frame("AB CD"), run="monday")
+    with pytest.raises(BeyondLog, match="no earlier result to differ from"):
+        audit.changes(run="monday")
 
 
 @pytest.mark.parametrize("name", ["", " ", "#1", "a\nb", "x" * 101, "\ud800"])

@@ -19,6 +19,7 @@ from g2audit_stream.cli.output import (
     table,
     text,
 )
+from g2audit_stream.core.scores import LabelTotals
 from g2audit_stream.queries.findings.categories import ERRORS, Error
 from g2audit_stream.queries.findings.models import RecordRow, ReviewState
 from g2audit_stream.queries.findings.naming import PAGE_ROWS
@@ -85,11 +86,24 @@ def labels(
                 limit=PAGE_ROWS if everything else min(limit - len(found), PAGE_ROWS),
             )
             found, cursor = found + page.labels, page.next
+        unseen = [] if as_json or conflicts else [*_unjudged(audit.snapshot().labels)]
     if as_json:
         return print_json({"labels": found, "total": page.total, "more": cursor is not None})
     which = "other labels contradict" if conflicts else "the newer side contradicts"
     more = [MORE_ROWS] if cursor else []
-    return show(f"Labels that {which}: {page.total:,}", *[_table(found)] * bool(found), *more)
+    total = f"Labels that {which}: {page.total:,}"
+    return show(total, *[_table(found)] * bool(found), *more, *unseen)
+
+
+def _unjudged(totals: LabelTotals | None) -> Iterator[str]:
+    """An empty listing would pass for an engine that agrees with every label."""
+    if totals is None:
+        yield "The audit has no labels. `g2audit load --labels FILE` loads some."
+    elif unjudged := totals.outcomes.unjudged:
+        yield (
+            f"{unjudged:,} of {totals.count:,} labels are not judged, because the newer side lacks "
+            "one of their records."
+        )
 
 
 def agreed(pair: LabelledPair, verdict: str) -> str:

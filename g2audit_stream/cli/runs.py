@@ -53,8 +53,8 @@ def _cells(run: Run) -> Iterator[Cell]:
     score = run.snapshot.scores.headline if run.snapshot else None
     yield from (score.precision, score.recall) if score else (None, None)
     change = run.change
-    # With no shared record no pair is judged, and a 0 would say that nothing broke.
-    if change and run.snapshot and run.snapshot.records.shared:
+    # A pair is judged only if the prior and both runs have it. A 0 would say that nothing broke.
+    if change and change.ids_kept is not None and run.snapshot and run.snapshot.records.shared:
         yield change.true_gained + change.false_removed
         yield change.true_lost + change.false_added
     else:

@@ -20,7 +20,7 @@ from g2audit_stream.core.ids import PART, STRANGERS
 from g2audit_stream.core.matches_only import outright
 from g2audit_stream.core.regrouping import MOVES, Regrouping, Unlisted, id_map
 from g2audit_stream.core.sides import Side
-from g2audit_stream.errors import BadInput, Conflict, Outpaced
+from g2audit_stream.errors import BadInput, BeyondLog, Conflict, Outpaced
 from g2audit_stream.formats.changes import check_replaceable
 from g2audit_stream.formats.files.writer import write_table
 from g2audit_stream.spelling import spelled
@@ -60,6 +60,11 @@ def of_run(store: Store, name: str) -> Span:
     if run.snapshot is None:
         why = f"was never judged, as {run.problem}" if run.problem else "is still arriving"
         raise Conflict(f"run {run.number} {why}: {spelled('`g2audit runs`')} lists the runs")
+    if run.is_first and run.source == "load":
+        raise BeyondLog(
+            f"run {run.number} came when the newer side was first loaded, so it has no earlier "
+            f"result to differ from: {spelled('`g2audit runs`')} has its scores"
+        )
     return Span(run.first, run.end)
 
 

@@ -285,3 +285,12 @@ def test_lost_labels_are_named_and_can_be_loaded_again(audit, redis_url):
         with pytest.raises(Unreadable, match="damaged: load them again"):
             again.snapshot()
         assert again.labels.load(labels_frame("A=B")).scores.labelled.recall == 1
+
+
+def test_the_listing_gives_no_all_clear_for_labels_that_are_not_judged(audit, g2audit):
+    audit.load("newer", frame("AB C"))
+    assert "has no labels" in g2audit("labels")[1]
+    audit.labels.load(labels_frame("A=B X=Y A!X"))
+    assert "2 of 3 labels are not judged" in g2audit("labels")[1]
+    audit.labels.load(labels_frame("A=B"))
+    assert g2audit("labels")[1].strip() == "Labels that the newer side contradicts: 0"

@@ -314,3 +314,13 @@ def test_a_threshold_is_for_those_runs_that_have_scores(g2audit):
     for flags in ("-n map.csv", "-n map.csv -n list.csv", "--before map.csv -n map.csv"):
         code, _, err = g2audit(f"{command} {flags}")
         assert code == 2 and "--threshold X is for scored pairs" in err
+
+
+@pytest.mark.parametrize(("threshold", "is_noted"), [(90, True), (-3, True), (0.1, False)])
+def test_a_threshold_on_another_scale_than_the_scores_is_noted(file, threshold, is_noted):
+    """Splink writes a weight and a probability, and the probability is read."""
+    text = "unique_id_l,unique_id_r,match_weight,match_probability\n1,2,2,0.8\n2,3,-2,0.2\n"
+    with pytest.warns(InputWarning) as notes:
+        entities(file(text), threshold=threshold)
+    said = " ".join(str(each.message) for each in notes)
+    assert ("scores are from 0.2 to 0.8" in said) == is_noted

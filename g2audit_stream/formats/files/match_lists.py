@@ -29,6 +29,7 @@ def clustered(pairs: pl.DataFrame, name: str, columns: Columns) -> EntityMap:
     if "score" in pairs:
         graph = graph.only((pairs["score"] >= columns.threshold).to_numpy())
         which = f" from a score of {columns.threshold} up"
+        _note_scale(pairs["score"], columns.threshold or 0, name, columns)
     components, links = graph.components(), graph.distinct_links()
     records = _named(graph.records, pl.Series(components))
     joined = records.filter(pl.col("entity") != pl.col("record"))
@@ -39,6 +40,16 @@ def clustered(pairs: pl.DataFrame, name: str, columns: Columns) -> EntityMap:
         "Every other record stands alone."
     )
     return EntityMap(records, matches_only=True)
+
+
+def _note_scale(scores: pl.Series, threshold: float, name: str, columns: Columns) -> None:
+    """A percentage or a match weight may be given for a probability."""
+    least, most = scores.to_numpy().min(), scores.to_numpy().max()
+    if threshold > most or threshold < 0 <= least:
+        note(
+            f"{name}: its scores are from {least:g} to {most:g}, and the threshold is "
+            f"{threshold:g}. If that is for another column, name it with {columns.option('score')}."
+        )
 
 
 def _named(records: pl.Series, components: pl.Series) -> pl.DataFrame:
