@@ -138,6 +138,14 @@ def test_a_write_with_a_mistake_changes_nothing(http, audit):
     assert (audit.snapshot().sequence, audit.reviews.log().reviews) == (before, [])
 
 
+def test_a_finding_can_be_sent_back_as_it_was_read(http, audit):
+    audit.load("prior", frame("AB C"))
+    audit.load("newer", frame("ABC"))
+    shown = http.get("/findings/merged-0").json()
+    http.post("/findings/merged-0/confirm", json={**shown, "note": "twins"}).raise_for_status()
+    assert [each.note for each in audit.reviews.log().reviews] == ["twins"]
+
+
 def test_every_route_is_described(serving):
     paths = serving().get("/openapi.json").json()["paths"]
     routes = {(verb, path): route for path in paths for verb, route in paths[path].items()}

@@ -2,11 +2,12 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from g2audit_stream.core.sides import Side
 from g2audit_stream.queries.findings.breakdowns import Breakdown
@@ -26,6 +27,7 @@ from g2audit_stream.queries.findings.models import (
     ReviewState,
 )
 from g2audit_stream.queries.findings.review import ReviewsPage
+from g2audit_stream.queries.labels.listing import LabelledPair
 from g2audit_stream.queries.segments import Segments
 from g2audit_stream.store.reviews import Review
 from g2audit_stream.worker.web.depends import TheAudit, as_json, audit_of
@@ -36,6 +38,7 @@ router = APIRouter()
 # Those who wait for a scan must not hold the threads that answer quick queries.
 # There are many, so that a count which is kept does not wait behind them either.
 _SCANS = ThreadPoolExecutor(32, "breakdown")
+_ONLY_SHOWN = {each.name for each in (*fields(Grid), *fields(LabelledPair))} - {"fingerprint"}
 
 
 async def _findings(name: str, request: Request, swap: bool = False) -> Findings:
@@ -157,6 +160,14 @@ class Note(BaseModel, extra="forbid"):
 
 class Decision(Note):
     fingerprint: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_shown(cls, body: object) -> object:
+        """A finding or a label may be sent back as it was read."""
+        if not isinstance(body, dict):
+            return body
+        return {key: value for key, value in body.items() if key not in _ONLY_SHOWN}
 
 
 class Moves(BaseModel, extra="forbid"):
