@@ -243,3 +243,8 @@ def test_info_messages_need_their_engine_and_no_key(faults, kafka, topic):
         own = {"topics": [{"name": topic, "format": "senzing-info", "engine": engine.address}]}
         assert faults(kafka=kafka.address, audits={"default": own}) == {}
     assert set(faults(kafka=kafka.address, audits={"default": own})) == {"problem engine"}
+
+
+def test_a_misspelt_variable(faults, monkeypatch):
+    monkeypatch.setenv("G2AUDIT_WEB_HOOK", HOOK)
+    assert "G2AUDIT_WEB_HOOK" in faults()["warning variables"]

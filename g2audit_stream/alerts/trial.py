@@ -42,7 +42,7 @@ async def trial(settings: Settings) -> dict[ReceiverKind, str | None]:
         each.kind: each.deliver(ending if each.kind == "alertmanager" else notice)
         for each in endpoints(settings)
     }
-    if settings.kafka:
+    if settings.kafka and settings.kafka_outputs:
         attempts["kafka"] = _to_kafka(settings, notice)
     if not attempts:
         raise BadInput("no receiver is set: give webhook, slack_webhook, alertmanager or kafka")

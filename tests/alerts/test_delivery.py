@@ -165,6 +165,8 @@ async def test_a_trial_reports_on_each_receiver_without_its_url(webhook):
     assert webhook.bodies[0]["event"] == "test"
     with pytest.raises(BadInput, match="no receiver"):
         await trial(Settings())
+    with pytest.raises(BadInput, match="no receiver"):
+        await trial(Settings(kafka=f"{HOST}:{free_port()}", kafka_outputs=False))
     with pytest.raises(BadInput, match=r"^setting webhook: write a URL") as refusal:
         await trial(Settings(webhook=SECRET))
     assert SECRET not in str(refusal.value)

@@ -14,7 +14,7 @@ from g2audit_stream.cli.doctor.kafka import check_kafka
 from g2audit_stream.cli.doctor.redis import check_audit, check_redis
 from g2audit_stream.errors import AuditError
 from g2audit_stream.kafka.topics import check_topics
-from g2audit_stream.settings import Settings
+from g2audit_stream.settings import Settings, unknown_variables
 from g2audit_stream.store.keys import check_name
 from g2audit_stream.store.redis.url import Endpoint
 from g2audit_stream.store.store import Store
@@ -70,6 +70,9 @@ def _check_audits(
 
 
 def _check_settings(settings: Settings, served: Sequence[Settings]) -> Iterator[Check]:
+    if unknown := unknown_variables():
+        found = f"These variables name no setting, and are ignored: {', '.join(unknown)}."
+        yield _SETTINGS.warning("variables", found, "Correct any that are misspelt.")
     steps: dict[str, Callable[[], Check | None]] = {
         "access": partial(check_access, settings),
         "topics": partial(check_topics, settings),
