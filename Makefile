@@ -14,7 +14,7 @@ ON_KVROCKS := tests/store/real_kvrocks.py tests/test_catching_up.py tests/change
 	$(addprefix tests/findings/test_,counted.py listing.py records.py) \
 	$(addprefix tests/failures/test_,kafka.py workers.py redis.py::test_commits_whose_replies_are_lost_apply_once)
 
-.PHONY: help test lint tools servers demo kafka bench failures soak kvrocks tenants managed storage debezium constraints
+.PHONY: help test lint tools servers demo kafka bench failures soak kvrocks tenants managed storage debezium oldest constraints
 
 help:
 	@echo "make demo         watch a simulated engine go wrong, through a throw-away Kafka"
@@ -30,6 +30,7 @@ help:
 	@echo "make managed      run the tests against a broker with OAuth, expiring logins and size caps"
 	@echo "make storage      run the tests that read from a real S3 server and PostgreSQL"
 	@echo "make debezium     run the tests against real Debezium and PostgreSQL"
+	@echo "make oldest       run the tests on the oldest libraries that pyproject.toml allows"
 	@echo "make constraints  pin the dependencies again (ARGS=--upgrade for the newest)"
 
 # The tests run side by side on tiny frames, where more threads only cost time.
@@ -86,6 +87,16 @@ storage: .venv/.dev servers
 debezium: .venv/.dev servers
 	@$(FETCH) debezium
 	$(BIN)/pytest tests/debezium/real_connector.py $(ARGS)
+
+# Only constraints.txt is tested otherwise, but users install beside libraries of their own.
+oldest: export POLARS_MAX_THREADS ?= 1
+oldest: tools
+	$(UV) venv --quiet --clear -p $(BIN)/python .tools/oldest
+	$(UV) pip compile --quiet -p .tools/oldest --resolution lowest-direct --only-binary :all: \
+		$(addprefix --extra=,avro cloud delta embedded msk protobuf senzing sql) pyproject.toml >.tools/oldest.txt
+	$(INSTALL) -p .tools/oldest -c .tools/oldest.txt -e '.[dev,embedded,msk,senzing]' \
+		$$(grep ^playwright== constraints.txt)
+	.tools/oldest/bin/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 constraints: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate \
