@@ -38,7 +38,7 @@ RECORD: Layout = {
     "newer_time": -1,  # of its latest event since the side was loaded, in milliseconds
     "newer_route": -1,  # of the last that applied: see `assign`
     "newer_rivals": b"",  # the claims on it that lost: see `claims`
-    "newer_versioned": 0,  # 1 if it has a version, which may be any number
+    "newer_versioned": 0,  # not 0 if it has a version, which may be any number: see `assign`
     "newer_version": 0,
     "prior_time": -1,
     "prior_route": -1,
@@ -74,7 +74,7 @@ RECORDS = pl.Schema(
     | {
         name: pl.String if blank == b"" else pl.Int64
         for name, blank in RECORD.items()
-        if name not in ("id", *SIDES) and not name.endswith("versioned")
+        if name not in ("id", *SIDES)
     }
 )
 

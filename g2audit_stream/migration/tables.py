@@ -63,7 +63,8 @@ def _records(rows: pl.DataFrame) -> pl.DataFrame:
         return pl.col(f"{side}_rivals").str.split(_ITEM).list.eval(line).list.join("")
 
     seconds = pl.col("prior_time", "newer_time").cast(pl.Int64)
-    rows = rows.with_columns(seconds * 1000, *map(rivals, SIDES))
+    versioned = pl.col("prior_version", "newer_version").is_not_null().name.suffix("ed")
+    rows = rows.with_columns(seconds * 1000, versioned, *map(rivals, SIDES))
     return pl.concat([RECORDS.to_frame(), rows], how="diagonal_relaxed").cast(RECORDS)
 
 

@@ -46,9 +46,7 @@ def columns_of(records: pl.DataFrame) -> Table:
     """The stored columns of RECORDS rows. Each side has its entities' ids, not their numbers."""
     rows: Table = {name: Blobs.from_series(records[name]) for name in SIDES}
     for name, blank in RECORD.items():
-        if name.endswith("versioned"):
-            rows[name] = records[name[:-2]].is_not_null().to_numpy().astype(np.int64)
-        elif name not in SIDES:
+        if name not in SIDES:
             column = records["record" if name == "id" else name]
             rows[name] = (
                 Blobs.from_series(column) if blank == b"" else column.fill_null(blank).to_numpy()

@@ -66,7 +66,7 @@ def frame_of(records: Table, *more: str) -> pl.DataFrame:
         if isinstance(column, Blobs):
             columns.append(column.text_series().alias(name))
             continue
-        blank = records[f"{name}ed"] == 0 if name.endswith("version") else column == RECORD[name]
+        blank = column == RECORD[name]
         if blank.all():  # most are, and this takes no memory
             columns.append(pl.Series(name, dtype=kind).clear(len(blank)))
         else:

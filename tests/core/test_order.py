@@ -77,6 +77,8 @@ def test_any_order_of_reading_gives_the_latest_event(audit, seed, form, versione
         size = chance.randint(1, 30)
         assert commit(audit, read[:size]) == 0
         del read[:size]
+        if versioned and chance.random() < 0.3:
+            audit.repair()
     assert_exact(audit, PRIOR, {record: entity for record, entity in newer.items() if entity})
 
 
@@ -88,7 +90,7 @@ def test_a_partition_and_a_version_outrank_timestamps(audit):
     assert audit.store.head().sides["newer"].crossings == 0
 
 
-@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize("between", ["one batch", "nothing", "a repair", "a load"])
 @pytest.mark.parametrize(
     ("read", "stays"),
     [
@@ -99,13 +101,18 @@ def test_a_partition_and_a_version_outrank_timestamps(audit):
         ([(2, 20, None), (1, 10, 2), (3, 30, 1)], False),
     ],
 )
-def test_a_tombstone_among_versioned_events_goes_by_its_timestamp(audit, read, stays, together):
+def test_a_tombstone_among_versioned_events_goes_by_its_timestamp(audit, read, stays, between):
     """Each is a partition, a time and a version. A tombstone can have no version."""
     gone = {"record_id": "A", "deleted": True}
     messages = [(*at, put("A", "p", version=version) if version else gone) for *at, version in read]
-    for batch in [messages] if together else zip(messages):
+    audit.load("prior", frame(PRIOR))
+    for batch in [messages] if between == "one batch" else zip(messages):
         assert commit(audit, batch) == 0
-    assert_exact(audit, {}, {("", "A"): "p"} if stays else {})
+        if between == "a repair":
+            audit.repair()
+        elif between == "a load":
+            audit.load("prior", frame(PRIOR))
+    assert_exact(audit, PRIOR, {("", "A"): "p"} if stays else {})
 
 
 def test_a_tie_matters_only_if_the_events_differ_and_none_follows(audit):
