@@ -18,6 +18,7 @@ from g2audit_stream.alerts.evaluator import Evaluator
 from g2audit_stream.alerts.incidents import Alerts
 from g2audit_stream.alerts.keys import AlertKeys
 from g2audit_stream.alerts.rules import rules_of
+from g2audit_stream.logs import log
 from g2audit_stream.loops import Loop, Schedule, in_thread, together
 from g2audit_stream.settings import Settings
 from g2audit_stream.store.lease import Lease
@@ -94,10 +95,12 @@ class AlertLoop:
                 await receiver.deliver(waiting[1])
             except Undelivered as error:
                 await in_thread(outbox.note_failure)
-                if waiting and error.for_good:
-                    await in_thread(outbox.settle, waiting[0], "dropped")
-                raise
-            await in_thread(outbox.settle, waiting[0], "delivered")
+                if not (waiting and error.for_good):
+                    raise
+                await in_thread(outbox.settle, waiting[0], "dropped")
+                log.warning("Delivery to %s failed for good: %s", receiver.kind, error)
+            else:
+                await in_thread(outbox.settle, waiting[0], "delivered")
         return None
 
     async def _restate(self, receiver: Receiver) -> None:

@@ -81,6 +81,7 @@ def test_a_notice_that_is_refused_is_logged_and_does_not_block_the_next(rig, web
     assert [message for message in caplog.messages if "dropped" in message] == [
         f"Notice {webhook.bodies[0]['id']} is dropped, since webhook refused it"
     ]
+    assert "HTTP 400" in caplog.text and "has to wait" not in caplog.text
 
 
 def test_a_receiver_that_hangs_holds_up_no_other_and_gets_its_notices_later(
