@@ -45,6 +45,7 @@ class Look:
     log_entry: int = 0  # the first in the change log after `commits`
     adoption: Adoption | None = None  # the latest against this baseline
     undone: int = 0  # the sequence of the last undo of a review
+    baseline_lost: bool = False  # a worker has seen one, and there is none now
     silenced: bool = False
     labels: Followed | None = None
 
@@ -87,6 +88,7 @@ def evaluate(
         previous=memory.standing,
         baseline_settling=look.now < memory.settled_at,
         undoing=look.now < memory.undoing_until,
+        baseline_lost=look.baseline_lost,
         labels=look.labels,
     )
     states = dict(memory.states)

@@ -23,6 +23,7 @@ from g2audit_stream.alerts.rules.base import Rule
 from g2audit_stream.alerts.state import Memory
 from g2audit_stream.alerts.unread import read_on
 from g2audit_stream.alerts.view import SLICES, Slice
+from g2audit_stream.alerts.witness import has_baseline
 from g2audit_stream.core.scoring import with_labels
 from g2audit_stream.logs import log
 from g2audit_stream.queries import history
@@ -80,10 +81,11 @@ class Evaluator:
                 snapshot = with_labels(snapshot, labels.totals)
             else:  # there are no labels now, or a run began while they were judged
                 labels = None
-            (token, silence, adopted, checked, read), stored = connection.pipeline(
+            (token, silence, adopted, checked, read), stored, lost = connection.pipeline(
                 [
                     ("MGET", keys.token, keys.silence, keys.adoption, keys.checked, keys.read),
                     ("HVALS", keys.open),
+                    ("EXISTS", keys.baseline_lost),
                 ]
             )
             is_takeover = token is None or token != self._token
@@ -112,6 +114,7 @@ class Evaluator:
                 adoption=adoption,
                 labels=labels,
                 undone=head.undone,
+                baseline_lost=bool(lost) and not has_baseline(head),
                 silenced=parse_silence(silence, now) is not None,
             )
             outcome = evaluate(self._rules, look, self._memory, self._slices, incidents, self._url)
@@ -120,6 +123,7 @@ class Evaluator:
 
             writes = list(self._writes(outcome, incidents))
             writes += [("SET", keys.read, unread.next)] if unread.next != start else []
+            writes += [("DEL", keys.baseline_lost)] if lost and has_baseline(head) else []
             writes += self._history_kept(outcome, incidents, snapshot)
             heartbeat = ("SET", keys.checked, self._problem(), "EX", CHECKED_SECONDS)
             if not writes:

@@ -23,8 +23,10 @@ Severity = Literal["warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("warning", "critical")
 # The condition ended; the baseline was replaced; the rule left the settings; the level was adopted.
 Resolution = Literal["recovered", "replaced", "rule_removed", "adopted"]
-# The kinds of rule that no baseline bears on, and those that compare with the audit's past.
-ON_STREAM = frozenset({"lag", "stalled", "silent", "rejected", "incomplete", "unfinished_run"})
+# The kinds of rule that judge no entities, and those that compare with the audit's past.
+ON_STREAM = frozenset(
+    {"lag", "stalled", "silent", "rejected", "incomplete", "unfinished_run", "baseline_lost"}
+)
 WITH_REFERENCE = frozenset({"fall", "burst", "label_burst", "unjudged_shift"})
 
 CHECKED_SECONDS = 15

@@ -16,6 +16,7 @@ class AlertKeys:
         self.resolved = keys.of("alerts:resolved")
         self.silence = keys.of("alerts:silence")
         self.adoption = keys.of("alerts:adoption")
+        self.baseline_lost = keys.of("alerts:baseline_lost")
         self.deliveries = keys.of("alerts:deliveries")
         self._keys = keys
 

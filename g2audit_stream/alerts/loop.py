@@ -18,6 +18,7 @@ from g2audit_stream.alerts.evaluator import Evaluator
 from g2audit_stream.alerts.incidents import Alerts
 from g2audit_stream.alerts.keys import AlertKeys
 from g2audit_stream.alerts.rules import rules_of
+from g2audit_stream.alerts.witness import BaselineWitness
 from g2audit_stream.logs import log
 from g2audit_stream.loops import Loop, Schedule, in_thread, together
 from g2audit_stream.settings import Settings
@@ -53,6 +54,7 @@ class AlertLoop:
         parts = [
             loop("Checking the alert rules").run(partial(self._look, evaluator)),
             loop("Watching Redis").run_in_thread(outage.look),
+            loop("Watching the baseline").run_in_thread(BaselineWitness(store).look),
         ]
         for receiver, outbox in zip(receivers, outboxes, strict=True):
             delivery = loop(f"Delivery to {receiver.kind}", longest=_LONGEST_WAIT_SECONDS)

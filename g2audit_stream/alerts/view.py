@@ -154,6 +154,7 @@ class RuleInput:
     jumped: bool = False  # the figures moved in ways that `latest` lacks, as in a load
     baseline_settling: bool = False  # the prior side has lately changed
     undoing: bool = False  # a review has lately been undone
+    baseline_lost: bool = False  # a worker has seen one, and there is none now
     labels: Followed | None = None  # those of the snapshot, unless that is from the past
 
     def since(self, moment: int) -> list[Slice]:

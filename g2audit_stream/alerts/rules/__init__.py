@@ -12,6 +12,7 @@ from g2audit_stream.alerts.rules.fall import Fall
 from g2audit_stream.alerts.rules.label_burst import LabelBurst
 from g2audit_stream.alerts.rules.score import Floor
 from g2audit_stream.alerts.rules.stream import (
+    BaselineLost,
     Incomplete,
     Lag,
     RejectedMessages,
@@ -38,6 +39,7 @@ KINDS: dict[str, type[Rule]] = {
     "rejected": RejectedMessages,
     "incomplete": Incomplete,
     "unfinished_run": UnfinishedRun,
+    "baseline_lost": BaselineLost,
 }
 DEFAULTS: dict[str, RuleTable] = {
     "precision_burst": {"kind": "burst", "of": "new_positives"},
@@ -54,6 +56,7 @@ DEFAULTS: dict[str, RuleTable] = {
     "rejected": {"kind": "rejected"},
     "incomplete": {"kind": "incomplete"},
     "unfinished_run": {"kind": "unfinished_run"},
+    "baseline_lost": {"kind": "baseline_lost"},
 }
 # Without a prior, labels are the headline, which the rules above follow.
 DEFAULTS |= {

@@ -1,4 +1,4 @@
-"""Rules on the stream itself: lag, stalls, silence, rejected messages and lost events."""
+"""Rules on the stream itself: lag, stalls, silence, rejected messages and lost data."""
 
 from dataclasses import replace
 
@@ -118,6 +118,21 @@ class Incomplete(_OnStream):
             f"{lost[0].reason.rstrip('.')}. Load the {lost[0].side} side again."
         )
         return Breach(summary, Evidence([FigureChange("lost ranges", 0, len(lost))]))
+
+
+class BaselineLost(_OnStream):
+    """With no prior side and no labels, the rules on scores are as quiet as if all were well."""
+
+    severity: Severity = "critical"
+
+    def check(self, view: RuleInput, state: RuleState) -> Breach | None:
+        if not view.baseline_lost:
+            return None
+        summary = (
+            "The audit has lost its baseline, so no score is judged. "
+            "See whether Redis has lost data, and load the prior side or the labels again."
+        )
+        return Breach(summary, Evidence())
 
 
 class UnfinishedRun(_OnStream):
