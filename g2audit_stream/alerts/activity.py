@@ -6,7 +6,7 @@ of any size, so that counts can be compared although sizes are heavy-tailed.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import nlargest
 from operator import add, attrgetter
 from typing import Literal, NamedTuple
@@ -54,6 +54,15 @@ class Errors(NamedTuple):
     revised: int = 0  # the net change that came from the prior side
 
 
+class Turnover(NamedTuple):
+    """Shared records that went and came back, with their part of the errors fixed and made."""
+
+    left: int = 0
+    taken: int = 0
+    returned: int = 0
+    brought: int = 0
+
+
 class Placements(NamedTuple):
     """Counts of the records that the engine put into an entity."""
 
@@ -94,6 +103,7 @@ class Activity:
     errors: dict[Side, Errors]
     groups: list[MatchGroup]
     gains: dict[Harm, list[Gain]]
+    turnover: dict[Side, Turnover] = field(default_factory=lambda: dict.fromkeys(SIDES, Turnover()))
 
 
 def summarise(side: Side, before: Standing, block: Block) -> Activity:
@@ -113,12 +123,16 @@ def summarise(side: Side, before: Standing, block: Block) -> Activity:
     keyless = np.flatnonzero(columns["prior"] & ~columns["newer"] & (moves["key"].lengths == 0))
     keys = moves["key"].put(keyless, moves["former_key"][keyless])
     blamed = {**columns, "unjudged": columns["onto_baseline"] | columns["onto_new"]}
+    for harmed in SIDES:  # those that come back are probably old, unless they are most of them
+        if 2 * (blamed[harmed] & returned).sum() < blamed[harmed].sum():
+            blamed[harmed] = blamed[harmed] & ~returned
     return Activity(
         before=before,
         baseline_changed=side == "prior",
         errors=errors,
         groups=_groups(keys, moves["id"], columns, placed),
         gains={harm: _gains(harm, block, keys, blamed[harm]) for harm in HARMS},
+        turnover={harmed: _turnover(harmed, block, returned) for harmed in SIDES},
     )
 
 
@@ -130,7 +144,12 @@ def combined(parts: Sequence[Activity]) -> Activity:
         errors={side: errors_in(parts, side) for side in SIDES},
         groups=nlargest(GROUPS, groups_in(parts), key=_interest),
         gains={harm: _leading(gains_in(parts, harm), harm) for harm in HARMS},
+        turnover={side: turnover_in(parts, side) for side in SIDES},
     )
+
+
+def turnover_in(parts: Iterable[Activity], side: Side) -> Turnover:
+    return Turnover(*map(sum, zip(*(part.turnover[side] for part in parts), strict=True)))
 
 
 def errors_in(parts: Iterable[Activity], side: Side) -> Errors:
@@ -174,8 +193,7 @@ def _errors(side: Side, harmed: Side, block: Block, judged: Mask) -> tuple[Error
     """The errors, and one record to blame for each that was made."""
     moves, entities = block.moves, block.entities[harmed]
     rows, sizes = moves[f"{harmed}_to"], moves["new_cell"]
-    change = np.maximum(entities["degree"], 1) - np.maximum(entities["degree_before"], 1)
-    revised = 0
+    change, revised = _errors_gained(entities), 0
     if side == "prior":
         by_engine = np.bincount(rows[judged], minlength=len(change)) > 0
         revised, change = int(change[~by_engine].sum()), change * by_engine
@@ -191,6 +209,32 @@ def _errors(side: Side, harmed: Side, block: Block, judged: Mask) -> tuple[Error
         new = new[stable_order(rows[new] << 32 | _has_same_key(moves, new) << 31 | sizes[new])]
         blamed[new[_ranks_within(rows[new]) < change[rows[new]]]] = True
     return Errors(made, made - int(change.sum()), revised), blamed & judged
+
+
+def _errors_gained(entities: Table) -> Ints:
+    gained: Ints = np.maximum(entities["degree"], 1) - np.maximum(entities["degree_before"], 1)
+    return gained
+
+
+def _turnover(harmed: Side, block: Block, returned: Mask) -> Turnover:
+    """An engine may regroup an entity in the commits around a deletion or a return, so all that
+    the entity lost or gained is put down to those records, at up to one error each."""
+    moves, entities = block.moves, block.entities[harmed]
+    was, now = (
+        (moves[f"prior_{end}"] != ABSENT) & (moves[f"newer_{end}"] != ABSENT)
+        for end in ("from", "to")
+    )
+    left = was & ~now
+    if not (left | returned).any():
+        return Turnover()
+    gained, places = _errors_gained(entities), entities["id"].distinct()[1]
+
+    def counted(records: Mask, end: str, errors: Ints) -> tuple[int, int]:
+        theirs = np.isin(places, places[moves[f"{harmed}_{end}"][records]])
+        count = int(records.sum())
+        return count, min(count, int(errors[theirs].clip(0).sum()))
+
+    return Turnover(*counted(left, "from", -gained), *counted(returned, "to", gained))
 
 
 def _telling_first(moves: Table, chosen: Mask) -> Ints:

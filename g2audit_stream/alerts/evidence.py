@@ -128,7 +128,12 @@ def or_worst(
 
 
 def are_mostly_right(view: RuleInput, blame: Blame) -> bool:
-    return 2 * len(_still_wrong(view, blame.suspects)) < len(blame.suspects)
+    """Of all the suspects or of the leading ones, since the others may be old errors."""
+    wrong = {suspect for suspect, *_ in _still_wrong(view, blame.suspects)}
+    return any(
+        2 * len(wrong.intersection(among)) < len(among)
+        for among in (blame.suspects, blame.suspects[:SHOWN])
+    )
 
 
 def with_strangers(view: RuleInput, parts: Iterable[Activity], blame: Blame) -> Blame:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from g2audit_stream.alerts.absence import Absence
 from g2audit_stream.alerts.activity import Activity, Errors, Harm, Standing
 from g2audit_stream.alerts.incidents import Cause, Evidence
 from g2audit_stream.alerts.view import Slice, Spans
@@ -86,10 +87,11 @@ class BurstState:
     damage: int  # the most wrong pairs that it has added
     wrong_pairs: int  # in the audit, at the last look
     density: float = 0  # the most errors that the audit has had for each shared record
-    # These three count from when `initial` was last set.
+    absent: Absence = field(default_factory=Absence)  # of the records that have left since
+    away: float = 0  # those of their errors that count as standing
+    # These two count from when `initial` was last set.
     errors: Errors = field(default_factory=Errors)
     arrived: int = 0
-    missing: int = 0  # the shared records that have left, less those that came back
     calm: bool = False  # no window shows it any longer
     past: Spans = ()  # its slices, up to the last calm
     earlier: Blame = field(default_factory=Blame)  # up to the last calm
@@ -138,6 +140,7 @@ class RuleState:
     mended: tuple[float, float] = (0, 0)
     labels: LabelTotals | None = None  # as last noted, where the rule's score is over labels
     label_marks: tuple[LabelMark, ...] = ()
+    absences: tuple[tuple[int, Absence], ...] = ()  # by time, for the latest slices that changed it
     faults: Spans = ()  # of past breaches, whose slices are no guide to health
     trade: Trade | None = None
     breach: Breach | None = None

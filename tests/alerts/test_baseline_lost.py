@@ -1,4 +1,4 @@
-"""Receivers hear that an audit has lost its baseline, though Redis has forgotten that it had one."""
+"""Receivers hear that an audit has lost its baseline, though Redis forgets that it had one."""
 
 import asyncio
 

@@ -12,7 +12,7 @@ long, and at least 3 minutes. The rule holds when
 
 `usual` is those that were fixed, and the lasting ones that each source's arrivals brought before.
 `drift` allows for the audit's growth. `unfamiliar` is for arrivals from a source with no history,
-and for records that return after leaving before the window.
+and for records that return after leaving before the window, up to the errors that they took along.
 `noise` is about sqrt(dispersion * (expected + fixed) + 1), where `dispersion` is how bursty errors
 have been. One match key is judged in the same way, against its due share of the errors.
 """
@@ -22,7 +22,8 @@ from math import sqrt
 from operator import attrgetter
 
 from g2audit_stream.alerts import evidence
-from g2audit_stream.alerts.activity import Errors, errors_in, groups_in
+from g2audit_stream.alerts.absence import Absence
+from g2audit_stream.alerts.activity import Errors, Turnover, errors_in, groups_in, turnover_in
 from g2audit_stream.alerts.evidence import Label, counts
 from g2audit_stream.alerts.incidents import Cause, Evidence
 from g2audit_stream.alerts.rules.base import dispersion
@@ -40,8 +41,15 @@ class Judgement:
     """One window's errors, beside those that its history explains."""
 
     def __init__(
-        self, view: RuleInput, window: Window, side: Side, sigmas: float, least: int
+        self,
+        view: RuleInput,
+        window: Window,
+        side: Side,
+        sigmas: float,
+        least: int,
+        absent: Absence,
     ) -> None:
+        """`absent` is as the window began."""
         self._view, self._window, self._side, self._sigmas = view, window, side, sigmas
         self.before = window.recent[0].activity.before
         self._recent, self._past = (groups_in(s.activity for s in part) for part in window)
@@ -56,7 +64,9 @@ class Judgement:
         made = counts(self._past, "data_source", attrgetter(side))
         familiar = {source: min(count, 2 * known[source]) for source, count in arrived.items()}
         brought = sum(count * ratio(made[s], known[s]) for s, count in familiar.items())
-        lasting = ratio(max(0, past.made - past.fixed), past.made)
+        gone = turnover_of(window.history, side)  # errors that left with their records did last
+        lasted = past.made - gone.brought - (past.fixed - gone.taken)
+        lasting = min(1, ratio(max(0, lasted), past.made))
         self._rate = ratio(past.made * lasting, known.total())
         self._doubt = ratio(sum(familiar.values()), known.total())  # history has noise too
 
@@ -71,19 +81,30 @@ class Judgement:
         self._drift = brought * lasting * (window.growth(attrgetter("shared"), shared) - 1)
         net = self._errors.made - self._fixed
         density = ratio(view.misplaced(side) - 2 * net, self.before.shared)
-        strangers = arrived.total() - sum(familiar.values())
-        # A record that left within the window took its errors along, so its return is a move.
-        returned = sum(group.placements.returned for group in self._recent)
-        self._back = min(returned, max(0, -missing_in(view, window.recent)))
-        self._allowed = max(_UNFAMILIAR_RATE, 2 * density)  # for each of those records
-        self._unfamiliar = (strangers + self._back) * self._allowed
+        allowed = max(_UNFAMILIAR_RATE, 2 * density)
+        self._strangers = (arrived.total() - sum(familiar.values())) * allowed
 
-        expected = self._usual + self._drift + self._unfamiliar
+        # A record that left within the window took its errors along, so its return is a move.
+        turnover = turnover_of(window.recent, side)
+        back = min(turnover.returned, max(0, -missing_in(view, window.recent)))
+        self._per_return = max(allowed, 2 * ratio(absent.errors, absent.records))
+        # The others may bring what they took, if they were seen to leave. They excuse few errors
+        # in entities that they did not join.
+        self._returning = min(
+            back * self._per_return,
+            absent.errors + max(0, back - absent.records) * self._per_return,
+            max(turnover.brought, back * 2 * density),
+        )
+
+        expected = self._usual + self._drift + self._strangers + self._returning
         excess = self._errors.made - expected
         bar = sigmas * self._noise(max(expected, self._churn), max(self._fixed, self._churn))
         self._least = max(least, bar)
         # The errors beyond those expected, or 0 if noise could explain them.
-        self.excess = excess if excess >= bar else self._excess_under_a_key()
+        self.excess = excess if excess >= bar else 0
+        # When most records return, each key brings back errors that no history has a share for.
+        if not self.excess and back <= self.before.shared:
+            self.excess = self._excess_under_a_key()
 
     def _excess_under_a_key(self) -> float:
         """A key's due share is as in the past, or as of the right matches."""
@@ -96,8 +117,8 @@ class Judgement:
             )
             # If other keys have more errors too, more are expected under this key.
             pace = max(self._usual + self._drift, self._churn, found.total() - count)
-            under_others = max(0, self._back - returned[key])
-            due = pace * share + self._unfamiliar - under_others * self._allowed
+            returning = min(self._returning, returned[key] * self._per_return)
+            due = pace * share + self._strangers + returning
             stands_out = count - due >= self._sigmas * self._noise(due, 0)
             if stands_out and not self._came_from_other_keys(count, share):
                 return count - due
@@ -145,6 +166,10 @@ class Judgement:
 
 def errors_of(slices: list[Slice], side: Side) -> Errors:
     return errors_in((each.activity for each in slices), side)
+
+
+def turnover_of(slices: list[Slice], side: Side) -> Turnover:
+    return turnover_in((each.activity for each in slices), side)
 
 
 def undone_of(errors: Errors) -> int:
