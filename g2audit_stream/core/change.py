@@ -58,3 +58,14 @@ class Change(Tabular):
     broken: tuple[ChangedEntity, ...]
     fixed: tuple[ChangedEntity, ...]
     match_keys: tuple[ChangedKey, ...]
+
+
+@dataclass(frozen=True)
+class RunChange:
+    """The counts of a `Change`, which outlast the change log."""
+
+    true_gained: int
+    true_lost: int
+    false_added: int
+    false_removed: int
+    ids_kept: float | None

@@ -6,7 +6,7 @@ the stored counts those that stayed beside them, so the cost follows the moves s
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import polars as pl
 
 from g2audit_stream import times
 from g2audit_stream.core import spill
-from g2audit_stream.core.change import LISTED, Change
+from g2audit_stream.core.change import LISTED, Change, RunChange
 from g2audit_stream.core.columns import HashFilter
 from g2audit_stream.core.ids import PART, STRANGERS
 from g2audit_stream.core.matches_only import outright
@@ -33,6 +33,7 @@ from g2audit_stream.store.tables import TABLE_OF, Tables
 
 _ATTEMPTS = 5
 _WORK = 8
+_PLACE = ("record", "prior", "entry", "now")
 # The alert rules first see a fault a look or two after it began.
 _UNSEEN_MS = 2000
 
@@ -146,29 +147,43 @@ def between(store: Store, first: int, end: int | None = None, limit: int = LISTE
     return _regrouped(store, first, end)[0].change(limit)
 
 
-def _regrouped(store: Store, first: int, end: int | None) -> tuple[Regrouping, LogState]:
+def counts_between(store: Store, first: int, end: int | None = None) -> RunChange:
+    """The counts of `between`. They cost little for a record that only arrived."""
+    found = _regrouped(store, first, end, counts_judged=False)[0].change()
+    return RunChange(**{each.name: getattr(found, each.name) for each in fields(RunChange)})
+
+
+def _regrouped(
+    store: Store, first: int, end: int | None, *, counts_judged: bool = True
+) -> tuple[Regrouping, LogState]:
     with store.pinned() as connection:
         for _ in range(_ATTEMPTS):
             tables = Tables(connection, store.keys, store.read_head(connection))
+            log = tables.head.log
             with suppress(past.Rebuilt):
-                return _regrouping(tables, first, end or tables.head.log.next), tables.head.log
+                return _regrouping(tables, first, end or log.next, counts_judged), log
     raise Outpaced(store.audit)
 
 
-def _regrouping(tables: Tables, first: int, end: int) -> Regrouping:
+def _regrouping(tables: Tables, first: int, end: int, counts_judged: bool) -> Regrouping:
+    """Only the count of judged records needs every arrival's prior entity."""
     head = tables.head
     span = regrouped(tables, first, end)
-    moves, shared, ends = spill.Spool(), spill.Spool(), spill.Spool()
+    moves, shared, ends, arrivals = (spill.Spool() for _ in range(4))
     records, judged, arrived = head.totals.newer.records, head.totals.newer.shared, 0
+    # A record that has arrived was in no pair, so it is only counted.
+    is_new = pl.col("before").is_null()
     for touched in log_frames.net_moves(span.logged, end):
-        touched = past.with_strangers(tables, past.with_priors(tables, touched), "prior")
-        listed = touched.select("prior", newer="now").drop_nulls()
         records -= touched["now"].count()
+        if not counts_judged and "newer" not in head.matches_only:
+            arrived += touched.filter(is_new)["after"].count()
+            arrivals.add(spill.compact(touched.filter(is_new).select(_PLACE).drop_nulls("now")))
+            touched = touched.filter(~is_new)
+        touched = _with_priors(tables, touched)
+        listed = _cells_of(touched)
         judged -= len(listed.filter(pl.col("prior") != STRANGERS))
         own = _completed(touched, head.matches_only).select(*MOVES)
         own = own.with_columns(outright(pl.col("before", "after")))
-        # A record that has arrived was in no pair, so it is only counted.
-        is_new = pl.col("before").is_null()
         arrived += own.filter(is_new)["after"].count()
         own = spill.compact(own.filter(~is_new))
         moves.add(own)
@@ -176,15 +191,27 @@ def _regrouping(tables: Tables, first: int, end: int) -> Regrouping:
         ends.add(_cells_left_and_entered(own))
     hashes = (part["newer"].hash().to_numpy() for part in ends)
     wanted = HashFilter(hashes, min(ends.rows, spill.piece_bytes() // 2))
-    shared = spill.Spool(
-        spill.compact(part.filter(wanted.may_have(part["newer"].hash().to_numpy())))
-        for part in shared.drain()
-    )
+
+    def near(parts: spill.Frames, entity: str) -> Iterator[pl.DataFrame]:
+        for part in parts.drain():
+            yield spill.compact(part.filter(wanted.may_have(part[entity].hash().to_numpy())))
+
+    shared = spill.Spool(near(shared, "newer"))
+    for part in near(arrivals, "now"):
+        shared.add(_cells_of(_with_priors(tables, part)))
     stayed = spill.Spool(
         spill.compact(span.without_left_out(_stayed(tables, *part), "entity"))
         for part in spill.together("newer", _WORK, ends, shared)
     )
     return Regrouping(moves, Unlisted(records, judged, stayed, span.renamed, arrived))
+
+
+def _with_priors(tables: Tables, touched: pl.DataFrame) -> pl.DataFrame:
+    return past.with_strangers(tables, past.with_priors(tables, touched), "prior")
+
+
+def _cells_of(touched: pl.DataFrame) -> pl.DataFrame:
+    return touched.select("prior", newer="now").drop_nulls()
 
 
 def _completed(moves: pl.DataFrame, matches_only: list[Side]) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Literal
 
@@ -13,6 +13,7 @@ import orjson
 
 from g2audit_stream import times
 from g2audit_stream.arguments import checked
+from g2audit_stream.core.change import RunChange
 from g2audit_stream.errors import AuditError, BadInput, BeyondLog, Conflict
 from g2audit_stream.logs import log
 from g2audit_stream.queries import history
@@ -27,17 +28,6 @@ from g2audit_stream.tabular import Rows, Tabular
 
 _LEASE_SECONDS = 5.0
 _POLL_SECONDS = 0.05
-
-
-@dataclass(frozen=True)
-class RunChange:
-    """The counts of a `Change`, which outlast the change log."""
-
-    true_gained: int
-    true_lost: int
-    false_added: int
-    false_removed: int
-    ids_kept: float | None
 
 
 @dataclass(frozen=True)
@@ -178,8 +168,7 @@ def _judge(store: Store, head: Head, run: RunState, progress: Callable[[str], No
     if not run.is_first:
         progress("Comparing the run with the one before")
         try:
-            found = changes.between(store, run.first, end)
-            change = {each.name: getattr(found, each.name) for each in fields(RunChange)}
+            change = asdict(changes.counts_between(store, run.first, end))
         except BeyondLog as error:
             log.warning("Run %d has scores, but no fixed and broken pairs: %s", run.number, error)
     snapshot = read_snapshot(store, exact=True)

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from g2audit_stream import times
 from g2audit_stream.core.attributes import Values
-from g2audit_stream.core.change import Change
+from g2audit_stream.core.change import Change, RunChange
 from g2audit_stream.core.gates import GateResult
 from g2audit_stream.core.scores import Figures
 from g2audit_stream.core.segments import Segment
 from g2audit_stream.core.sides import Side
 from g2audit_stream.core.sweep import Sweep
 from g2audit_stream.queries.findings.categories import Category, Error
-
-if TYPE_CHECKING:
-    from g2audit_stream.queries.runs import RunChange
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from dataclasses import replace
 from g2audit_stream import times
 from g2audit_stream.core import segmenting, spill
 from g2audit_stream.core.attributes import Names, Values, parse_names
-from g2audit_stream.core.change import Change
+from g2audit_stream.core.change import Change, RunChange
 from g2audit_stream.core.scores import Estimates, Figures
 from g2audit_stream.core.scoring import figures, with_labels
 from g2audit_stream.core.segments import BY_SOURCE
 from g2audit_stream.core.state import is_late
 from g2audit_stream.errors import BadInput, BeyondLog, Conflict
 from g2audit_stream.queries import changes
-from g2audit_stream.queries.runs import Run, RunChange
+from g2audit_stream.queries.runs import Run
 from g2audit_stream.queries.segments import resolved
 from g2audit_stream.queries.snapshot import Snapshot, read_snapshot
 from g2audit_stream.reports.findings import examined

@@ -1,17 +1,11 @@
 """A change as tables for people."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
-from typing import TYPE_CHECKING
 
-from g2audit_stream.core.change import Change, ChangedEntity
+from g2audit_stream.core.change import Change, ChangedEntity, RunChange
 from g2audit_stream.wording.render import percent
 from g2audit_stream.wording.table import Table, TableOrLine
-
-if TYPE_CHECKING:
-    from g2audit_stream.queries.runs import RunChange
 
 
 def pairs(shown: Change | RunChange) -> Table:

@@ -1,5 +1,6 @@
 """`changes` = `compare --before` = brute force, on seeded random streams through real Redis."""
 
+from dataclasses import asdict
 from random import Random
 from zlib import crc32
 
@@ -8,8 +9,9 @@ import pytest
 
 from g2audit_stream import compare, limits
 from g2audit_stream.core import rosters, state
+from g2audit_stream.core.change import RunChange
 from g2audit_stream.queries import changes
-from g2audit_stream.store import change_log, codec, generations, log_frames, renumbering
+from g2audit_stream.store import change_log, codec, generations, log_frames, past, renumbering
 from g2audit_stream.store.redis.pinned import PinnedConnection
 from tests import oracle
 from tests.changes import brute
@@ -36,6 +38,13 @@ def _limits(request, monkeypatch):
 def keyed(entities):
     keys = [[None, "NAME", "DOB"][crc32(repr(item).encode()) % 3] for item in entities.items()]
     return frame(entities).with_columns(MATCH_KEY=pl.Series(keys, dtype=pl.String))
+
+
+def between(audit, first, end=None):
+    """The change, once the quicker way to its counts has been found to agree."""
+    found = changes.between(audit.store, first, end, ALL)
+    assert asdict(changes.counts_between(audit.store, first, end)).items() <= vars(found).items()
+    return found
 
 
 class Story:
@@ -106,7 +115,7 @@ def test_any_span_of_any_stream(audit, seed, sample, tmp_path):
     for _ in range(12):
         story.step()
         span = story.span()
-        found = changes.between(audit.store, *span, ALL)
+        found = between(audit, *span)
         assert brute.plain(found) == brute.change(*story.groupings(*span))
     prior, before, after, strangers = story.groupings(*span)
     changes.report(audit.store, changes.Span(*span), ALL, tmp_path / "b.csv", tmp_path / "m.csv")
@@ -144,7 +153,7 @@ def test_files_give_the_same_down_to_the_match_keys(audit, seed, matches_only):
             after = after | moved
         flags = {f"{side}_matches_only": True for side in matches_only}
         files = compare(keyed(prior), keyed(after), before=keyed(before), limit=ALL, **flags).change
-        assert changes.between(audit.store, first, None, ALL) == files
+        assert between(audit, first) == files
         every = prior | before | after
         groupings = [
             oracle.completed(each, every) if side in matches_only else each
@@ -169,7 +178,7 @@ def test_a_samples_strangers_count_unless_they_came_late(audit, seed, labelled_a
     for _ in range(4):
         after = after | grouped(rng.sample(records, 4))
         audit.load("newer", keyed(after))
-        found = changes.between(audit.store, first, None, ALL)
+        found = between(audit, first)
         expected = brute.change(prior, before, after, early if labelled_at else records)
         assert brute.plain(found) == expected
         if not labelled_at:
@@ -208,11 +217,11 @@ def test_commits_that_land_between_its_reads(audit, seed, sample, monkeypatch):
             unsent.append(command)
         return iter(replies)
 
-    def noted(tables, first, end):
+    def noted(tables, first, end, *more):
         expected.append(brute.change(*story.groupings(first, end)))
         busy.append(False)
         try:
-            return attempt(tables, first, end)
+            return attempt(tables, first, end, *more)
         finally:
             busy.clear()
 
@@ -222,6 +231,9 @@ def test_commits_that_land_between_its_reads(audit, seed, sample, monkeypatch):
         expected.clear()
         found = changes.between(audit.store, min(story.moments), None, ALL)
         assert brute.plain(found) == expected[-1]
+        expected.clear()
+        counts = changes.counts_between(audit.store, min(story.moments))
+        assert asdict(counts).items() <= expected[-1].items()
         story.load("prior")
 
 
@@ -257,3 +269,16 @@ def test_a_change_far_larger_than_the_memory_limit(audit, seed, monkeypatch, tmp
     audit.load("newer", keyed(before), run="back")
     back, expected = audit.runs.get("back").change, brute.change(prior, after, before)
     assert vars(back) == {name: expected[name] for name in vars(back)}
+
+
+@pytest.mark.parametrize("_limits", ["as small"], indirect=True)
+def test_judging_a_run_reads_only_the_arrivals_beside_a_move(audit, monkeypatch):
+    prior = {("", str(n)): f"e{n // 3}" for n in range(900)}
+    before = dict.fromkeys([("", "0"), ("", "1"), ("", "3")], "e0")
+    audit.load("prior", frame(prior))
+    audit.load("newer", frame(before))
+    read, with_priors = [], past.with_priors
+    monkeypatch.setattr(past, "with_priors", lambda *a: read.append(len(a[1])) or with_priors(*a))
+    audit.load("newer", frame(prior))
+    assert audit.runs.list()[0].change == RunChange(0, 0, 0, 2, ids_kept=2 / 3)
+    assert 0 < sum(read) < 100
