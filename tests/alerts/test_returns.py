@@ -133,3 +133,11 @@ def test_new_errors_that_return_during_a_burst_add_to_it(audit):
     engine.step(leave=part, looks=LATE)
     assert engine.step(splits(2000, 20)) + engine.step(splits(0, 90), back=part) == ["opened"]
     assert engine.count() == 110
+
+
+def test_records_that_leave_as_a_burst_opens_and_soon_return_do_not_end_it(audit):
+    engine, part = Engine(audit, joins(0, 300)), records(range(600))
+    engine.step(joins(1000, 1), looks=(1, 70))
+    assert engine.step(joins(2000, 20)) + engine.step(leave=part, looks=(1, 70)) == ["opened"]
+    assert engine.step(back=part) == []
+    assert engine.count() == 20

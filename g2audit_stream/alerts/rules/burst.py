@@ -23,13 +23,12 @@ from g2audit_stream.alerts.rules.burst_window import (
     Judgement,
     density_of,
     errors_of,
-    missing_in,
     turnover_of,
     undone_of,
 )
 from g2audit_stream.alerts.rules.rollback import SparesRollbacks
 from g2audit_stream.alerts.state import Blame, Breach, BurstState, RuleState
-from g2audit_stream.alerts.view import SLICE_MS, WINDOWS_MS, RuleInput, Slice, Window
+from g2audit_stream.alerts.view import SLICE_MS, WINDOWS_MS, RuleInput, Slice, Spans, Window
 from g2audit_stream.core.scores import ratio
 from g2audit_stream.core.sides import Side
 
@@ -55,7 +54,7 @@ class Burst(SparesRollbacks):
         """The breach stands until half of its errors are undone, however long ago it began."""
         held = state.breach
         known = (*state.faults, *(held.burst.past if held and held.burst else ()))
-        found = self._find(view.without(known), state)
+        found = self._find(view, state, known)
         if held is None:
             return self._told(view, found.breach()) if found else None
         assert held.burst
@@ -96,13 +95,16 @@ class Burst(SparesRollbacks):
             view, _calm(view, replace(breach, peak=breach.peak - errors, burst=burst))
         )
 
-    def _find(self, view: RuleInput, state: RuleState) -> Judgement | None:
+    def _find(self, whole: RuleInput, state: RuleState, known: Spans) -> Judgement | None:
         """The shortest window with a burst, unless a longer one has clearly more."""
+        view = whole.without(known)
         least = self.at_least or least_count(view.snapshot.records.shared)
         lengths = {len(view.since(view.now - span)) for span in WINDOWS_MS}
         found = None
         for window in map(view.window, sorted({*lengths, min(1, *lengths)} - {0})):
-            absent = _absent(state, window.recent[0].start - 1)
+            start, own = window.recent[0].start, {each.start for each in window.recent}
+            gaps = [each for each in whole.slices if each.start > start and each.start not in own]
+            absent = _absent(state, start - 1).after(turnover_of(gaps, self.side))
             if errors_of(window.recent, self.side).made < least or _is_a_load(view, window, absent):
                 continue
             judged = Judgement(view, window, self.side, self.sigmas, least, absent)
@@ -181,7 +183,8 @@ def _was_just_repaired(view: RuleInput, side: Side, burst: BurstState, peak: flo
     for recent in filter(None, (latest, *(view.since(view.now - span) for span in WINDOWS_MS[:2]))):
         brought = burst.rate * sum(each.arrived for each in recent)
         change, noise = _change(errors_of(recent, side), brought, burst)
-        away = max(_share(burst, missing_in(view, recent)), _taken_in(recent, side))
+        turnover = turnover_of(recent, side)
+        away = max(_share(burst, turnover.left - turnover.returned), _taken_in(recent, side))
         if -change - away >= max(peak / 2, noise):
             return True
     return False

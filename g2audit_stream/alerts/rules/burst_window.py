@@ -49,7 +49,7 @@ class Judgement:
         least: int,
         absent: Absence,
     ) -> None:
-        """`absent` is as the window began."""
+        """`absent` are the records that left outside the window."""
         self._view, self._window, self._side, self._sigmas = view, window, side, sigmas
         self.before = window.recent[0].activity.before
         self._recent, self._past = (groups_in(s.activity for s in part) for part in window)
@@ -86,7 +86,7 @@ class Judgement:
 
         # A record that left within the window took its errors along, so its return is a move.
         turnover = turnover_of(window.recent, side)
-        back = min(turnover.returned, max(0, -missing_in(view, window.recent)))
+        back = max(0, turnover.returned - turnover.left)
         self._per_return = max(allowed, 2 * ratio(absent.errors, absent.records))
         # The others may bring what they took, if they were seen to leave. They excuse few errors
         # in entities that they did not join.
@@ -179,12 +179,6 @@ def undone_of(errors: Errors) -> int:
 
 def density_of(view: RuleInput, side: Side) -> float:
     return ratio(view.errors(side), view.snapshot.records.shared)
-
-
-def missing_in(view: RuleInput, recent: list[Slice]) -> int:
-    """How many more shared records left in these slices than came back."""
-    before = recent[0].activity.before.shared
-    return before + sum(each.arrived for each in recent) - view.snapshot.records.shared
 
 
 def _residual(each: Slice, side: Side, rate: float) -> float:
