@@ -99,7 +99,7 @@ class StoredEntities:
             with suppress(BeyondLog):
                 first = change_log.first_since(tables, max(since, tables.head.log.whole_since))
                 first = max(first, last.end or 0) if last else first
-                return changes.between(store, first).ids_kept
+                return changes.counts_between(store, first).ids_kept
             return None
 
         return self._once((self._commit, "ids kept", since), read)
