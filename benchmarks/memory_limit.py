@@ -16,8 +16,9 @@ from pathlib import Path
 import numpy as np
 
 _PIECE = 2**21
-_SECONDS = 0.5
-_MARGIN = 0.1  # for what is read or written between two looks
+_SECONDS = 0.1
+# Shares of the limit. The last few are for what is read or written while pages are dropped.
+_LOW, _HIGH = 0.88, 0.96
 _libc = ctypes.CDLL(None)
 
 
@@ -40,36 +41,47 @@ def _cached(path):
     return (pages & 1).reshape(-1, _PIECE // mmap.PAGESIZE).sum(axis=1) * mmap.PAGESIZE
 
 
+def _of_process(pid):
+    """Its resident bytes, their peak, and all the bytes that it has put in the page cache."""
+    text = "".join(Path(f"/proc/{pid}/{name}").read_text() for name in ("status", "io"))
+    found = {name: int(value) for name, value in re.findall(r"(?m)^(\w+):\s*(\d+)", text)}
+    return 1024 * found["VmRSS"], 1024 * found["VmHWM"], found["read_bytes"] + found["write_bytes"]
+
+
 def _hold(pid, folder, limit, peaks):
-    status = dict(re.findall(r"(Vm\w+):\s*(\d+)", Path(f"/proc/{pid}/status").read_text()))
+    """Returns the bytes left in the page cache, less all that the process has put there."""
+    resident, _, added = _of_process(pid)
     pieces, disk = [], 0
     for path in folder.iterdir():
         with suppress(OSError, ValueError):  # it is gone, or empty
             disk += path.stat().st_size
             pieces += [(path, at, int(size)) for at, size in enumerate(_cached(path)) if size]
-    used = 1024 * int(status["VmRSS"]) + sum(size for *_, size in pieces)
-    peaks.resident = 1024 * int(status["VmHWM"])
+    used = resident + sum(size for *_, size in pieces)
     peaks.with_cache, peaks.disk = max(peaks.with_cache, used), max(peaks.disk, disk)
     # Logs are never read, so they go first, as they would from the kernel's own lists.
     pieces.sort(key=lambda piece: (piece[0].suffix != ".log", random.random()))
     for path, at, size in pieces:
-        if used <= limit * (1 - _MARGIN):
+        if used <= limit * _LOW:
             break
         with suppress(OSError), path.open("rb") as file:
             os.posix_fadvise(file.fileno(), at * _PIECE, _PIECE, os.POSIX_FADV_DONTNEED)
         used -= size
+    return used - resident - added
 
 
 @contextmanager
 def held(pid, folder, limit):
     peaks, done = Peaks(), threading.Event()
-    _hold(pid, folder, limit, Peaks())
 
-    def watch():
+    def watch(base):
+        # Looking at every page takes CPU from the server, so that waits until the limit is near.
         while not done.wait(_SECONDS):
-            _hold(pid, folder, limit, peaks)
+            resident, peaks.resident, added = _of_process(pid)
+            if resident + base + added > limit * _HIGH:
+                base = _hold(pid, folder, limit, peaks)
+        _hold(pid, folder, limit, peaks)
 
-    thread = threading.Thread(target=watch)
+    thread = threading.Thread(target=watch, args=[_hold(pid, folder, limit, Peaks())])
     thread.start()
     try:
         yield peaks
